@@ -27,6 +27,27 @@ def test_values_are_whole_and_formulas_stay_text(shop, session, tmp_path):
     assert (row["@a"], row["e"], row["f"], row["email"]) == ("=1+1", None, {"base64": "A" * 8000, "bytes": 6000}, "***")
 
 
+def test_a_csv_file_tells_empty_text_from_null_and_the_answer_counts_escaped_cells(shop, session, tmp_path):
+    server = session("--conn", shop.conn, "--export-dir", tmp_path)
+    answer = server.ok("export_query", sql="SELECT '+4930123456' a, '' b, NULL c, '=1' d, -1e-9 e", file="a.csv")
+    assert (tmp_path / "a.csv").read_bytes() == b"a,b,c,d,e\r\n'+4930123456,\"\",,'=1,-1e-9\r\n"
+    assert "2 cells" in answer["warning"]
+    assert all(ending in answer["warning"] for ending in (".jsonl", ".xlsx", ".parquet"))
+    assert "warning" not in server.ok("export_query", sql="SELECT '' a UNION ALL SELECT NULL", file="b.csv")
+    assert (tmp_path / "b.csv").read_bytes() == b'a\r\n""\r\n\r\n'
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_exports_and_charts_are_private_to_the_user(shop, tmp_path):
+    folder = tmp_path / "out"
+    with BareClient([*DBMCP, "--conn", shop.conn, "--export-dir", folder], environment(), umask=0o022) as client:
+        for ending in ("csv", "jsonl", "xlsx", "parquet"):
+            client.call("export_query", sql="SELECT 1", file=f"a.{ending}")
+        client.call("show_result", sql="SELECT 'a' AS name, 1 AS n UNION ALL SELECT 'b', 2", file="a.svg")
+    assert [path.stat().st_mode & 0o777 for path in folder.iterdir()] == [0o600] * 5
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+
 def test_only_a_new_file_in_the_folder_is_written(shop, session, tmp_path):
     folder = tmp_path / "out"
     server = session("--conn", shop.conn, "--export-dir", folder)

@@ -91,7 +91,7 @@ def _check_records_are_private(settings: Settings) -> None:
 
 def _prepare_files(options: Options) -> None:
     _create_folder("--export-dir", options.export_dir)
-    _create_folder("--undo-dir", options.undo_dir, 0o700)
+    _create_folder("--undo-dir", options.undo_dir)
     folders = {"--export-dir": options.export_dir, "--files": options.files, "--resources": options.resources}
     for flag, folder in (folders | {"--undo-dir": options.undo_dir}).items():
         if folder and not folder.is_dir():
@@ -105,9 +105,9 @@ def _prepare_files(options: Options) -> None:
         raise InvalidArgument(f"--audit-log: {options.audit_log} cannot be written: {error.strerror}.") from None
 
 
-def _create_folder(flag: str, folder: Path | None, mode: int = 0o777) -> None:
+def _create_folder(flag: str, folder: Path | None) -> None:
     try:
         if folder and not folder.exists():
-            folder.mkdir(mode, parents=True)
+            folder.mkdir(0o700, parents=True)
     except OSError as error:
         raise InvalidArgument(f"{flag}: {folder} cannot be created: {error.strerror}.") from None

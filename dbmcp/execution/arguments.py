@@ -53,9 +53,14 @@ class Argument:
         return shown
 
     def is_blank(self, given: Any) -> bool:
-        """Some clients send an empty string, or the word null, for an argument that they leave out."""
+        """Some clients send an empty string, the word null or a zero for an argument that they leave out."""
         is_text = self.type == "string" and not self.choices
-        return not is_text and not self.is_safeguard and isinstance(given, str) and given.strip() in ("", "null")
+        if is_text or self.is_safeguard:
+            return False
+        if isinstance(given, str) and given.strip() in ("", "null"):
+            return True
+        zero_means_nothing = self.minimum is not None and self.minimum > 0
+        return zero_means_nothing and _as_type(given, self.type) == 0
 
     def read(self, given: Any) -> Any:
         """The value as the argument's type. Any type may also be given as its JSON text."""

@@ -16,7 +16,8 @@ def folder_of(caller: Caller, exports: Path) -> Path:
     digest = hashlib.sha256(ascii((caller.identity, caller.role, caller.settings)).encode()).hexdigest()
     folder = exports / ".callers" / f"{re.sub('[^A-Za-z0-9@-]', '_', caller.name[:40])}-{digest[:32]}"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
     except OSError as error:
         raise Unavailable(f"The export cannot be written: {error.strerror}.", "Check the export folder.") from None
     return folder

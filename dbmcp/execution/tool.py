@@ -14,6 +14,8 @@ from dbmcp.execution.request import Answer, Request
 from dbmcp.modes import Mode
 from dbmcp.settings import Caller, Settings
 
+_CLIENTS_OWN = "toolCallId"  # Some clients add it to the arguments of every call, and the model cannot stop them.
+
 
 class Image(NamedTuple):
     data: bytes
@@ -59,7 +61,7 @@ class Tool:
     def read_arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every argument of the tool; one that was left out has its default."""
         for name in given:
-            if name not in self._defaults:
+            if name not in self._defaults and name != _CLIENTS_OWN:
                 raise self._unknown(name)
         values = dict(self._defaults)
         for argument in self.arguments:

@@ -1,8 +1,5 @@
 """Streams rows into a new CSV, JSON Lines, Excel or Parquet file, which appears whole or not at all."""
 
-import base64
-import csv
-import io
 import os
 import re
 import shutil
@@ -12,21 +9,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
-
-import orjson
+from typing import TYPE_CHECKING, BinaryIO, Protocol
 
 from dbmcp.errors import InvalidArgument, Unavailable
+from dbmcp.results.csv_file import CsvFile
 from dbmcp.results.rows import Rows
-from dbmcp.results.values import encode_rows, to_json, unique_names
+from dbmcp.results.values import encode_rows, unique_names
 
 if TYPE_CHECKING:
     from dbmcp.results.spool import Spool
 
 _NAME = re.compile(r'(?!(?:con|prn|aux|nul|com\d|lpt\d)\.)[^.\\/:*?"<>|\x00-\x1f][^\\/:*?"<>|\x00-\x1f]*', re.I)
 _MAX_NAME_BYTES = 200
-# What a spreadsheet would run; a negative number or time is not among it.
-_FORMULA = re.compile(r"[\t\r\n]|\s*(?:[=+@\uff1d\uff0b\uff0d\uff20]|-(?![\d.:]+\Z|Infinity\Z))")
+_PRIVATE = 0o600
 
 _TYPED = (".xlsx", ".parquet")
 
@@ -69,9 +64,15 @@ class Export:
         A format that `keeps_types` is written at the end of the block, and tells `on_rows` of each batch then.
         """
         suffix = self.path.suffix.lower()
-        if not self.keeps_types:
+        if suffix == ".jsonl":
             with self.opened() as file:
-                yield _on_disk()(partial(_write_csv if suffix == ".csv" else _write_json_lines, file))
+                yield _on_disk()(partial(_write_json_lines, file))
+            return
+        if suffix == ".csv":
+            with self.opened() as file:
+                csv_file = CsvFile(file)
+                yield _on_disk()(csv_file.write)
+                self.warning = csv_file.warning()
             return
         from dbmcp.results.spool import Spool
 
@@ -85,14 +86,13 @@ class Export:
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
-        """Gives a hidden file, which gets its name if the block succeeds."""
+        """Gives a hidden file that only this user can read, which gets its name if the block succeeds."""
         with _on_disk(), self._hidden() as unfinished:
-            with unfinished.open("xb") as file:
+            with open(unfinished, "xb", opener=_private) as file:
                 yield file
             try:
-                self.path.touch(
-                    exist_ok=False
-                )  # Claims the name, as a rename would replace a file that came meanwhile.
+                # Claims the name, as a rename would replace a file that came meanwhile.
+                self.path.touch(_PRIVATE, exist_ok=False)
             except FileExistsError:
                 raise self._taken() from None
             unfinished.replace(self.path)
@@ -148,29 +148,10 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, _PRIVATE)
+
+
 def _write_json_lines(file: BinaryIO, result: Rows) -> None:
     names = unique_names([column.name for column in result.columns])
     file.writelines(encode_rows([row], names, max_binary=None) + b"\n" for row in result.rows)
-
-
-def _write_csv(file: BinaryIO, result: Rows) -> None:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, unique_names([column.name for column in result.columns])))
-    writer.writerows(
-        [value if type(value) is int or (type(value) is str and value[:1].isalnum()) else _cell(value) for value in row]
-        for row in result.rows
-    )
-    text.detach()
-
-
-def _cell(value: Any) -> Any:
-    if value is None:
-        return None
-    if isinstance(value, bytes | bytearray | memoryview):
-        value = base64.b64encode(value).decode()
-    elif type(value) is not str:
-        value = to_json(value, None)
-        if not isinstance(value, str):
-            return orjson.dumps(value).decode()
-    return f"'{value}" if _FORMULA.match(value) else value
