@@ -150,6 +150,7 @@ class Relation(NamedTuple):
     members: Sequence[TableKey] = ()  # Its partitions and heirs, whose triggers and storage count as its own.
     obstacle: str = ""  # Why a rollback may not undo a write to it, such as "has no transactions".
     may_hide_triggers: bool = False  # The engine does not show them to this login.
+    replaces: bool = False  # A conflict can delete its rows, though the statement does not say so.
 
 
 @runtime_checkable
@@ -186,6 +187,10 @@ class Tally(NamedTuple):
     updated: int = 0
     deleted: int = 0
     is_partitioned: bool = False
+    replaced: int = 0  # Removed to make room for a row that has another key.
+
+
+SOME_TABLE: TableKey = ("", "")  # Stands for the table of rows that the engine counts without naming one.
 
 
 @runtime_checkable
@@ -194,6 +199,46 @@ class TalliesTables(Protocol):
 
     def tallies(self) -> Mapping[TableKey, Tally] | None:
         """Running totals, of which only differences mean anything. None if the engine keeps none."""
+        ...
+
+
+class Written(NamedTuple):
+    """A table that a statement can change."""
+
+    relation: Relation
+    may_replace: bool  # A conflict can delete its rows.
+
+
+@runtime_checkable
+class WatchesTables(Protocol):
+    """A connection that can count the changes of the tables that it is told of beforehand."""
+
+    def watch(self, tables: Sequence[Written]) -> Callable[[], Mapping[TableKey, Tally]]:
+        """Comes just before a statement. What it gives is called just after it, and has each table that it counted."""
+        ...
+
+
+class SessionTotals(NamedTuple):
+    """Running totals, which include the statements that triggers and routines run, and may leave out cascades."""
+
+    writes: int  # Statements that change rows.
+    deletes: int  # Those of them that can remove rows.
+    rows: Tally
+
+
+@runtime_checkable
+class TotalsSession(Protocol):
+    """A connection that counts what its session does, and not for each table."""
+
+    def session_totals(self) -> SessionTotals: ...
+
+
+@runtime_checkable
+class HidesReferrers(Protocol):
+    """A connection on which a login does not see the foreign keys of the tables that it has no right on."""
+
+    def may_hide_referrers(self, relation: Relation, columns: frozenset[str] | None) -> bool:
+        """Whether an unseen key could refer to one of these columns, in lower case. None stands for all."""
         ...
 
 
@@ -208,6 +253,7 @@ class RowWrite(NamedTuple):
     returning: Query | None  # What follows RETURNING.
     filters_by_column: bool  # Its WHERE certainly reads a column of the table.
     is_repeatable: bool  # A query with its WHERE finds the same rows each time.
+    may_replace: bool = False  # A conflict can delete other rows.
 
     @property
     def columns(self) -> list[str]:

@@ -36,6 +36,7 @@ class Catalog:
         self._by_name: dict[str, list[Table]] = defaultdict(list)
         for table in tables:
             self._by_name[table.name.lower()].append(table)
+        self._every_key = [(table, table.foreign_keys) for table in tables]
         for table in tables if self._hidden else ():
             table.foreign_keys = [key for key in table.foreign_keys if key.target not in self._hidden]
         self._path = {schema: place for place, schema in reversed(list(enumerate(info.search_path)))}
@@ -192,6 +193,10 @@ class Catalog:
 
     def referenced_by(self, table: Table) -> Sequence[tuple[Table, ForeignKey]]:
         return self._incoming.get(table.key, ())
+
+    def every_referrer(self, target: TableKey) -> Sequence[tuple[Table, ForeignKey]]:
+        """With the keys of hidden tables, and those to them."""
+        return [(table, key) for table, keys in self._every_key for key in keys if key.target == target]
 
 
 def family_of(table: Table, every: Mapping[TableKey, Table]) -> list[Table]:
