@@ -127,7 +127,7 @@ def test_a_write_is_listed_undone_once_and_made_again(bench):
     assert bench.state() == after
     server.fails("not_available", "undo", id="0" * 16)
     server.fails("invalid_argument", "undo", id="../" + record)
-    assert "undoId" not in bench.write("DELETE FROM @a", without_undo=True)
+    assert "undoId" in bench.round_trip("DELETE FROM @a", without_undo=True)
     assert "undoId" not in bench.write("SELECT 1")
 
 
@@ -171,7 +171,10 @@ def test_what_cannot_be_proved_is_refused(bench):
     bench.refused("DELETE FROM @c", "Putting its rows back")
     assert "which writes" in bench.write("DELETE FROM @c", dry_run=True)["undoUnavailable"]
     bench.round_trip("UPDATE @c SET b = 1")
-    assert bench.write("DELETE FROM @c", without_undo=True)["rowsAffected"] == 4
+    assert bench.write("DELETE FROM @c", without_undo=True) == {"success": True, "category": "dml", "rowsAffected": 4}
+    # This one is found out only after its first statement has run, which must not count twice.
+    bench.write("UPDATE @b SET id = id + 10; DELETE FROM @a WHERE id = 2", without_undo=True)
+    assert bench.run("SELECT id FROM @b ORDER BY 1") == [(11,), (12,)]
 
 
 @pytest.mark.engines("sqlite")

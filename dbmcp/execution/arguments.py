@@ -91,7 +91,7 @@ class Texts(Argument):
 
 SQL = Argument("sql", "string", required=True)
 PARAMS = Argument("params", "object", 'JSON for :name placeholders, e.g. {"id":1}')
-WITHOUT_UNDO = Argument("without_undo", "boolean", "Keep no undo record; only if the person agrees")
+WITHOUT_UNDO = Argument("without_undo", "boolean", "Run it even if it cannot be undone; ask the person first")
 OFFSET = Argument("offset", "integer", minimum=0)
 
 

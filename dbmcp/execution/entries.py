@@ -30,6 +30,10 @@ class Reshaped(Exception):
         self.layout = layout
 
 
+class NotSaved(Unavailable):
+    """The disk has not taken a record, and its write has been rolled back."""
+
+
 def journal_of(request: Request) -> Journal:
     options = request.options
     assert options.undo_dir
@@ -75,7 +79,7 @@ def new_entry(gate: Gate, origin: Origin, sql: str, undoes: str | None = None) -
         file = journal.create(header.id)
         yield Entry(gate, journal, file, header)
     except OSError as error:
-        raise Unavailable(
+        raise NotSaved(
             f"The undo record cannot be written ({error.strerror}), so the write did not happen.",
             "Free space on the disk of --undo-dir, or correct its permissions.",
         ) from None

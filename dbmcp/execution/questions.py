@@ -30,8 +30,9 @@ def after_dry_run(request: Request, sql: str, params: Mapping[str, Any], trial: 
     return Question("\n\n".join(lines), counted_rows(trial) if "rowsAffected" in trial else None)
 
 
-def without_undo(question: Question) -> Question:
-    return Question(f"{question.text}\n\nIt keeps no undo record.", question.rows)
+def without_undo(question: Question, *, is_certain: bool) -> Question:
+    warning = "It keeps no undo record." if is_certain else "If it cannot be recorded, it runs with no undo record."
+    return Question(f"{question.text}\n\n{warning}", question.rows)
 
 
 def _findings(result: Answer) -> list[str]:

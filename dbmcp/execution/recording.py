@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from dbmcp.abilities import NotCaptured, Rewrite, TracesWrites, has
 from dbmcp.database.catalog_cache import Fresh
-from dbmcp.errors import Refused
+from dbmcp.errors import DbmcpError, Refused
 from dbmcp.execution.disclosure import Disclosure
-from dbmcp.execution.entries import Entry, journal_of, new_entry, settle
+from dbmcp.execution.entries import Entry, NotSaved, journal_of, new_entry, settle
 from dbmcp.execution.gate import Admitted, Gate
 from dbmcp.execution.request import Answer
 from dbmcp.execution.reversibility import obstacle_in_text
@@ -25,6 +25,10 @@ NO_UNDO = (
 )
 
 Run = Callable[[Rewrite | None], Answer]  # Runs one statement, or what stands in its place.
+
+
+class Unrecordable(Refused):
+    """A write has been refused, or rolled back, as it could not be undone."""
 
 
 class _Rewritten(NamedTuple):
@@ -73,16 +77,29 @@ def record(
 class Recording:
     """One call of a write under --undo-dir."""
 
-    def __init__(self, gate: Gate, sql: str, params: Mapping[str, Any]) -> None:
+    def __init__(self, gate: Gate, sql: str, params: Mapping[str, Any], *, is_optional: bool) -> None:
         self._gate, self._sql, self._params = gate, sql, params
+        self.is_optional = is_optional  # The call has said without_undo.
+        self._foreseen = ""
         self._store = store_of(gate)
         self._scopes: dict[int, Scope] = {}
 
     def refusal(self, reason: str) -> Refused:
-        return Refused(
+        return Unrecordable(
             f"The write could not be undone afterwards, so it was refused. {reason}",
             "Nothing changed. If the person accepts that it is final, send it with without_undo: true.",
         )
+
+    def is_waived_by(self, error: DbmcpError) -> bool:
+        return self.is_optional and isinstance(error, Unrecordable | NotSaved)
+
+    @contextmanager
+    def waived(self) -> Iterator[None]:
+        """Around the write, when it runs with no record."""
+        yield
+
+    def is_known_to_fail(self) -> bool:
+        return bool(self._foreseen or self._obstacle_in_texts())
 
     def check_texts(self) -> None:
         if reason := self._obstacle_in_texts():
@@ -111,12 +128,13 @@ class Recording:
 
     def foreseen_obstacle(self) -> str:
         """For a dry run: why the write would be refused, as far as that shows before it runs."""
-        try:
-            if not (reason := self._obstacle_in_texts()):
+        self._foreseen = self._obstacle_in_texts()
+        if not self._foreseen:
+            try:
                 self._survey()
-        except NotCaptured as error:
-            return str(error)
-        return reason
+            except NotCaptured as error:
+                self._foreseen = str(error)
+        return self._foreseen
 
     def _survey(self) -> Survey:
         assert self._store

@@ -32,14 +32,14 @@ def write(
     aftermath = Aftermath()
     try:
         with open_gate(request, sql, params, reads_only=False) as gate:
-            recording = None if without_undo or not request.options.undo_dir else _recording(gate, sql, params)
+            recording = _recording(gate, sql, params, without_undo) if request.options.undo_dir else None
             if bounds.dry_run or request.approved or not request.options.confirm:
-                return _Write(gate, bounds, params, aftermath, recording).run()
-            if recording:
+                return _run(gate, bounds, params, aftermath, recording)
+            if recording and not without_undo:
                 recording.check_texts()
             question = _question(gate, bounds, sql, params, aftermath, recording)
-            if request.options.undo_dir and not recording:
-                question = questions.without_undo(question)
+            if recording and without_undo:
+                question = questions.without_undo(question, is_certain=recording.is_known_to_fail())
     except DbmcpError as error:
         call = request.call
         is_lost = isinstance(error, Unavailable) and call.wrote and call.may_have_committed and not bounds.dry_run
@@ -48,10 +48,24 @@ def write(
     raise NeedsApproval(question)
 
 
-def _recording(gate: Gate, sql: str, params: Mapping[str, Any]) -> "Recording":
+def _recording(gate: Gate, sql: str, params: Mapping[str, Any], without_undo: bool) -> "Recording":
     from dbmcp.execution.recording import Recording
 
-    return Recording(gate, sql, params)
+    return Recording(gate, sql, params, is_optional=without_undo)
+
+
+def _run(
+    gate: Gate, bounds: Bounds, params: Mapping[str, Any], aftermath: Aftermath, recording: "Recording | None"
+) -> Answer:
+    """`without_undo` lets a write through only once it has proved impossible to record."""
+    try:
+        return _Write(gate, bounds, params, aftermath, recording).run()
+    except DbmcpError as error:
+        if not recording or not recording.is_waived_by(error) or aftermath.warning:
+            raise
+    aftermath.start_over()
+    with recording.waived():
+        return _Write(gate, bounds, params, aftermath, None).run()
 
 
 def _question(
@@ -73,11 +87,11 @@ def _question(
     except Irreversible as refusal:
         if bounds.name:
             raise
-        if recording:
+        if recording and not recording.is_optional:
             raise recording.refusal(f"{refusal.reason}.") from None
         return questions.untried(gate.request, sql, params, refusal.reason)
-    if recording and "undoUnavailable" in answer:  # Nobody is asked to approve what would then be refused.
-        raise recording.refusal(answer["undoUnavailable"])
+    if recording and not recording.is_optional and "undoUnavailable" in answer:
+        raise recording.refusal(answer["undoUnavailable"])  # Nobody is asked to approve what would then be refused.
     return questions.after_dry_run(gate.request, sql, params, answer)
 
 
