@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dbmcp.connstring.read import read_connection_string
 from dbmcp.database.registry import driver_for
-from dbmcp.errors import DbmcpError
+from dbmcp.errors import DbmcpError, Refused
 from dbmcp.modes import Mode
 
 
@@ -173,3 +173,115 @@ def test_an_escaped_password_is_read_exactly(password):
 def test_any_text_is_read_or_gets_a_clear_error(text, form):
     with suppress(DbmcpError):
         assert driver(form[: len(text)] + text).redacted()
+
+
+@pytest.mark.parametrize(
+    ("text", "driver_id"),
+    [
+        *((f"{scheme}://app@db/sales", "PG") for scheme in ("postgis", "pgsql", "psql", "pdo-pgsql", "timescale")),
+        *((f"{scheme}://app@db/sales", "MySQL") for scheme in ("mysqlgis", "mysql-connector", "pdo_mysql")),
+        ("r2dbc:pool:postgresql://app@db/sales", "PG"),
+        ("pgsql:host=db;dbname=sales;user=app", "PG"),
+        ("mysql:host=db;dbname=sales;user=app;charset=utf8mb4", "MySQL"),
+        ("sqlsrv:Server=db,1433;Database=sales;UID=app", "MSSQL"),
+        ("jdbc:jtds:sqlserver://db/sales;user=app", "MSSQL"),
+        ("oracle-enhanced://app@db/sales", "Ora"),
+    ],
+)
+def test_a_frameworks_scheme(text, driver_id):
+    found = driver(text)
+    assert (found.id, found.target.host, found.target.database, found.target.user) == (driver_id, "db", "sales", "app")
+
+
+@pytest.mark.parametrize(
+    ("text", "package"),
+    [
+        ("clickhouse://app@db/sales", "clickhouse-sqlalchemy"),
+        ("clickhouse+native://app@db/sales?secure=true", "clickhouse-sqlalchemy"),
+        ("libsql://db?authToken=hunter22", "sqlalchemy-libsql"),
+        ("sqlite+libsql://db", "sqlalchemy-libsql"),
+    ],
+)
+def test_a_missing_dialect_names_its_package(text, package, monkeypatch):
+    monkeypatch.setattr("dbmcp.drivers.generic.entry_points", lambda **_: [])
+    with pytest.raises(DbmcpError, match=f"pip install {package}"):
+        driver_for(read_connection_string(text), trusted=False)
+
+
+_LINES = "Port=5433\r\nDatabase=sales\r\nUser_Name=app\r\nPassword=p;w=1\r\nPGAdvanced=sslmode=require;keepalives=1\r\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{_LINES}DriverID=PG",
+        f"[Sales]\nDriverID=PG\n\n{_LINES}",
+        f"[FDConnectionDefs.ini]\nEncoding=UTF8\n\n[Sales]\n; Port=1\nDriverID = PG\r\n{_LINES}",
+        'Port=5433;Database=sales;\nUser_Name=app;Password="p;w=1";\nsslmode=require;keepalives=1;\nDriverID=PG',
+    ],
+)
+def test_firedac_parameters_on_lines_of_their_own(text):
+    target = driver(text).target
+    assert (target.port, target.database, target.user, target.password) == (5433, "sales", "app", "p;w=1")
+    assert target.options == {"sslmode": "require", "keepalives": "1"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ConnectionDef=Sales", "paste that section"),
+        ("ConnectionDef=Sales\nPassword=hunter22", "paste that section"),
+        ("[A]\nDriverID=PG\n[B]\nDriverID=FB\nPassword=hunter22", "2 connection definitions"),
+        ("DriverID=PG\nPassword=\nhunter22", "Parameter 3"),
+    ],
+)
+def test_firedac_parameters_that_name_no_one_connection(text, cause):
+    with pytest.raises(DbmcpError, match=cause) as raised:
+        driver(text)
+    assert "hunter22" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DriverID=MySQL;Server=db;Compress=True;TinyIntFormat=Integer;ResultMode=Store;MetaDefCatalog=x",
+        "DriverID=MSSQL;Server=db;VariantFormat=String;MetaCaseIns=True",
+        "DriverID=Ora;Database=db/x;BooleanFormat=Integer;ReadTimeout=5",
+        "DriverID=FB;Server=db;Database=x;CreateDatabase=No;Pooled=True",
+        "DriverID=SQLite;Database=a.db;GUIDFormat=Binary",
+        "mysql://db/x?parseTime=true&loc=UTC",
+        "postgresql://db/x?connection_limit=1",
+        "jdbc:postgresql://db/x?reWriteBatchedInserts=true",
+    ],
+)
+def test_a_model_may_give_what_conn_ignores(text):
+    assert driver(text).id == driver_for(read_connection_string(text), trusted=False).id
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "jdbc:postgresql://db/x?passfile=/a",
+        "jdbc:postgresql://db/x?sslfactory=a",
+        "jdbc:mysql://db/x?init_command=DO+1",
+        "jdbc:duckdb:a.duckdb?temp_directory=/a",
+        "DriverID=PG;Server=db;MonitorBy=Remote;PGAdvanced=service=a",
+    ],
+)
+def test_a_model_may_still_give_no_option_that_has_an_effect_and_is_not_safe(text):
+    with pytest.raises(Refused):
+        driver_for(read_connection_string(text), trusted=False)
+
+
+@pytest.mark.engines("postgresql")
+def test_connect_takes_what_an_application_holds(shop, session):
+    target = read_connection_string(shop.conn)
+    parameters = [
+        f"DriverID=PG;Server={target.host};Port={target.port};Database={target.database}",
+        f"User_Name={target.user};Password={target.password}",
+        "MetaDefSchema=public;ExtendedMetadata=True;OidAsBlob=Yes;MonitorBy=Remote",
+    ]
+    pairs, server = ";".join(parameters), session()
+    for text in (pairs, pairs.replace(";", "\r\n"), shop.conn.replace("postgresql", "postgis", 1)):
+        server.ok("connect", connection_string=text)
+        assert server.rows("SELECT count(*) FROM note") == [[5]]

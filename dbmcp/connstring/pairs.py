@@ -40,8 +40,17 @@ def read_pairs(text: str) -> Target:
         if len(hosts) == len(ports) > 1:
             keywords |= {"host": ",".join(map(":".join, zip(hosts, ports, strict=True))), "port": ""}
         return with_fields(Target("keywords"), keywords)
-    pairs, doubtful_key = split_pairs(text)
+    return target_of(*split_pairs(text))
+
+
+def target_of(pairs: dict[str, str], doubtful_key: str = "") -> Target:
+    """The keys tell whose form this is."""
     keys = {key.lower(): key for key in pairs}
+    if "connectiondef" in keys:
+        raise InvalidArgument(
+            "ConnectionDef names a section of FireDAC's FDConnectionDefs.ini, which dbmcp does not read.",
+            "In its place, paste that section's lines: DriverID, Server, Database, User_Name and the rest.",
+        )
     scheme = pairs.pop(keys["driverid"]).lower() if "driverid" in keys else ""
     form: Form = "firedac" if "driverid" in keys else "odbc" if keys.keys() & {"dsn", "driver", "filedsn"} else "ado"
     if form == "ado" and "host" in keys:  # Npgsql's: the other ADO.NET providers say Server.

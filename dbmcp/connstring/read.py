@@ -3,7 +3,8 @@
 import re
 from dataclasses import replace
 
-from dbmcp.connstring.pairs import read_pairs, split_pairs
+from dbmcp.connstring.firedac import is_parameter_list, read_parameter_list
+from dbmcp.connstring.pairs import read_pairs, split_pairs, target_of, with_fields
 from dbmcp.connstring.paths import read_file_uri, read_path, with_data_source
 from dbmcp.connstring.target import Target
 from dbmcp.connstring.urls import read_url
@@ -11,7 +12,12 @@ from dbmcp.errors import InvalidArgument
 
 MAX_LENGTH = 8192
 
-_URL = re.compile(r"(?P<jdbc>jdbc:)?(?P<scheme>[a-z][a-z0-9_+.\-]+):(?P<slashes>//)?(?P<rest>.*)", re.I | re.DOTALL)
+_URL = re.compile(
+    r"(?P<jdbc>jdbc:(?:jtds:|aws-wrapper:)?|r2dbc:(?:pool:)?)?"
+    r"(?P<scheme>[a-z][a-z0-9_+.\-]+):(?P<slashes>//)?(?P<rest>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_PDO_START = re.compile(r"(?i)(host|server|dbname|unix_socket)=")
 _PAIRS = re.compile(r"[\s;]*[A-Za-z][\w .\-]*=")
 _FILE_SCHEMES = ("sqlite", "sqlite3", "duckdb")  # JDBC, PDO and Rails write a path straight after these.
 _MOTHERDUCK_SCHEMES = ("md", "motherduck")
@@ -30,6 +36,8 @@ def read_connection_string(text: str) -> Target:
         raise InvalidArgument("The connection string holds a NUL character, or bytes that are not UTF-8.")
     if url := _URL.fullmatch(text):
         return _read_with_scheme(url)
+    if is_parameter_list(text):
+        return target_of(read_parameter_list(text))
     if _PAIRS.match(text):
         target = read_pairs(text)
         return with_data_source(target, split_pairs(text)[0]) if target.form == "ado" else target
@@ -49,4 +57,7 @@ def _read_with_scheme(url: re.Match[str]) -> Target:
         return Target("jdbc", scheme, database=rest)  # The engine's driver knows what the rest means.
     if scheme in _MOTHERDUCK_SCHEMES:
         return read_url("url", "duckdb", f"/{scheme}:{rest}")
+    if _PDO_START.match(rest):  # PHP's mysql:host=db;dbname=sales.
+        pairs, doubtful_key = split_pairs(rest)
+        return with_fields(Target("url", scheme, doubtful_key=doubtful_key), pairs)
     raise InvalidArgument("The connection string begins like a URL, but has no // after its scheme.")

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar
 from urllib.parse import quote
 
@@ -19,7 +19,8 @@ _TLS_KEY = re.compile(r"ssl|tls|encrypt|cert|trust|keystore|wallet|secure|crypt"
 _SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|key$", re.IGNORECASE)
 _FIREDAC_TUNING = re.compile(
     r"pooled|pool_\w+|monitorby|meta(def|cur|case)\w+|extendedmetadata|(login|read|write)timeout|tinyintformat"
-    r"|unknownformat|oidasblob|guidendian|arrayscansample|resultmode|compress",
+    r"|unknownformat|oidasblob|guidendian|arrayscansample|resultmode|compress|(variant|boolean|guid|numeric)format"
+    r"|charlenmode|odbcversion|(create|drop)database|name",
     re.IGNORECASE,
 )
 # What Prisma, Rails, Django, Go, Node and .NET read from a connection string to set up their own pools and types.
@@ -92,18 +93,40 @@ class Target:
                     f"The TLS setting {key} cannot be passed on to this engine.",
                     f"Its TLS settings are: {', '.join(sorted(filter(_TLS_KEY.search, known))) or 'none'}.",
                 )
-            elif self.form == "jdbc":
-                log.warning("Ignoring %s, which only a JDBC driver knows.", self._shown_key(key, known))
-            elif self.form == "firedac" and _FIREDAC_TUNING.fullmatch(key):
-                log.warning("Ignoring %s, which only FireDAC knows.", self._shown_key(key, known))
-            elif _FRAMEWORK_TUNING.fullmatch(re.sub(r"[ _\-]", "", key)):
-                log.warning("Ignoring %s, which only an application's framework knows.", self._shown_key(key, known))
+            elif client := self._client_of(key, lists_all=True):
+                self._ignore(key, client, known)
             else:
                 raise InvalidArgument(
                     f"The connection string has an unknown key: {self._shown_key(key, known)}.",
                     did_you_mean(key, known, 'Remove it. A password that holds ; goes in quotes: Password="a;b".'),
                 )
         return options
+
+    def without_tuning(self, known: Collection[str], *, lists_all: bool) -> "Target":
+        """Leaves out the options that only tune another client. `lists_all` says that the engine has only `known`."""
+        options = {}
+        for key, value in self.options.items():
+            client = self._client_of(key, lists_all=lists_all)
+            if client and key.lower() not in known:
+                self._ignore(key, client, known)
+            else:
+                options[key] = value
+        return replace(self, options=options)
+
+    def _client_of(self, key: str, *, lists_all: bool) -> str:
+        """Who reads a key that the engine does not; empty if that is not known, or if the key is about TLS."""
+        if _TLS_KEY.search(key):
+            return ""
+        if self.form == "jdbc" and lists_all:
+            return "a JDBC driver"
+        if self.form == "firedac" and _FIREDAC_TUNING.fullmatch(key):
+            return "FireDAC"
+        if _FRAMEWORK_TUNING.fullmatch(re.sub(r"[ _\-]", "", key)):
+            return "an application's framework"
+        return ""
+
+    def _ignore(self, key: str, client: str, known: Collection[str]) -> None:
+        log.warning("Ignoring %s, which only %s knows.", self._shown_key(key, known), client)
 
     def _shown_key(self, key: str, known: Collection[str]) -> str:
         return "the one after the password" if key == self.doubtful_key and not nearest(key, known) else key

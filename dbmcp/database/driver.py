@@ -155,6 +155,8 @@ class Driver(ABC):
     # The options, in lower case, that the `connect` tool may set and that answers may show. None of them may load
     # code, run SQL or name a file.
     safe_options: ClassVar[frozenset[str]] = frozenset()
+    # All its other options, which only `--conn` may set. None if it passes on options that it does not know.
+    other_options: ClassVar[frozenset[str] | None] = None
     install: str = ""  # The command that installs the client library.
     default_timeout_ms: ClassVar[int] = 30_000
     read_only_enforced_by: Sequence[str] = ("guard", "rollback")

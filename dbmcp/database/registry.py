@@ -33,26 +33,40 @@ def driver_for(target: Target, *, trusted: bool, database: str | None = None, fo
         target = replace(target, database=_in_folder(target.database, folder))
     driver_class = next((candidate for candidate in driver_classes() if candidate.claims(target)), None)
     if driver_class is None:
-        schemes = sorted({scheme for candidate in driver_classes() for scheme in candidate.schemes})
-        known = f"Use one of {', '.join(schemes)}, or install the engine's SQLAlchemy dialect."
-        raise InvalidArgument(
-            f"No driver is installed for {target.scheme or 'a connection string with no DriverID'}.",
-            f"{did_you_mean(target.scheme, schemes)} {known}".strip(),
-        )
+        raise _no_driver(target)
     target = driver_class.normalise(target)
     _remember(target)
     if database is not None:
         target = replace(target, database=database)
-    if not trusted and (unsafe := [key for key in target.options if key.lower() not in driver_class.safe_options]):
-        key = "after the password" if unsafe[0] == target.doubtful_key else unsafe[0]
-        raise Refused(
-            f"The connect tool may not set the option {key}.",
-            f"It may set: {', '.join(sorted(driver_class.safe_options)) or 'none'}. For others, start with --conn.",
-        )
+    if not trusted:
+        target = _with_safe_options(target, driver_class)
     driver = driver_class(target, trusted=trusted)
     if folder and driver.file:
         return driver_class(replace(target, database=_in_folder(target.database, folder)), trusted=trusted)
     return driver
+
+
+def _no_driver(target: Target) -> InvalidArgument:
+    schemes = sorted(driver.schemes[0] for driver in driver_classes() if driver.schemes)
+    known = f"Use one of {', '.join(schemes)}, or install the engine's SQLAlchemy dialect."
+    return InvalidArgument(
+        f"No driver is installed for {target.scheme or 'a connection string with no DriverID'}.",
+        f"{did_you_mean(target.scheme, schemes)} {known}".strip(),
+    )
+
+
+def _with_safe_options(target: Target, driver_class: type[Driver]) -> Target:
+    """A model's target. An option that `--conn` would ignore is ignored here too, and never reaches the driver."""
+    safe, others = driver_class.safe_options, driver_class.other_options
+    target = target.without_tuning(safe.union(others or ()), lists_all=others is not None)
+    for key in target.options:
+        if key.lower() not in safe:
+            shown = "after the password" if key == target.doubtful_key else key
+            raise Refused(
+                f"The connect tool may not set the option {shown}.",
+                f"It may set: {', '.join(sorted(safe)) or 'none'}. For others, start with --conn.",
+            )
+    return target
 
 
 def _remember(target: Target) -> None:

@@ -22,6 +22,7 @@ class DuckDB(FileDriver):
     rules = RULES
     read_only_enforced_by = ("guard", "engine")
     safe_options = _SETTINGS | {"access_mode", "read_only"}
+    other_options = frozenset({"temp_directory"})
     install = "pip install --upgrade duckdb"
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
@@ -31,7 +32,7 @@ class DuckDB(FileDriver):
                 "An md: database is at MotherDuck, which dbmcp does not connect to.",
                 "Copy the data into a DuckDB file. For a file whose name begins so, write ./ before it.",
             )
-        self._settings = target.known_options(self.safe_options | {"temp_directory"})
+        self._settings = target.known_options(self.safe_options | self.other_options)
         access = self._settings.pop("access_mode", "automatic").lower()
         if access not in ("automatic", "read_only", "read_write"):
             raise InvalidArgument("The connection option access_mode takes automatic, read_only or read_write.")

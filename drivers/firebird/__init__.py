@@ -47,11 +47,12 @@ class Firebird(SqlDriver):
     rules = RULES
     read_only_enforced_by = ("guard", "engine")
     safe_options = _SAFE
+    other_options = frozenset({"fb_client_library"})
     install = "pip install firebird-driver, and install Firebird's client library (apt install libfbclient2)"
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
-        options = self._options = target.known_options(_SAFE | {"fb_client_library"})
+        options = self._options = target.known_options(_SAFE | self.other_options)
         if not target.database:
             raise InvalidArgument(
                 "The Firebird connection string names no database.",

@@ -1,6 +1,7 @@
 """Any other engine, through the SQLAlchemy dialect that is installed for it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target
 
 from ..odbc.rules import UNKNOWN_RULES
+from .packages import PACKAGES, not_installed
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -29,8 +31,18 @@ class Generic(SqlDriver):
     @classmethod
     def claims(cls, target: Target) -> bool:
         """SQLAlchemy's own dialects have drivers here, and all others register an entry point."""
-        name = target.scheme.replace("+", ".")
-        return target.form == "url" and bool(entry_points(group="sqlalchemy.dialects", name=name))
+        return target.form == "url" and (_is_installed(target.scheme) or _dialect_name(target) in PACKAGES)
+
+    @classmethod
+    def normalise(cls, target: Target) -> Target:
+        name = _dialect_name(target)
+        if target.scheme == "libsql" and not _is_installed("libsql"):
+            # Turso's own scheme, which asks for TLS.
+            options = {"secure": "true", **target.options} if target.host else target.options
+            target = replace(target, scheme="sqlite+libsql", options=options)
+        if not _is_installed(target.scheme):
+            raise not_installed(target.scheme, name)
+        return target
 
     @cached_property
     def _engine(self) -> "Engine":
@@ -44,3 +56,14 @@ class Generic(SqlDriver):
         connection = GenericConnection(self._engine)
         self.read_only_enforced_by = ("guard", "rollback") if connection.rules.transactional_writes else ("guard",)
         return connection
+
+
+def _is_installed(scheme: str) -> bool:
+    return bool(entry_points(group="sqlalchemy.dialects", name=scheme.replace("+", ".")))
+
+
+def _dialect_name(target: Target) -> str:
+    """Without its package, a local libSQL file is left to SQLite."""
+    if target.scheme == "sqlite+libsql" and target.host:
+        return "libsql"
+    return target.scheme.partition("+")[0]

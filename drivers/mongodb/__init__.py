@@ -39,6 +39,7 @@ class MongoDB(DocumentDriver):
     id = "MongoDB"
     schemes = ("mongodb", "mongo")
     safe_options = _SAFE
+    other_options = _OTHERS
     install = "pip install pymongo"
     default_timeout_ms = 5000
     collection_uri_prefix = "mongodb://schema/"

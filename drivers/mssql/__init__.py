@@ -6,7 +6,7 @@ from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target
 
 from ..oracle.addresses import is_oracles
 from ..tunnels import no_single_address
-from .keywords import SAFE_OPTIONS, login_seconds, normalised, odbc_keywords
+from .keywords import OTHER_OPTIONS, SAFE_OPTIONS, login_seconds, normalised, odbc_keywords
 from .rules import RULES
 
 
@@ -15,9 +15,10 @@ class SQLServer(SqlDriver):
 
     id = "MSSQL"
     title = "SQL Server"
-    schemes = ("mssql", "sqlserver")
+    schemes = ("mssql", "sqlserver", "mssqlms", "sqlsrv", "pdo-sqlsrv", "pdo_sqlsrv")
     rules = RULES
     safe_options = SAFE_OPTIONS
+    other_options = OTHER_OPTIONS
     install = "pip install pyodbc, and on Linux or macOS the system package unixodbc"
 
     def __init__(self, target: Target, *, trusted: bool) -> None:

@@ -33,6 +33,7 @@ _CLIENT_ONLY = frozenset(
     "tagwithcolumncollationwhenpossible dialtimeout log".split()
 )
 SAFE_OPTIONS = frozenset({*map(str.lower, _SAFE_KEYWORDS), "logintimeout", *_CLIENT_ONLY})
+OTHER_OPTIONS = frozenset(map(str.lower, _OTHER_KEYWORDS))
 
 _SPELLINGS = {
     **{key.replace("_", ""): key for key in (*_KEYWORDS, *SAFE_OPTIONS)},
@@ -105,7 +106,7 @@ def _instance_in_path(target: Target) -> str:
 
 def odbc_keywords(target: Target, *, trusted: bool) -> dict[str, str]:
     """The keywords to connect with, which lack `Driver` if the connection string names none."""
-    options = target.known_options({*_KEYWORDS, *SAFE_OPTIONS})
+    options = target.known_options(SAFE_OPTIONS | OTHER_OPTIONS)
     _pass_over_client_options(options)
     options = {key: _spelled(key, value) for key, value in options.items() if key in _KEYWORDS}
     if options.get("authentication") == "":

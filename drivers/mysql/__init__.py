@@ -12,18 +12,22 @@ from ..tunnels import no_single_address
 from . import options
 from .rules import RULES
 
+# Of Rails, Django, Doctrine and Tortoise.
+_FRAMEWORK_SCHEMES = "mysql2 trilogy mysql2rgeo mysqlgis mysql-connector mysqli pdo-mysql pdo_mysql asyncmy".split()
+
 
 class MySQL(SqlDriver):
-    """The driver for `mysql://` and `mariadb://` URLs, and for Rails' names for them."""
+    """The driver for `mysql://` and `mariadb://` URLs, and for frameworks' names for them."""
 
     id = "MySQL"
     title = "MySQL or MariaDB"
-    schemes = ("mysql", "mariadb", "mysql2", "trilogy")
+    schemes = ("mysql", "mariadb", *_FRAMEWORK_SCHEMES)
     rules = RULES
     # MariaDB's 128 characters. A connection checks which role it got.
     role_rules = RoleRules(longest_role=384, conceals_tables=True)
     read_only_enforced_by = ("guard", "engine")
     safe_options = options.SAFE
+    other_options = options.OTHERS
     install = 'pip install "pymysql[rsa]"'
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
@@ -33,7 +37,7 @@ class MySQL(SqlDriver):
 
     @classmethod
     def normalise(cls, target: Target) -> Target:
-        return replace(target, options={options.own_spelling(key): value for key, value in target.options.items()})
+        return replace(target, options=options.in_own_spelling(target))
 
     def checkup(self, connection: SqlConnection) -> Checkup:
         from .health import MySQLCheckup

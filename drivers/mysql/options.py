@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-from dataclasses import replace
 from typing import Any
 
 from dbmcp.plugin import InvalidArgument, Target, switch
@@ -49,26 +48,32 @@ _CLIENT_TUNING = re.compile(
 SAFE = frozenset({"ssl", "ssl_disabled", "ssl_cipher", "charset", "characterset", "connect_timeout"}).union(
     _SWITCHES, _CHOICES
 )
-_OTHERS = frozenset({"ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password", "unix_socket", "init_command"})
+OTHERS = frozenset({"ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password", "unix_socket", "init_command"})
 
 log = logging.getLogger(__name__)
 
 
-def own_spelling(key: str) -> str:
+def _own_spelling(key: str) -> str:
     """The name that a key has here, if it has another."""
     name = re.sub(r"^ssl[- ]?(mode|ca|capath|cert|key|cipher)$", r"ssl_\1", key.lower())
     return "unix_socket" if name in ("socket", "socketpath") else name if name != key.lower() else key
 
 
-def read(target: Target) -> dict[str, str]:
-    """The options that count, by lower-case key."""
-    known, kept = SAFE | _OTHERS, {}
-    for key, value in target.options.items():
-        if key.lower() not in known and _CLIENT_TUNING.fullmatch(re.sub(r"[ _\-]", "", key.lower())):
+def in_own_spelling(target: Target) -> dict[str, str]:
+    """The options, without those that only tune another client."""
+    kept = {}
+    for written, value in target.options.items():
+        key = _own_spelling(written)
+        if key.lower() not in SAFE | OTHERS and _CLIENT_TUNING.fullmatch(re.sub(r"[ _\-]", "", key.lower())):
             log.warning("Ignoring %s, which only an application's framework knows.", key)
         else:
             kept[key] = value
-    options = replace(target, options=kept).known_options(known)
+    return kept
+
+
+def read(target: Target) -> dict[str, str]:
+    """The options that count, by lower-case key."""
+    options = target.known_options(SAFE | OTHERS)
     if "sslaccept" in options and "ssl_cert" in options and not options.keys() & {"ssl_key", "ssl_ca"}:
         options["ssl_ca"] = options.pop("ssl_cert")  # Prisma's sslcert is the authority's, and not the client's.
     return options

@@ -37,15 +37,16 @@ class Oracle(SqlDriver):
 
     id = "Ora"
     title = "Oracle"
-    schemes = ("oracle", "ora")
+    schemes = ("oracle", "ora", "oraclegis", "oracle-enhanced", "oci8", "pdo-oci", "pdo_oci")
     rules = RULES
     read_only_enforced_by: tuple[str, ...] = ("guard", "engine")
     safe_options = _SAFE
+    other_options = (_TLS | _NUMBERS | _TEXTS | _THICK) - _SAFE
     install = "pip install oracledb"
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
-        options = target.known_options(_SAFE | _TLS | _NUMBERS | _TEXTS | _THICK)
+        options = target.known_options(_SAFE | self.other_options)
         for key in sorted(_CLIENT_ONLY.intersection(options)):
             log.warning("Ignoring %s, which only an application's own client library knows.", key)
         dialled = replace(target, host=target.entrance.host, port=target.entrance.port) if target.entrance else target

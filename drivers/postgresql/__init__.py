@@ -13,17 +13,21 @@ from . import options
 from .roles import ROLE_RULES
 from .rules import RULES
 
+# Of Django, Rails, Laravel, Doctrine and Tortoise.
+_FRAMEWORK_SCHEMES = "postgis pgsql psql pdo-pgsql pdo_pgsql timescale timescalegis asyncpg psycopg".split()
+
 
 class PostgreSQL(SqlDriver):
     """The driver for `postgresql://` URLs, and for libpq's `key=value` strings."""
 
     id = "PG"
     title = "PostgreSQL"
-    schemes = ("postgresql", "postgres", "pg")
+    schemes = ("postgresql", "postgres", "pg", *_FRAMEWORK_SCHEMES)
     rules = RULES
     role_rules = ROLE_RULES
     read_only_enforced_by = ("guard", "engine")
     safe_options = options.SAFE
+    other_options = options.KNOWN - options.SAFE
     install = 'pip install "psycopg[binary]"'
 
     def __init__(self, target: Target, *, trusted: bool) -> None:

@@ -15,7 +15,7 @@ class SQLite(FileDriver):
     """The driver for `sqlite:///` URLs, and for any path that no other engine claims."""
 
     id = "SQLite"
-    schemes = ("sqlite", "sqlite3")
+    schemes = ("sqlite", "sqlite3", "spatialite", "pdo-sqlite", "pdo_sqlite")
     fallback = True  # A path is SQLite's unless another engine knows the file.
     rules = RULES
     read_only_enforced_by = ("guard", "engine")
@@ -25,6 +25,7 @@ class SQLite(FileDriver):
         | {"synchronous", "busytimeout", "stringformat", "datetimeformat", "journalmode", "cachesize", "version"}
         | {"defaulttimeout", "failifmissing"}
     )
+    other_options = frozenset()
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
