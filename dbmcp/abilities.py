@@ -4,13 +4,15 @@ Each ability is a small protocol, which a class has by defining its members. The
 names an ability in `Tool.serves` is offered only for the sources whose driver has it. These names are internal.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeGuard, TypeVar, runtime_checkable
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
-from dbmcp.errors import Unavailable
+from dbmcp.errors import Timeout, Unavailable
 from dbmcp.guard.parameters import Query
 from dbmcp.guard.rules import Token
+from dbmcp.guard.statements import Statement
 from dbmcp.results.rows import Rows
 
 _T = TypeVar("_T")
@@ -28,6 +30,49 @@ def has(owner: object, ability: type[_T]) -> TypeGuard[_T]:
 
 class TooManyConnections(Unavailable):
     """Raised by `connect` when the login or the server is at its limit. The call then waits for a connection."""
+
+
+class LockTimeout(Timeout):
+    """A statement gave up waiting for a lock."""
+
+
+class Unfinished(Timeout):
+    """A statement that commits by itself was stopped, and the message says what it has left."""
+
+
+class LockHolder(NamedTuple):
+    """Another session, which may have kept a statement waiting."""
+
+    name: str  # Such as "session 42".
+    seconds: float | None  # The age of its transaction, if the login may see it.
+    is_on_table: bool  # It is known to hold a lock on a table that the statement names.
+
+
+@runtime_checkable
+class LimitsLockWaits(Protocol):
+    """A connection whose writes can give up on a lock before the call's deadline, with LockTimeout."""
+
+    lock_wait_ms: int  # For the writes that begin while it is set. With 0 they wait until the deadline.
+
+
+@runtime_checkable
+class NamesLockHolders(Protocol):
+    """A connection that can look at other sessions' locks."""
+
+    def lock_holders(self, words: Collection[str], waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
+        """Inside a read, after a statement with these words has waited in vain. The oldest comes first."""
+        ...
+
+
+@runtime_checkable
+class WatchesWrites(Protocol):
+    """A connection that must look before or after some statements, to tell truly what they did."""
+
+    def watched(
+        self, statement: Statement, query: Query, running: AbstractContextManager[Rows]
+    ) -> AbstractContextManager[Rows]:
+        """Wraps `running`, which sends `query` for the caller's `statement` when it is entered."""
+        ...
 
 
 @runtime_checkable

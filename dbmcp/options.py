@@ -65,6 +65,11 @@ def _own(server: _T, source: _T) -> _T:
     return source
 
 
+def _tighter(server: int, source: int) -> int:
+    """Of two limits, where 0 stands for none."""
+    return min(server or source, source or server)
+
+
 def _row(default: _T, kind: Kind, about: str, *aliases: str, **details: Any) -> _T:
     return field(default=default, metadata={"kind": kind, "about": about, "aliases": aliases, **details})
 
@@ -100,6 +105,9 @@ class Options:
     timeout: int | None = _row(
         None, Number("MS", least=1), "The milliseconds for one call, including waits for locks and connections.",
         "-timeout", merge=min, unset="30000, or 5000 on MongoDB")
+    lock_timeout: int = _row(
+        1000, Number("MS", least=0), "The milliseconds that DDL or a dry run waits for a lock, or 0 for no limit.",
+        merge=_tighter, page="writing")
     max_connections: int = _row(
         10, Number("N", least=1), "The most connections to one database. Further calls wait.", merge=min)
     allow_multi: bool = _row(

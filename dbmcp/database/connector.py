@@ -48,6 +48,7 @@ class Connector:
             except Unavailable as error:
                 outdated = next((each for each in self._recovering if each.recover(driver.target, error, began)), None)
                 if not outdated or outdated in renewed:
+                    _raise_if_out_of_time(call, error)
                     raise
                 renewed.add(outdated)
 
@@ -83,3 +84,12 @@ class Connector:
         if target != driver.target:
             driver = self._latest = type(self._driver)(target, trusted=self._driver.trusted)
         return driver
+
+
+def _raise_if_out_of_time(call: Call, error: Unavailable) -> None:
+    """The client library's limit on connecting is the call's own, so it is no sign that the server is down."""
+    if call.is_over:
+        stopped = call.timeout_error()
+        stopped.message += f" It was still connecting. {error.message}"
+        stopped.hint = "Check that the database can be reached, then call again. --timeout sets the limit."
+        raise stopped from None

@@ -68,6 +68,11 @@ class Pool:
         self._leased.discard(lease.connection)
         self._slots.put(None)
 
+    @property
+    def holds_state(self) -> bool:
+        """Whether the next call finds on its connection what an earlier call's write left there."""
+        return self._holds_state
+
     def _await_slot(self, call: Call) -> None:
         while True:
             try:

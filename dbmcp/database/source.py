@@ -134,6 +134,11 @@ class Source:
         return self.driver.redacted() if self.name == DEFAULT_SOURCE else f"the source {self.name}"
 
     @property
+    def has_session_state(self) -> bool:
+        """Whether calls take turns on one session, on which one of them has written."""
+        return self._pool.holds_state
+
+    @property
     def notice_bytes(self) -> int:
         """How many bytes an answer must leave free for the notice that is waiting."""
         return len(_STATE_LOST) + 20 if self._pool.state_lost else 0

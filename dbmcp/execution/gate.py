@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.abilities import AdaptsStatements, MeasuresPlans, PlansMarkers, has
+from dbmcp.abilities import AdaptsStatements, MeasuresPlans, PlansMarkers, Unfinished, WatchesWrites, has
 from dbmcp.database.catalog_cache import Fresh
 from dbmcp.database.driver import SqlDriver
 from dbmcp.database.pool import Lease
@@ -17,6 +17,7 @@ from dbmcp.execution.hints import explained, mode_hint
 from dbmcp.execution.plan_text import PlanCensor
 from dbmcp.execution.request import Request, sql_connection
 from dbmcp.execution.results import with_messages
+from dbmcp.execution.session_values import check_session_values, may_read_session
 from dbmcp.guard.logged import renumbered
 from dbmcp.guard.parameters import Query
 from dbmcp.guard.plans import has_own_markers
@@ -114,6 +115,9 @@ class Gate:
     def read(self, admitted: Admitted, limit: int | None) -> Iterator[Rows]:
         """One read, in a transaction of its own under the engine's read-only lock."""
         call, self.current = self.request.call, admitted
+        if may_read_session(admitted.statement):
+            with self.reading():
+                check_session_values(self, admitted.statement)
         masks = admitted.masks if admitted.masks and admitted.masks.catalog.derived_masks else None
         with (
             self._masks_unchanged(admitted, masks) if masks else _NOTHING_TO_CONFIRM,
@@ -160,19 +164,35 @@ class Gate:
         """Runs a query of `admit_own` inside the open transaction."""
         return self.connection.execute(admitted.query, limit)
 
+    def session_value(self, expression: str) -> object:
+        """What a function or a variable that `check_session_values` has found stands for at this moment."""
+        return self.connection.fetch(f"SELECT {expression}")[0][0]
+
     def note_write(self) -> None:
         """From here on the call is never repeated, and its connection is reset after it."""
         self._lease.wrote = self.request.call.wrote = True
 
-    def write(self, admitted: Admitted) -> AbstractContextManager[Rows]:
+    @contextmanager
+    def write(self, admitted: Admitted) -> Iterator[Rows]:
         """Runs a statement inside the open transaction, or alone if it can run in none. Show its rows `masked`."""
         call, verdict = self.request.call, admitted.statement.verdict
         timeout_ms = call.remaining_ms()
+        if may_read_session(admitted.statement):
+            check_session_values(self, admitted.statement)
         self.note_write()
         call.may_have_committed |= not verdict.undoable
         if verdict.standalone:
-            return self.connection.execute_alone(admitted.query, timeout_ms)
-        return self.connection.execute(admitted.query)
+            running = self.connection.execute_alone(admitted.query, timeout_ms)
+        else:
+            running = self.connection.execute(admitted.query)
+        if has(connection := self.connection, WatchesWrites):
+            running = connection.watched(admitted.statement, admitted.query, running)
+        try:
+            with running as result:
+                yield result
+        except Unfinished:
+            call.may_have_committed = False  # Its outcome is known.
+            raise
 
 
 @contextmanager

@@ -20,12 +20,13 @@ from dbmcp.execution.preview import MAX_ROWS, shown_changes
 from dbmcp.execution.request import Answer
 from dbmcp.execution.results import default_shape, page_of, with_messages, with_more_results
 from dbmcp.execution.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text
+from dbmcp.execution.session_values import shows_insert_id
 from dbmcp.execution.side_effects import Reach, Tracer
 from dbmcp.execution.tracing import CatalogTracer
 from dbmcp.modes import Mode
 from dbmcp.results.page import fitting
 from dbmcp.results.rows import Rows
-from dbmcp.results.values import size
+from dbmcp.results.values import size, to_json
 
 FRAME_BYTES = 120  # An answer's own keys.
 
@@ -166,6 +167,8 @@ class Runner:
         verdict = admitted.statement.verdict
         if result.affected is None and verdict.writes_at and verdict.counted and self._bound_name:
             self._set_count(answer, "rowsAffected", None)
+        if result.insert_id is not None and not self._bounds.dry_run and shows_insert_id(admitted):
+            answer["lastInsertId"] = to_json(result.insert_id)
         return with_messages(self._request, answer, result, self._page_bytes)
 
     @property

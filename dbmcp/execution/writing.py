@@ -13,6 +13,7 @@ from dbmcp.execution.aftermath import Aftermath
 from dbmcp.execution.bounds import Bounds, counted_rows
 from dbmcp.execution.client import NeedsApproval, Question
 from dbmcp.execution.gate import Gate, open_gate
+from dbmcp.execution.lock_waits import limited_lock_waits
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.reversibility import Irreversible, obstacle_in_text
 from dbmcp.execution.running import FRAME_BYTES, Runner, category
@@ -122,7 +123,8 @@ class _Write:
             self._recording.check_texts()
         first = self._gate.statements[0]
         try:
-            return self._runner.run_alone(first) if first.statement.verdict.standalone else self._attempts()
+            with limited_lock_waits(self._gate, dry_run=self._bounds.dry_run):
+                return self._runner.run_alone(first) if first.statement.verdict.standalone else self._attempts()
         finally:
             if self._gate.needs is Mode.FULL and self._request.call.wrote and not self._bounds.dry_run:
                 self._request.source.schema_changed()

@@ -26,6 +26,12 @@ class Quirks:
     other_verbs: frozenset[str] | None = None  # Begin every statement that is no read or row change; None if unknown.
     numbered_markers: str = ""  # A pattern for the engine's own parameter markers, such as $1.
 
+    # Phrases that read what an earlier statement left on the session.
+    insert_ids: str = ""  # The last id that the engine made. `SELECT phrase` gives 0 or NULL while there is none.
+    sequence_values: str = ""  # The value that the session last took from a sequence.
+    row_counts: str = ""  # The number of the previous statement's rows.
+    user_variables: bool = False  # @name lasts for the session, and is NULL until it is set.
+
     # For the policy.
     key_aliases: frozenset[str] = frozenset()  # Names that may stand for a table's primary key.
     system_columns: frozenset[str] = frozenset()  # Every table has them, and no catalog lists them.

@@ -1,5 +1,6 @@
 """SQL text becomes statements, each with the mode that it needs."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,12 @@ class Statement:
     def placeholders(self) -> list[str]:
         """The name of each `:name`, in order and with repeats."""
         return [token.name for token in self.tokens if token.kind == "placeholder"]
+
+    @property
+    def words(self) -> set[str]:
+        """All that may be a name, in lower case, also inside its strings, which may hold code."""
+        text = self.sql[self.tokens[0].start : self.tokens[-1].end].lower()
+        return {token.name.lower() for token in self.tokens if token.name} | set(re.findall(r"\w+", text))
 
     @property
     def is_ordered(self) -> bool:

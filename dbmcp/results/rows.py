@@ -27,6 +27,7 @@ class Rows:
     messages_left_out: int = 0
     # The result sets after this one. Asking for the next skips what is left of the one before.
     more: Iterable["Rows"] = ()
+    insert_id: int | None = None  # The id that the engine made for an inserted row. Known at the end.
 
     def note(self, message: str) -> None:
         """Keeps a message of the engine's. A loop can send millions, so the later ones are only counted."""
