@@ -59,7 +59,9 @@ class Firebird(SqlDriver):
                 "Write firebird://user:password@host//path/to/file.fdb, or an alias after the host.",
             )
         if options.get("sqldialect", "3") != "3":
-            raise InvalidArgument("Firebird is spoken to in SQL dialect 3 only.", "Remove SQLDialect.")
+            raise InvalidArgument(
+                "Firebird is spoken to in SQL dialect 3 only.", "Remove SQLDialect. A dialect 1 database opens too."
+            )
         if options.get("wirecrypt", "enabled").lower() not in _WIRE_CRYPT:
             raise InvalidArgument(f"The option wirecrypt takes one of: {', '.join(_WIRE_CRYPT)}.")
         if options.get("protocol", "local").lower() not in ("local", "tcpip"):
@@ -109,6 +111,7 @@ class Firebird(SqlDriver):
         if self.file and not self.file.is_file():
             raise no_such_file(target, self.file, "For a file on a server, name the server.")
         charset = options.get("charset", "").upper()
+        has_charset = charset not in ("", "NONE")
         raw = attach(
             self._address(),
             options.get("fb_client_library"),
@@ -123,7 +126,7 @@ class Firebird(SqlDriver):
             config="\n".join(self._config) or None,
             timeout=math.ceil(timeout_ms / 1000),
         )
-        return FirebirdConnection(raw, target.database, embedded=not target.host)
+        return FirebirdConnection(raw, target.database, embedded=not target.host, has_charset=has_charset)
 
     def far_end(self) -> tuple[str, int]:
         """Where an SSH tunnel must lead."""

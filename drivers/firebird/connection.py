@@ -16,7 +16,7 @@ from firebird.driver import (
     get_api,
     tpb,
 )
-from firebird.driver.types import ReqInfoCode, StmtInfoCode
+from firebird.driver.types import DbInfoCode, ReqInfoCode, StmtInfoCode
 
 from dbmcp.plugin import (
     DbmcpError,
@@ -28,7 +28,7 @@ from dbmcp.plugin import (
     SqlError,
 )
 
-from . import dialect, internals, values
+from . import charsets, dialect, internals, values
 
 _CHANGES = (ReqInfoCode.INSERT_COUNT, ReqInfoCode.UPDATE_COUNT, ReqInfoCode.DELETE_COUNT)
 
@@ -47,13 +47,18 @@ def attach(address: str, library: str | None, *, charset: str, **login: Any) -> 
 
 
 class FirebirdConnection(dialect.FirebirdDialect):
-    """A connection through firebird-driver. An `embedded` one has the file open in this process, with no server."""
+    """A connection through firebird-driver. An `embedded` one has the file open in this process, with no server.
 
-    def __init__(self, raw: Connection, database: str, *, embedded: bool) -> None:
+    `has_charset` says that the user chose the character set, which then also holds for columns that have none.
+    """
+
+    def __init__(self, raw: Connection, database: str, *, embedded: bool, has_charset: bool) -> None:
         self.raw: Any = raw
         self._encoding = CHARSET_MAP[self.raw.charset]
         self._database = database
         self._embedded = embedded
+        self._has_charset = has_charset
+        self._is_dialect_1 = self.raw.info.get_info(DbInfoCode.DB_SQL_DIALECT) == 1
         self._may_write = False
         with self.reading(1000):
             self.rules = dialect.session_rules(self, self.raw.charset)
@@ -72,7 +77,7 @@ class FirebirdConnection(dialect.FirebirdDialect):
 
     @contextmanager
     def _prepared(self, query: Query) -> Iterator[tuple[Any, Any, list[Any]]]:
-        sql, given = values.with_markers(query, self.raw.charset)
+        sql, given = values.with_markers(query, self.raw.charset, is_dialect_1=self._is_dialect_1)
         cursor = self.raw.cursor()
         cursor.stream_blob_threshold = -1
         statement = cursor.prepare(sql)
@@ -84,14 +89,37 @@ class FirebirdConnection(dialect.FirebirdDialect):
             with suppress(DatabaseError):
                 statement.free()
 
+    def fetch(self, query: Query | str) -> list[Sequence[Any]]:
+        """A driver's own query is about system tables, whose text has a character set."""
+        with self._run(Query.of(query) if isinstance(query, str) else query) as result:
+            return list(result.rows)
+
     @contextmanager
     def execute(self, query: Query, limit: int | None = None) -> Iterator[Rows]:
+        is_in_doubt = not self._has_charset and charsets.sends_text_without_charset(self, query)
+        if is_in_doubt and self._may_write:
+            raise charsets.write_refused()
+        with self._run(query) as result:
+            if is_in_doubt:
+                result.warnings.append(charsets.UNCOMPARABLE)
+            yield result
+
+    @contextmanager
+    def _run(self, query: Query) -> Iterator[Rows]:
         with self._prepared(query) as (cursor, statement, given):
             wanted, fields = internals.parameter_types(statement), internals.result_fields(statement)
             if len(given) != len(wanted):
                 raise SqlError("The statement has a ? with no value.", "Write :name, and pass the value in params.")
             columns = [ResultColumn(field.alias, values.type_name(field)) for field in fields]
-            read = values.row_reader(fields, self._encoding)
+
+            def decoded(raw: bytes) -> str | bytes:
+                try:
+                    return raw.decode(self._encoding)
+                except UnicodeDecodeError:
+                    result.warnings[:] = [charsets.UNREADABLE]
+                    return raw
+
+            read = values.row_reader(fields, decoded)
             cursor.execute(
                 statement, [values.parameter(*pair, self._encoding) for pair in zip(given, wanted, strict=True)]
             )

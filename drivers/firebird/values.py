@@ -36,7 +36,7 @@ _STRINGS = (SQLDataType.TEXT, SQLDataType.VARYING)
 _INTEGERS = (SQLDataType.SHORT, SQLDataType.LONG, SQLDataType.INT64, SQLDataType.INT128)
 
 
-def with_markers(query: Query, charset: str) -> tuple[str, list[Any]]:
+def with_markers(query: Query, charset: str, *, is_dialect_1: bool) -> tuple[str, list[Any]]:
     """The SQL and its values. Most markers are cast, as a bare `?` takes its neighbour's type and could round 1.5."""
     sql, values = [query.parts[0]], []
     for value, part in zip(map(exact, query.positional_values()), query.parts[1:], strict=True):
@@ -44,6 +44,10 @@ def with_markers(query: Query, charset: str) -> tuple[str, list[Any]]:
             sql += [" NULL ", part]
             continue
         kind = None if _BARE_MARKER_AFTER.search(sql[-1][-200:]) else _type_of(value, charset)
+        if is_dialect_1 and kind and kind.startswith(("BIGINT", "NUMERIC")):
+            # Such a database takes no cast to a 64-bit type, but gives a literal that type.
+            sql += [f" ({Decimal(value):f}) ", part]
+            continue
         sql += [f" CAST(? AS {kind}) " if kind else " ? ", part]
         values.append(value)
     return "".join(sql), values
@@ -83,18 +87,11 @@ def type_name(field: Any) -> str:
     return _TYPE_NAMES.get(field.datatype.name) or str(field.datatype.name.lower())
 
 
-def row_reader(fields: list[Any], encoding: str) -> Callable[[Sequence[Any]], Sequence[Any]]:
+def row_reader(fields: list[Any], decoded: Callable[[bytes], Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     """The function that makes a fetched row exact.
 
     It edits `fields` so that the library hands over text with no character set as bytes, since that may hold anything.
     """
-
-    def decoded(raw: bytes) -> str | bytes:
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError:
-            return raw
-
     readers: dict[int, Callable[[Any], Any]] = {}
     for place, field in enumerate(fields):
         if field.datatype in _STRINGS and field.charset == _NO_CHARSET:

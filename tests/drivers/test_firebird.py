@@ -232,3 +232,58 @@ def test_a_file_is_opened_without_a_server_and_left_free(engine, session):
     server = session("--conn", path, env=engine.own_env)
     assert server.ok("list_tables")["tables"] == []
     assert database.run("SELECT 1 FROM rdb$database") == [(1,)]
+
+
+@ON_SERVER
+def test_text_with_no_character_set_is_not_written_until_one_is_named(engine, session):
+    engine.embedded(f"""
+        CREATE DATABASE '{engine.path("legacy")}';
+        CREATE TABLE person (id INTEGER, name VARCHAR(20), memo BLOB SUB_TYPE TEXT, city VARCHAR(9) CHARACTER SET UTF8);
+        CREATE VIEW known (called) AS SELECT name FROM person;
+        SET TERM ^;
+        CREATE PROCEDURE rename_all (n VARCHAR(20)) AS BEGIN UPDATE person SET name = :n; END^
+        SET TERM ;^
+        COMMIT;
+        INSERT INTO person (id, name) VALUES (1, x'4DFC6C6C6572');
+        COMMIT;
+    """)
+    server = session("--conn", engine.url("legacy"), "--mode", "full")
+    for sql in ("SELECT name FROM person", "SELECT id FROM person WHERE name = 'Müller'"):
+        assert "CharacterSet" in server.ok("run_query", sql=sql)["warning"], sql
+    for sql in (
+        "UPDATE person SET name = 'Möller'",
+        "UPDATE person SET memo = :name",
+        "UPDATE known SET called = q'{it's \"ö\"}'",
+        "INSERT INTO person VALUES (2, :name, NULL, NULL)",
+        "DELETE FROM \"PERSON\" WHERE name <> 'Müller'",
+        "EXECUTE PROCEDURE rename_all(:name)",
+        "CREATE TABLE other (name VARCHAR(9) DEFAULT 'ö')",
+    ):
+        assert "CharacterSet" in server.fails("refused", "run_statement", sql=sql, params={"name": "Möller"})["hint"]
+    for sql in (
+        "UPDATE person SET city = 'Köln'",
+        "INSERT INTO person (id, name) VALUES (2, 'Miller') /* für Müller */",
+        "COMMENT ON TABLE person IS 'Bürger'",
+    ):
+        server.ok("run_statement", sql=sql)
+    assert "warning" not in server.ok("run_query", sql="SELECT id FROM person WHERE city = 'Köln'")
+
+    named = session("--conn", f"{engine.url('legacy')}?CharacterSet=WIN1252", "--mode", "readwrite")
+    named.ok("run_statement", sql="UPDATE person SET name = :name WHERE name = 'Müller'", params={"name": "Möller"})
+    stored = "SELECT name, octet_length(name), city FROM person WHERE id = 1"
+    assert named.rows(stored) == [["Möller", 6, "Köln"]]
+
+
+@ON_SERVER
+def test_numbers_are_bound_in_a_dialect_1_database(engine, session):
+    engine.embedded(f"""
+        SET SQL DIALECT 1;
+        CREATE DATABASE '{engine.path("dialect1")}';
+        CREATE TABLE item (id INTEGER, price NUMERIC(15, 2), rate NUMERIC(9, 2));
+        COMMIT;
+    """)
+    server = session("--conn", engine.url("dialect1"), "--mode", "readwrite")
+    server.ok("run_statement", sql="INSERT INTO item VALUES (2, :price, :rate)", params={"price": 1.5, "rate": 0.1})
+    assert server.rows("SELECT id FROM item WHERE price = :price AND rate = :rate", price=1.5, rate=0.1) == [[2]]
+    assert server.rows("SELECT id FROM item WHERE id = :id", id=1.5) == []
+    assert server.rows("SELECT 1-:a, :b FROM item", a=-0.25, b=2**60 + 1) == [["1.25", str(2**60 + 1)]]
