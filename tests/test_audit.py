@@ -1,10 +1,12 @@
 import json
 import os
+from contextlib import suppress
+from urllib.parse import quote
 
 import pytest
 from mcp import MCPError
 
-from dbmcp.execution.audit import without_passwords
+from dbmcp.execution.recorded_sql import without_passwords
 
 pytestmark = pytest.mark.engines("sqlite")
 
@@ -62,3 +64,38 @@ def test_a_password_literal_is_not_logged(sql):
 
 def test_other_literals_are_kept():
     assert without_passwords("DELETE FROM note WHERE body = 'old'") == "DELETE FROM note WHERE body = 'old'"
+
+
+@pytest.mark.engines("sqlite", "postgresql", "mariadb")
+def test_the_values_of_a_masked_column_are_left_out(engine, session, tmp_path):
+    shop, log = engine.shop(), tmp_path / "audit.jsonl"
+    shop.run("CREATE VIEW contact AS SELECT id, email AS address FROM customer")
+    flags = ["--mask", "customer.email", "--audit-log", log, "--undo-dir", tmp_path / "undo"]
+    server = session("--conn", shop.conn, "--mode", "readwrite", *flags)
+    server.ok("run_statement", sql="UPDATE customer SET email = 'ada@4445' WHERE id = 1")
+    server.ok("run_statement", sql="UPDATE customer SET email = :new WHERE id = 2", params={"new": "bo@4445"})
+    for sql in (
+        "INSERT INTO customer VALUES (9, 'Cy', 'cy@4445')",
+        "SELECT id FROM customer WHERE email = 4445",
+        "SELECT id FROM contact WHERE address LIKE '%4445'",
+        'UPDATE customer SET email = "di@4445" WHERE id = 0',
+        "UPDATE customer SET email = 'unclosed@4445",
+        "UPDATE customer SET email = 'a\\'@4445' WHERE id = 0",
+        "SELECT id FROM customer -- that is ed@4445",
+        "SELECT 1 FROM note JOIN custmer ON emial = 'fay@4445'",
+        "SELECT owner_of('gus@4445') FROM note",
+        "CALL set_email(1, 'hal@4445')",
+        "ALTER TABLE customer ALTER email SET DEFAULT 'ida@4445'",
+    ):
+        server.call("run_statement", sql=sql)
+        server.call("run_query", sql=sql, source="none")
+        server.call("advise_indexes", queries=[sql])
+        with suppress(MCPError):
+            server.read(f"db://query/{quote(sql)}")
+    server.ok("run_statement", sql="DELETE FROM note WHERE id IN (4, 5)")
+
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [line for line in lines if "4445" in json.dumps([line["sql"], line.get("queries"), line.get("uri")])] == []
+    assert lines[1]["sql"] == "UPDATE customer SET email = ? WHERE id = ?"
+    assert lines[-1]["sql"] == "DELETE FROM note WHERE id IN (4, 5)"
+    assert "@4445" not in json.dumps(server.ok("undo"))

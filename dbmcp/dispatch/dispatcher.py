@@ -74,8 +74,7 @@ class Dispatcher:
 
     def prepare(self, name: str, given: Mapping[str, Any], caller: Caller, client: Client) -> PreparedCall | Reply:
         """Finds the tool and the source, and reads the arguments. A call that needs no database is answered here."""
-        audit = AuditEntry(self.settings.options.audit_log, name, caller.name, given.get("sql"))
-        audit.note_subject(caller)
+        audit = AuditEntry(self.settings, name, caller, given.get("sql"))
         try:
             tool = self.tools.find(name, caller)
             audit.note_arguments(tool, given)
@@ -89,7 +88,7 @@ class Dispatcher:
                 source = tool.opens_source(tool.read_arguments(own), self.sources, self.settings)
             else:
                 source = self.sources.find(caller, tool.source or given.get("source"))
-                audit.fields["source"] = source.name
+                audit.note_source(source)
                 self.tools.check_serves(tool, source, caller)
             return prepare_on(source, tool, own, caller, client, audit)
         except Exception as raised:
@@ -127,7 +126,6 @@ def prepare_on(
     source: Source, tool: Tool, given: Mapping[str, Any], caller: Caller, client: Client, audit: AuditEntry
 ) -> PreparedCall:
     """Reads the arguments of a call whose source is known, and starts its deadline."""
-    audit.note_subject(caller)
     request = Request(source, caller, tool.read_arguments(given), source.new_call(), client)
     if _writes(tool, request) and source.options.confirm and not request.arguments.get("dry_run"):
         request.approved = client.approval()

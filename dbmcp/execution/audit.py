@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -12,22 +11,15 @@ from typing import Any
 
 import orjson
 
+from dbmcp.database.source import Source
 from dbmcp.errors import Unavailable
+from dbmcp.execution.recorded_sql import recorded
 from dbmcp.execution.tool import Tool
 from dbmcp.guard.statements import MAX_SQL_BYTES
 from dbmcp.logs import timestamp
-from dbmcp.secrets import HIDDEN, scrub
-from dbmcp.settings import Caller
+from dbmcp.settings import Caller, Settings
 
-# SQL with one of these may hold a secret in any literal. The dialects quote in too many ways to pick out just that one.
-_SECRET_WORD = re.compile(
-    r"pass(?:word|wd|phrase)|pwd|identified|secret|credential|dblink|token|api_?key|crypt|\bkey\s*[='\"]|://[^/\s]*@",
-    re.I,
-)
-_AFTER_KEYWORD = re.compile(r"(?is)\b(identified\s+(?:with\s+\S+\s+)?by\s+|identified\s+(?:via|using)\s+).*")
-_LITERAL = re.compile(r"'(?:[^'\\]|'')*+'")
-_ODD_QUOTING = re.compile(r"""\\|\$\w*\$|\bn?q'|--|/\*|#|`|\[""", re.I)
-_QUOTE = re.compile(r"""['"]|\$\w*\$""")
+_SQL_FIELDS = ("sql", "queries")
 
 Observer = Callable[[str, str | None, str, float], None]  # Takes a call's tool, source, outcome and seconds.
 
@@ -40,22 +32,26 @@ log = logging.getLogger(__name__)
 class AuditEntry:
     """One call. It gives a line when the call ends, and a write gives another before it starts."""
 
-    def __init__(self, file: Path | None, tool: str, caller: str, sql: object = None) -> None:
-        self._file = file
+    def __init__(self, settings: Settings, tool: str, caller: Caller, sql: object = None) -> None:
+        self._settings = settings
+        self._file = settings.options.audit_log
+        self._caller = caller
+        self._source: Source | None = None
         self._began = time.perf_counter()
         self._id = ""
         self.rows: int | None = None  # For a read whose answer `finish` is not given.
         self.in_doubt = False  # The call failed, and yet its write may have been committed.
-        self.fields: dict[str, Any] = {"tool": tool[:200], "source": None, "caller": caller, "sql": None}
+        self.fields: dict[str, Any] = {"tool": tool[:200], "source": None, "caller": caller.name, "sql": None}
         if isinstance(sql, str):
             self.fields["sql"] = sql
-        if file or _observers:
+        if caller.subject:  # A name alone does not tell apart those who signed in.
+            self.fields["subject"] = caller.subject
+        if self._file or _observers:
             _unfinished.add(self)
 
-    def note_subject(self, caller: Caller) -> None:
-        """A name alone does not tell apart those who signed in."""
-        if caller.subject:
-            self.fields["subject"] = caller.subject
+    def note_source(self, source: Source) -> None:
+        self._source = source
+        self.fields["source"] = source.name
 
     def note_arguments(self, tool: Tool, given: Mapping[str, Any]) -> None:
         """Notes the table, collection or saved SQL. A saved query's arguments are values, which are never logged."""
@@ -101,13 +97,25 @@ class AuditEntry:
         if not self._file:
             return
         self._id = self._id or uuid.uuid4().hex
-        fields = {
-            key: _safe(value, is_sql=key == "sql") if isinstance(value, str) else value
-            for key, value in self.fields.items()
-        }
+        fields = {key: self._safe(value, is_sql=key in _SQL_FIELDS) for key, value in self.fields.items()}
         elapsed = round((time.perf_counter() - self._began) * 1000, 1)
         line = {"time": timestamp(), **fields, "outcome": outcome, "rows": rows, "ms": elapsed, "id": self._id}
         append(self._file, orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE), durable=durable)
+
+    def _safe(self, value: object, *, is_sql: bool) -> object:
+        if isinstance(value, list):
+            return [self._safe(each, is_sql=is_sql) for each in value if isinstance(each, str)]
+        if not isinstance(value, str):
+            return value
+        if is_sql:
+            return recorded(value, self._source, self._caller, has_masks=self._has_masks())
+        return value[:MAX_SQL_BYTES].encode(errors="replace").decode()
+
+    def _has_masks(self) -> bool:
+        """SQL that reached no source may have been meant for any."""
+        if self._source:
+            return bool(self._source.visibility.mask)
+        return any(each.options.mask for each in (self._settings, *self._settings.sources))
 
 
 @contextmanager
@@ -146,20 +154,3 @@ def _rows(answer: Mapping[str, Any]) -> int | None:
     if "results" in answer and "rowsAffected" not in answer:
         return sum(_rows(result) or 0 for result in answer["results"])
     return answer.get("rowsAffected", answer.get("rowCount"))  # type: ignore[no-any-return]
-
-
-def _safe(text: str, *, is_sql: bool) -> str:
-    text = text[:MAX_SQL_BYTES].encode(errors="replace").decode()
-    return scrub(without_passwords(text)) if is_sql else text
-
-
-def without_passwords(sql: str) -> str:
-    """The SQL with its literals hidden, if it has a word that suggests a secret."""
-    if not _SECRET_WORD.search(sql):
-        return sql
-    sql = _AFTER_KEYWORD.sub(rf"\1{HIDDEN}", sql)
-    plain = _LITERAL.sub("?", sql)
-    if not _ODD_QUOTING.search(plain) and not _QUOTE.search(plain):
-        return _LITERAL.sub(f"'{HIDDEN}'", sql)
-    first = _QUOTE.search(sql)
-    return sql[: first.start()] + HIDDEN if first else sql

@@ -7,12 +7,11 @@ from typing import BinaryIO
 
 from dbmcp.catalog.model import TableKey
 from dbmcp.errors import SqlError, Unavailable
-from dbmcp.execution.audit import without_passwords
 from dbmcp.execution.gate import Gate
+from dbmcp.execution.recorded_sql import recorded
 from dbmcp.execution.request import Request
 from dbmcp.execution.survey import Survey
 from dbmcp.logs import timestamp
-from dbmcp.secrets import scrub
 from dbmcp.undo import net
 from dbmcp.undo.journal import Busy, Journal, claimed, let_go, new_id
 from dbmcp.undo.model import InProgress, Layout, Origin, RowStore
@@ -70,7 +69,7 @@ class Entry:
 @contextmanager
 def new_entry(gate: Gate, origin: Origin, sql: str, undoes: str | None = None) -> Iterator[Entry]:
     request, journal = gate.request, journal_of(gate.request)
-    text = scrub(without_passwords(sql.strip()))
+    text = recorded(sql.strip(), request.source, request.caller, has_masks=bool(request.source.visibility.mask))
     shortened = text if len(text) <= _MAX_SQL else f"{text[:_MAX_SQL]}..."
     header = Header(new_id(), timestamp(), request.caller.name, origin, shortened, undoes)
     file = None
@@ -129,11 +128,11 @@ def _is_committed(record: Record, store: RowStore, survey: Survey) -> bool | Non
 def live_steps(record: Record, survey: Survey) -> list[Step]:
     """The record's steps, on the tables as they are now. Raises Reshaped."""
     live = {}
-    for recorded in {layout for step in record.steps for layout in step}:
-        layout = survey.find(recorded.table)
-        if not layout or layout.obstacle or _shape(layout) != _shape(recorded):
+    for stored in {layout for step in record.steps for layout in step}:
+        layout = survey.find(stored.table)
+        if not layout or layout.obstacle or _shape(layout) != _shape(stored):
             raise Reshaped(layout)
-        live[recorded] = layout
+        live[stored] = layout
     return [{live[layout]: pairs for layout, pairs in step.items()} for step in record.steps]
 
 

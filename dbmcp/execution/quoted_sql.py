@@ -1,10 +1,11 @@
-"""Other sessions' SQL, made fit to show: short, and without its values and comments."""
+"""SQL made fit to show to others: without its values and comments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from dbmcp.errors import DbmcpError
 from dbmcp.guard.lexer import tokenize
+from dbmcp.guard.markers import BEFORE_A_VALUE
 from dbmcp.guard.rules import Lexicon, Token
 
 _LONGEST_READ = 20_000
@@ -13,21 +14,22 @@ _BEFORE_A_TABLE = frozenset({"from", "join", "update", "into", "table", "truncat
 _FROM_A_VALUE = frozenset({"extract", "substring", "trim", "overlay"})
 _IDIOMS = frozenset({("distinct", "from"), ("key", "update")})
 _NO_TABLE = frozenset({"set", "of", "only", "lateral", "table", "skip", "nowait", "if"})
+_NO_ROUTINE = BEFORE_A_VALUE | {"values", "value", "row", "as", "exists", "from", "join", "any", "all"}
 
 
 class QuotedSql:
     """A text that the engine may have cut anywhere, even inside a string."""
 
-    def __init__(self, sql: str, lexicon: Lexicon) -> None:
+    def __init__(self, sql: str, lexicon: Lexicon, longest: int = _LONGEST_READ) -> None:
         # Whether a backslash escapes a quote is a setting of the other session, so nothing after one can be trusted.
-        known = sql[:_LONGEST_READ].partition("\\")[0]
-        self._is_cut = known != sql
+        known = sql[:longest].partition("\\")[0]
+        self.is_cut = known != sql
         self._sql = known
         self._tokens: Sequence[Token] = ()
         for closing in ("", *lexicon.string_quotes, *lexicon.name_quotes, "*/"):
             with suppress(DbmcpError):
                 self._tokens = tokenize(known + closing, lexicon)
-                self._sql, self._is_cut = known + closing, self._is_cut or bool(closing)
+                self._sql, self.is_cut = known + closing, self.is_cut or bool(closing)
                 break
 
     def whole(self) -> str:
@@ -40,7 +42,35 @@ class QuotedSql:
         keys = [token.key for token in self._tokens]
         if len(text) > longest and keys[0] == "select" and (start := _outer_from(keys)):
             text = f"{self._joined(self._tokens[:1])} ... {self._joined(self._tokens[start:])}"
-        return f"{text[:longest]}..." if self._is_cut or len(text) > longest else text
+        return f"{text[:longest]}..." if self.is_cut or len(text) > longest else text
+
+    def with_only_names(self, known: Collection[str]) -> str:
+        """The whole text. A quoted name that is not `known`, in lower case, may be a value in the wrong quotes."""
+        tables = {name for parts in self.table_names() for name in parts}
+
+        def checked(token: Token) -> Token:
+            is_doubtful = token.kind == "quoted" and token.name.lower() not in known and token.name not in tables
+            return token._replace(kind="string") if is_doubtful else token
+
+        text = self._joined(list(map(checked, self._tokens)))
+        return f"{text}..." if self.is_cut or not text else text
+
+    @property
+    def names(self) -> set[str]:
+        return {token.name for token in self._tokens if token.name}
+
+    def passes_value_to_routine(self) -> bool:
+        """Whether a value stands in the brackets of a call, or after the name of a procedure."""
+        in_call = [False]
+        for before, token in zip((None, *self._tokens), self._tokens, strict=False):
+            if token.key in ("exec", "execute", "do") or (in_call[-1] and _is_value(token)):
+                return True
+            if token.key == "(":
+                opens_call = before is not None and bool(before.name) and before.key not in _NO_ROUTINE
+                in_call.append(in_call[-1] or opens_call)
+            elif token.key == ")" and len(in_call) > 1:
+                in_call.pop()
+        return False
 
     def table_names(self) -> Iterator[list[str]]:
         """The parts of each name that stands where a table's does."""

@@ -161,7 +161,7 @@ class Databases(Handler):
             audit.fields["uri"] = f"db://query/{saved.name if saved else ''}"  # The rest holds SQL or parameters.
         named = options.pop("source", None)
         source = self._dispatcher.sources.find(caller, named or (saved.source if saved else None))
-        audit.fields["source"] = source.name
+        audit.note_source(source)
         if saved and saved.source == source.name:
             audit.fields["sql"] = saved.sql
             tool, given = saved, dict[str, str]()

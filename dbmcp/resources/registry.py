@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 class ResourceRegistry:
     def __init__(self, dispatcher: Dispatcher) -> None:
         settings, changes = dispatcher.settings, dispatcher.changes
+        self._settings = settings
         self._options = options = settings.options
         self._sources = dispatcher.sources
         self._changes = changes
@@ -88,8 +89,7 @@ class ResourceRegistry:
         return [template for handler in self._open_to(caller) for template in handler.templates(caller)]
 
     async def read(self, uri: str, caller: Caller) -> Content:
-        audit = AuditEntry(self._options.audit_log, "resources/read", caller.name)
-        audit.note_subject(caller)
+        audit = AuditEntry(self._settings, "resources/read", caller)
         audit.fields["uri"] = uri.partition("?")[0]
         try:
             content = await self._handler(uri, caller).read(uri, caller, audit)
