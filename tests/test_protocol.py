@@ -42,7 +42,7 @@ def test_schemas_suit_every_client(session, tmp_path):
         assert tool.annotations.read_only_hint == (
             name not in ("run_statement", "export_query", "show_result", "connect")
         )
-        assert tool.annotations.destructive_hint == (name == "run_statement")
+        assert tool.annotations.destructive_hint == (name in ("run_statement", "connect"))
 
 
 def test_arguments_as_strings_and_nulls_are_understood(demo):

@@ -20,8 +20,11 @@ from dbmcp.settings import LOCAL_CALLER
 
 
 class _Terminal(Client):
+    def can_ask(self) -> bool:
+        return sys.stdin.isatty()
+
     def approval(self) -> Question | None:
-        return None if sys.stdin.isatty() else super().approval()
+        return None if self.can_ask() else super().approval()
 
     async def ask(self, question: Question) -> None:
         # On a thread, so that a signal is acted on while the person thinks.

@@ -27,3 +27,12 @@ class ReadsDataDirs(Protocol):
     def open_data_dirs(self, folders: Sequence[Path], *, only_through_views: bool) -> None:
         """Called before any connection. Under a policy SQL may not name a file, which could hold a hidden table."""
         ...
+
+
+@runtime_checkable
+class KeepsToItsDatabase(Protocol):
+    """A driver whose engine can be shut off from this machine's other files, even in full mode."""
+
+    def keep_to_database(self) -> None:
+        """Called before any connection."""
+        ...

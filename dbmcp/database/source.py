@@ -12,7 +12,7 @@ from dbmcp.database.callers import catalog_key, check_caller
 from dbmcp.database.catalog_cache import CatalogCache
 from dbmcp.database.connector import Connector, TargetResolver
 from dbmcp.database.driver import Connection, DocumentDriver, Driver
-from dbmcp.database.file_abilities import ReadsDataDirs, ServesFiles
+from dbmcp.database.file_abilities import KeepsToItsDatabase, ReadsDataDirs, ServesFiles
 from dbmcp.database.pool import Lease, Pool
 from dbmcp.database.role_catalogs import RoleCatalogs
 from dbmcp.errors import ConnectionLost, DbmcpError, Refused, SqlError, Timeout, Unavailable
@@ -43,7 +43,9 @@ class Source:
         resolvers: Sequence[TargetResolver] = (),
         notebook: "Notebook | None" = None,
         dbt: "DbtProject | None" = None,
+        is_confined: bool = False,
     ) -> None:
+        """It `is_confined` if a model chose it and its mode, and nobody gave --mode full at the start."""
         self.name = name
         self.description = description
         self.driver = driver
@@ -59,6 +61,9 @@ class Source:
         self._check_policy_can_hold()
         if options.data_dirs and has(driver, ReadsDataDirs):
             driver.open_data_dirs(options.data_dirs, only_through_views=self.visibility.active)
+        self.is_confined = is_confined
+        if is_confined and has(driver, KeepsToItsDatabase):
+            driver.keep_to_database()
         if self.files:
             self.files.lists_every_column = bool(options.mask)
         self._files_stamp: Hashable = None

@@ -110,7 +110,10 @@ class Sources:
         options = replace(self._settings.options, mode=mode)
         notebook, dbt = self._for_model
         driver = driver_for(target, trusted=False)
-        return Source(DEFAULT_SOURCE, driver, options, self._changes, notebook=notebook, dbt=dbt)
+        is_confined = self._settings.options.mode is not Mode.FULL
+        return Source(
+            DEFAULT_SOURCE, driver, options, self._changes, notebook=notebook, dbt=dbt, is_confined=is_confined
+        )
 
     def switch_to(self, source: Source) -> None:
         self.close()

@@ -30,6 +30,9 @@ class Client:
     def progress(self, rows: int) -> None:
         """Called from the thread that does the work."""
 
+    def can_ask(self) -> bool:
+        return False
+
     def approval(self) -> Question | None:
         """What the person approved, on a call that is made again; None if they can yet be asked. Raises otherwise."""
         raise Refused(
@@ -43,4 +46,4 @@ class Client:
 
 
 def declined() -> Refused:
-    return Refused("The person did not approve the write, so it did not run.", "Ask them what they want instead.")
+    return Refused("The person did not approve the call, so it did not run.", "Ask them what they want instead.")

@@ -18,6 +18,7 @@ from dbmcp.execution.plan_text import PlanCensor
 from dbmcp.execution.request import Request, sql_connection
 from dbmcp.execution.results import with_messages
 from dbmcp.execution.session_values import check_session_values, may_read_session
+from dbmcp.guard.classify import refuse_local_files
 from dbmcp.guard.logged import renumbered
 from dbmcp.guard.parameters import Query
 from dbmcp.guard.plans import has_own_markers
@@ -64,6 +65,8 @@ class Gate:
 
     def admit(self, statement: Statement, params: Mapping[str, Any]) -> Admitted:
         """Binds a statement that the guard has passed, and holds it to the policy."""
+        if self.request.source.is_confined and statement.verdict.needs is Mode.FULL:
+            refuse_local_files(statement.tokens, self.connection.rules)
         query = statement.bind(params)
         if statement.verdict.needs is Mode.FULL and has(self.connection, AdaptsStatements):
             query = self.connection.adapt(statement.tokens, query)

@@ -81,6 +81,18 @@ def controls_transaction(tokens: Sequence[Token], rules: Rules) -> bool:
     return begins(_TRANSACTION_CONTROL, tokens) and not begins(rules.blocks, tokens)
 
 
+def refuse_local_files(tokens: Sequence[Token], rules: Rules) -> None:
+    """Raises if a statement would read or write a file of this machine."""
+    # A function's name works in quotes too.
+    plain = [token._replace(key=token.name.lower()) if token.kind == "quoted" else token for token in tokens]
+    pattern = rules.quirks.local_file_phrases
+    if phrase := _phrase(pattern, " " + outline(tokens)) or _phrase(pattern, " " + outline(plain)):
+        raise Refused(
+            f"{phrase} can reach local files beyond the database, which a connection made by connect may not.",
+            "To allow that, the person starts dbmcp with --mode full.",
+        )
+
+
 def _block(tokens: Sequence[Token], rules: Rules) -> Verdict:
     verb = _Shape(tokens, rules).verdict().verb
     reason = verb.upper() if tokens[0].name and verb == tokens[0].key else "A block of code"

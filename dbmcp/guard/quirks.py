@@ -21,6 +21,8 @@ class Quirks:
     join_words: frozenset[str] = frozenset()  # Stand before a joined table, as JOIN does.
     returning_synonyms: frozenset[str] = frozenset()  # Begin the last clause of a write, as RETURNING does.
     output_clauses: frozenset[str] = frozenset()  # Return a write's rows, and stand before its WHERE.
+    # A pattern for the phrases with which a client library, or an engine in this process, reaches this machine's files.
+    local_file_phrases: str = ""
 
     # For the guard's hints. Neither changes the mode that a statement needs.
     other_verbs: frozenset[str] | None = None  # Begin every statement that is no read or row change; None if unknown.
@@ -54,6 +56,10 @@ ANY_ENGINE = Quirks(
     join_words=frozenset({"straight_join", "oj"}),
     returning_synonyms=frozenset({"return"}),
     output_clauses=frozenset({"output"}),
+    local_file_phrases=(
+        r"(?<=^ )(attach|install|load|put|get|backup|restore|(ex|im)port)|vacuum( \S+)? into|(in|out)file"
+        r"|(file|load_extension|(read|write)file)(?= \()"
+    ),
     key_aliases=frozenset("rowid _rowid_ _rowid oid docid $identity $rowguid identitycol rowguidcol".split()),
     system_columns=frozenset("rowid _rowid_ ctid xmin xmax tableoid".split()),
     longest_name=63,

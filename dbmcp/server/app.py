@@ -191,9 +191,8 @@ class App:
 
 
 def _tool(tool: Tool) -> types.Tool:
-    annotations = types.ToolAnnotations(
-        read_only_hint=tool.changes == "nothing", destructive_hint=tool.changes == "data" or tool.overwrites
-    )
+    is_destructive = tool.changes in ("data", "connection") or tool.overwrites
+    annotations = types.ToolAnnotations(read_only_hint=tool.changes == "nothing", destructive_hint=is_destructive)
     return types.Tool(
         name=tool.name,
         description=tool.description,

@@ -96,9 +96,13 @@ class McpClient(Client):
         text = exact_json.dumps([self._params.name, self._params.arguments, acting_as], sort_keys=True)
         return hashlib.sha256(text.encode()).digest()
 
+    def can_ask(self) -> bool:
+        session = self._ctx.session
+        return session.check_client_capability(_ASKS_FORMS) and (is_modern(self._ctx) or session.can_send_request)
+
     def approval(self) -> Question | None:
-        session, params = self._ctx.session, self._params
-        if not session.check_client_capability(_ASKS_FORMS) or not (is_modern(self._ctx) or session.can_send_request):
+        params = self._params
+        if not self.can_ask():
             return super().approval()
         if params.request_state is None:
             return None
@@ -122,7 +126,7 @@ class McpClient(Client):
                 )
         except (MCPError, TimeoutError, ValueError):
             raise Refused(
-                "The client gave no answer to the request for approval, so the write did not run.", "Send it again."
+                "The client gave no answer to the request for approval, so the call did not run.", "Send it again."
             ) from None
         _require_yes(answer)
 

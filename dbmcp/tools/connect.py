@@ -12,6 +12,7 @@ from dbmcp.database.source import Source
 from dbmcp.database.sources import Sources
 from dbmcp.errors import InvalidArgument, Refused
 from dbmcp.execution.arguments import Argument
+from dbmcp.execution.client import NeedsApproval, Question
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.tool import Tool
 from dbmcp.modes import MODES, Mode
@@ -54,7 +55,18 @@ def _target(arguments: Mapping[str, Any]) -> Target:
     return with_fields(target, options)
 
 
+def _require_approval(request: Request) -> None:
+    """Comes before the connection is opened, as full mode creates a database that is missing."""
+    request.approved = request.approved or request.client.approval()
+    if not request.approved:
+        rights = "change its rows" if request.mode is Mode.READWRITE else "change or drop anything in it"
+        text = f"Connect to {request.source.label} in {request.mode} mode? The assistant could then {rights}."
+        raise NeedsApproval(Question(text, None))
+
+
 def connect(request: Request) -> Answer:
+    if request.source.is_confined and request.mode > Mode.READONLY and request.client.can_ask():
+        _require_approval(request)
     request.catalog()  # Proves the login, and reports policy entries that match nothing.
     return {"connected": True, "driverId": request.source.driver.id, "accessMode": str(request.mode)}
 

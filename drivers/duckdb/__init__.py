@@ -38,6 +38,7 @@ class DuckDB(FileDriver):
             raise InvalidArgument("The connection option access_mode takes automatic, read_only or read_write.")
         self._never_write = switch("read_only", self._settings.pop("read_only", "no")) or access == "read_only"
         self._data_dirs: tuple[str, ...] = ()
+        self._keeps_to_database = False
 
     @classmethod
     def claims(cls, target: Target) -> bool:
@@ -50,6 +51,9 @@ class DuckDB(FileDriver):
     def open_data_dirs(self, folders: Sequence[Path], *, only_through_views: bool) -> None:
         self._data_dirs = tuple(map(str, folders))
         self.rules = RULES if only_through_views else RULES_WITH_DATA_DIRS
+
+    def keep_to_database(self) -> None:
+        self._keeps_to_database = True
 
     def checkup(self, connection: SqlConnection) -> Checkup:
         from .health import DuckDBCheckup
@@ -65,6 +69,7 @@ class DuckDB(FileDriver):
 
         mode = Mode.READONLY if self._never_write else mode
         self.require_file(mode)
-        connection = DuckDBConnection(self.file, mode, self._settings, Reach(self._data_dirs), timeout_ms)
+        reach = Reach(self._data_dirs, holds_in_full_mode=self._keeps_to_database)
+        connection = DuckDBConnection(self.file, mode, self._settings, reach, timeout_ms)
         connection.rules = self.rules
         return connection

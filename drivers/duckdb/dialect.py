@@ -26,6 +26,7 @@ __all__ = [
     "error_in_rows",
     "is_conflict",
     "is_file_locked",
+    "is_shut_out",
     "is_stopped_by_lock",
     "opening_statement",
     "without_suggestions",
@@ -113,6 +114,11 @@ def is_file_locked(message: str) -> bool:
 def is_conflict(message: str) -> bool:
     """Whether a write lost to another transaction that changed the same rows or the same table."""
     return bool(_CONFLICT.match(message))
+
+
+def is_shut_out(message: str) -> bool:
+    """Whether the settings of OUTSIDE_ACCESS, or their lock, stopped a statement."""
+    return message.startswith("Permission Error") or "the configuration has been locked" in message
 
 
 def is_stopped_by_lock(message: str) -> bool:

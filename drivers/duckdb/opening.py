@@ -13,6 +13,11 @@ from dbmcp.plugin import Mode, Unavailable
 from . import dialect
 
 _RETRY_SECONDS = 0.05
+# The settings that full mode may still change when it is kept from other files.
+_NAME_NO_FILE = (
+    "TimeZone Calendar threads memory_limit max_temp_directory_size preserve_insertion_order default_collation "
+    "default_order default_null_order integer_division checkpoint_threshold"
+)
 
 
 class Reach(NamedTuple):
@@ -20,6 +25,7 @@ class Reach(NamedTuple):
 
     folders: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+    holds_in_full_mode: bool = False
 
 
 def open_database(
@@ -30,8 +36,9 @@ def open_database(
         raise ImportError(f"duckdb {duckdb.__version__} is installed, and version 2 is needed")
     # Replacements would let `FROM name` read a Python variable of this process.
     config: dict[str, Any] = {**settings, "python_enable_replacements": False}
-    has_exceptions = any(reach) or "temp_directory" in settings
-    if mode is not Mode.FULL:
+    has_exceptions = bool(reach.folders or reach.files) or "temp_directory" in settings
+    is_shut_in = mode is not Mode.FULL or reach.holds_in_full_mode
+    if is_shut_in:
         config |= dict.fromkeys(dialect.OUTSIDE_ACCESS, False)
         config[dialect.EXTERNAL_ACCESS] = has_exceptions  # DuckDB takes them only while it is on.
     deadline = time.monotonic() + seconds
@@ -52,7 +59,9 @@ def open_database(
                 ) from None
             time.sleep(_RETRY_SECONDS)
     database.execute(dialect.FIXED_TIME_ZONE)
-    if mode is not Mode.FULL:
+    if is_shut_in:
+        if mode is Mode.FULL:
+            database.execute("SET allowed_configs = ?", [_NAME_NO_FILE.split()])
         if has_exceptions:
             database.execute("SET allowed_directories = ?", [list(reach.folders)])
             database.execute("SET allowed_paths = ?", [list(reach.files)])

@@ -116,6 +116,11 @@ class DuckDBStatements(SqlConnection):
                 f"Files, other hosts and extensions need full mode, and the mode is {self._mode}.",
                 "--data-dirs opens folders to reads, and --mode full opens all. A table's name takes no single quotes.",
             )
+        if dialect.is_shut_out(message) and self._mode is Mode.FULL:
+            return Refused(
+                f"This connection is kept from other files, and from the settings that name one. {message}",
+                "To allow that, the person starts dbmcp with --mode full.",
+            )
         if dialect.is_stopped_by_lock(message):
             return stopped_by_lock(message)
         if dialect.is_conflict(message):

@@ -53,6 +53,11 @@ RULES = Rules(
     sample="SELECT FIRST {rows} {columns} FROM {table}",
     quirks=Rules.Quirks(
         plans_writes=True,
+        # EXECUTE STATEMENT can run any of the others, and open another database.
+        local_file_phrases=(
+            r"create (shadow|database)|(add|difference) file|external( file| name)?(?= ')|module_name"
+            r"|execute statement"
+        ),
         other_verbs=frozenset(_OTHER_VERBS.split()),
         write_modifiers=r"or insert",
         longest_name=63,

@@ -59,6 +59,7 @@ class ODBC(SqlDriver):
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
         self._session_rules: Rules | None = None
+        self._keeps_to_database = False
         if not any(map(target.option, ("dsn", "driver", "filedsn"))):
             raise InvalidArgument(
                 "The ODBC connection string names no data source and no driver.",
@@ -95,12 +96,15 @@ class ODBC(SqlDriver):
                 options[name.lower()] = name, value
         return replace(target, options=dict(options.values()))
 
+    def keep_to_database(self) -> None:
+        self._keeps_to_database = True
+
     def index_rules(self, version: str) -> IndexRules:
         return IndexRules()
 
     def connect(self, mode: Mode, timeout_ms: int) -> SqlConnection:
         from ..odbc_connection import open_connection
-        from .engines import connection_for
+        from .engines import DuckDBSource, connection_for
         from .mysql import MySQLSource
 
         library = self._library()
@@ -114,6 +118,8 @@ class ODBC(SqlDriver):
             raise _unavailable(error, library) from None
         if isinstance(connection, MySQLSource):
             connection.open_another = lambda: open_connection(text, 1000, autocommit=True)
+        if isinstance(connection, DuckDBSource) and self._keeps_to_database:
+            connection.shut_out_files()
         self._session_rules = connection.rules
         self.read_only_enforced_by = connection.read_only_enforced_by
         return connection

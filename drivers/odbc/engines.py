@@ -63,7 +63,10 @@ class DuckDBSource(SourceConnection):
     def prepare_session(self) -> None:
         self.rules = duckdb.RULES
         if self.mode is not Mode.FULL:
-            self.command(f"SET {duckdb.EXTERNAL_ACCESS} = false")
+            self.shut_out_files()
+
+    def shut_out_files(self) -> None:
+        self.command(f"SET {duckdb.EXTERNAL_ACCESS} = false")
 
     def search_path(self) -> Sequence[str]:
         return self.fetch(duckdb.CURRENT_SCHEMA)[0]

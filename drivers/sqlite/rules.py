@@ -14,6 +14,8 @@ SETTING_PRAGMAS = (
     "|reverse_unordered_selects|schema_version|secure_delete|synchronous|temp_store|threads|trusted_schema"
     "|user_version|wal_autocheckpoint|writable_schema"
 )
+# The last two come with the ODBC driver.
+_FILE_FUNCTIONS = "load_extension|readfile|writefile|edit|fsdir|zipfile|blob_import|blob_export"
 _OTHER_VERBS = "alter analyze attach create detach drop reindex vacuum"
 
 RULES = Rules(
@@ -23,7 +25,7 @@ RULES = Rules(
     write_verbs=frozenset({"insert", "update", "delete", "replace"}),
     report_pragmas=REPORT_PRAGMAS,
     setting_pragmas=SETTING_PRAGMAS,
-    privileged_functions="load_extension|readfile|writefile|edit|fts3_tokenizer|fsdir|zipfile",
+    privileged_functions=f"{_FILE_FUNCTIONS}|fts3_tokenizer",
     privileged_names="pragma_optimize|sqlite_dbpage",
     standalone=(
         r"vacuum|attach|detach|pragma( \S+ \.)? (foreign_keys|journal_mode|synchronous|temp_store|wal_checkpoint)"
@@ -39,6 +41,9 @@ RULES = Rules(
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     quirks=Rules.Quirks(
         plans_writes=True,
+        local_file_phrases=(
+            rf"(?<=^ )attach|vacuum( \S+)? into|(temp|data)_store_directory|({_FILE_FUNCTIONS})(?= \()"
+        ),
         other_verbs=frozenset(_OTHER_VERBS.split()),
         numbered_markers=r"\?\d*|[$@]\w+",
         # EXPLAIN ANALYZE is a common slip, which the engine's own error explains best.
