@@ -35,6 +35,7 @@ class Argument:
     minimum: int | None = None
     items: str = ""  # The type of an array's items; without one, they are free in form.
     listed: bool = True
+    hint: str = ""  # For a value of another type, in place of the description.
     is_safeguard: bool = False  # A blank value is an error, because taking it for "off" could do harm.
 
     def schema(self) -> dict[str, Any]:
@@ -66,7 +67,8 @@ class Argument:
         """The value as the argument's type. Any type may also be given as its JSON text."""
         value = _as_type(given, self.type)
         if value is None:
-            raise InvalidArgument(f"The argument {self.name} must be {_with_article(self.type)}.", self.description)
+            message = f"The argument {self.name} must be {_with_article(self.type)}."
+            raise InvalidArgument(message, self.hint or self.description)
         if self.items:
             value = [Argument(f"{self.name}[]", self.items).read(item) for item in value]
         if self.choices and (value := value.strip().lower()) not in self.choices:

@@ -17,7 +17,11 @@ MAX_DOCUMENTS = 100
 PAGE_KEYS_BYTES = 80
 
 COLLECTION = Argument("collection", "string", required=True)
-FILTER = Argument("filter", "object", 'Extended JSON, e.g. {"status":"paid"}')
+NOT_SHELL_SYNTAX = (
+    'Write Extended JSON, with keys in double quotes: {"$date":"2024-05-01T00:00:00Z"} for ISODate(...), '
+    '{"$oid":"..."} for ObjectId(...), {"$numberDecimal":"1.10"} for NumberDecimal(...), {"$regex":"^a"} for /^a/.'
+)
+FILTER = Argument("filter", "object", 'Extended JSON, e.g. {"status":"paid"}', hint=NOT_SHELL_SYNTAX)
 EXPLAIN = Argument("explain", "boolean", "Return the plan")
 
 

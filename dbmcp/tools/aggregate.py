@@ -6,6 +6,7 @@ from dbmcp.execution.documents import (
     COLLECTION,
     EXPLAIN,
     MAX_DOCUMENTS,
+    NOT_SHELL_SYNTAX,
     document_page,
     open_collection,
     plan_of,
@@ -29,7 +30,11 @@ def aggregate(request: Request) -> Answer:
 TOOL = Tool(
     "aggregate",
     "Run a read-only aggregation pipeline on a collection.",
-    [COLLECTION, Argument("pipeline", "array", "A JSON array of stages", required=True), EXPLAIN],
+    [
+        COLLECTION,
+        Argument("pipeline", "array", "A JSON array of stages", required=True, hint=NOT_SHELL_SYNTAX),
+        EXPLAIN,
+    ],
     aggregate,
     serves=DocumentDriver,
 )

@@ -6,12 +6,15 @@ from typing import Any
 
 _OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d.*)?")
+_SHELL_CALL = re.compile(r"""(?:new )?(?:ISODate|Date|ObjectId)\(['"]?(?P<value>[^'"]*)['"]?\)""")
 _NOT_COMPARED = frozenset({"$oid", "$date", "$regex", "$regularExpression", "$binary", "$toObjectId", "$toDate"})
 
 
 def hint_for_no_match(request: Any) -> str | None:
     """MongoDB compares a string with an ObjectId or a date without complaint, and never finds them equal."""
     for text in _plain_strings(request):
+        if call := _SHELL_CALL.fullmatch(text):
+            text = call["value"]
         if _OBJECT_ID.fullmatch(text):
             return f'A plain string never matches an ObjectId. If the field holds one, write {{"$oid":"{text}"}}.'
         if _MOMENT.fullmatch(text):

@@ -335,6 +335,12 @@ def test_a_plain_string_for_an_object_id_gets_a_hint(mongo, session):
         server.ok("aggregate", collection="note", pipeline=[{"$match": {"_id": OID}}]),
     ):
         assert f'{{"$oid":"{OID}"}}' in answer["hint"]
-    assert "$date" in server.ok("count", collection="note", filter={"at": {"$gt": "2024-01-01"}})["hint"]
+    for day in ("2024-01-01", "ISODate('2024-01-01')"):
+        assert '{"$date":"2024-01-01"}' in server.ok("count", collection="note", filter={"at": {"$gt": day}})["hint"]
+    shell = f'{{"at": ISODate("2024-01-01"), "_id": ObjectId("{OID}")}}'
+    for tool, arguments in (("find", {"filter": shell}), ("aggregate", {"pipeline": f'[{{"$match": {shell}}}]'})):
+        hint = server.fails("invalid_argument", tool, collection="note", **arguments)["hint"]
+        assert "$date" in hint
+        assert "$oid" in hint
     for where in ({"text": OID}, {"text": {"$oid": OID}}, {"text": "other"}):
         assert "hint" not in server.ok("find", collection="note", filter=where)
