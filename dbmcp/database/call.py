@@ -59,6 +59,7 @@ class Call:
         self.deadline = self.started + timeout_ms / 1000
         self.stopped = self.interrupted = _watcher.is_closing
         self.abandoned = False
+        self._left_running = False  # A statement was given up, as no cancel had ended it.
         self.wrote = False  # A statement that may write has been sent, so the call is never repeated.
         self.may_have_committed = False
         self._ended: Future[Any] | None = None
@@ -101,6 +102,8 @@ class Call:
         kind = Interrupted if self.interrupted else Timeout
         reason = "because dbmcp is shutting down" if self.interrupted else f"after {self.timeout_ms} ms"
         message = f"The call was stopped {reason}."
+        if self._left_running:
+            message += " The database did not confirm that the statement ended, so it may still run there."
         if self.may_have_committed:
             return kind(f"{message} The outcome of the write is unknown.", "Check the data before you repeat it.")
         return kind(message)
@@ -182,6 +185,7 @@ class Call:
             return
         elif now >= self._abandon_at:
             self.abandoned, self._abandon_at = True, now
+            self._left_running = self._connection is not None
             # On a thread that lasts a moment, as those that cancel may all hang on a silent server.
             threading.Thread(target=self._try, args=(lambda connection: connection.abort(),), daemon=True).start()
         elif now >= self._cancel_at:

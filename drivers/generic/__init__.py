@@ -1,7 +1,6 @@
 """Any other engine, through the SQLAlchemy dialect that is installed for it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
@@ -35,13 +34,8 @@ class Generic(SqlDriver):
 
     @classmethod
     def normalise(cls, target: Target) -> Target:
-        name = _dialect_name(target)
-        if target.scheme == "libsql" and not _is_installed("libsql"):
-            # Turso's own scheme, which asks for TLS.
-            options = {"secure": "true", **target.options} if target.host else target.options
-            target = replace(target, scheme="sqlite+libsql", options=options)
-        if not _is_installed(target.scheme):
-            raise not_installed(target.scheme, name)
+        if not _is_installed("sqlite+libsql" if target.scheme == "libsql" else target.scheme):
+            raise not_installed(target.scheme, _dialect_name(target))
         return target
 
     @cached_property
@@ -51,11 +45,22 @@ class Generic(SqlDriver):
         return engine_for(self.target, trusted=self.trusted)
 
     def connect(self, mode: Mode, timeout_ms: int) -> SqlConnection:
-        from .connection import GenericConnection
-
-        connection = GenericConnection(self._engine)
+        connection = _connection_to(self._engine)
         self.read_only_enforced_by = ("guard", "rollback") if connection.rules.transactional_writes else ("guard",)
         return connection
+
+
+def _connection_to(engine: "Engine") -> SqlConnection:
+    from .connection import GenericConnection
+    from .sqlite import SQLiteKinConnection
+
+    if type(engine.dialect).__module__ == "pyhive.sqlalchemy_hive":
+        from .hive import HiveConnection
+
+        return HiveConnection(engine)
+    if engine.dialect.name == "sqlite":
+        return SQLiteKinConnection(engine)
+    return GenericConnection(engine)
 
 
 def _is_installed(scheme: str) -> bool:

@@ -42,12 +42,16 @@ def tables(connection: Connection, rules: Rules) -> list[Table]:
     in_bulk = type(inspector.dialect).get_multi_columns is not DefaultDialect.get_multi_columns
     columns = {} if in_bulk else _standard_columns(connection)
     found = _tables_of(inspector, default, columns, in_bulk) if default or not others else []
+    errors = []
     for schema in others:
         try:
             found += _tables_of(inspector, schema, columns, in_bulk)
         except DBAPIError as error:
             recover(connection, error)
+            errors.append(error)
             log.warning("The schema %s cannot be read, and is left out.", schema)
+    if errors and len(errors) == len(others) and not default:
+        raise errors[0]  # An empty list would say that there are no tables.
     return found
 
 

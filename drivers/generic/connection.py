@@ -1,6 +1,7 @@
 """Statements on a dialect's DB-API cursor, with no help from the engine beyond what that interface promises."""
 
 import re
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
@@ -26,7 +27,7 @@ from dbmcp.plugin import (
     Timeout,
 )
 
-from ..dbapi import batches, first_rows, scalar
+from ..dbapi import batches, first_rows, scalar, shut_down
 from . import catalog
 from .reflection import reflect_details
 from .rules import rules_for
@@ -53,73 +54,81 @@ class GenericConnection(SqlConnection):
 
     def __init__(self, engine: Engine) -> None:
         try:
-            self._connection = engine.connect()
+            self.connection = engine.connect()
         except DBAPIError as error:
             raise error.orig or error from None
         self._dialect = engine.dialect
         self._database = engine.url.database or ""
-        self._raw: Any = self._connection.connection.dbapi_connection
+        self.raw: Any = self.connection.connection.dbapi_connection
         self._cursor: Any = None
         self._description: Sequence[Any] = ()
         self._row_count = -1
-        self._reading = self._cancelled = False
-        event.listen(self._connection, "before_cursor_execute", self._before_execute)
-        event.listen(self._connection, "after_cursor_execute", self._after_execute)
+        self._reading = self.is_cancelled = False
+        event.listen(self.connection, "before_cursor_execute", self._before_execute)
+        event.listen(self.connection, "after_cursor_execute", self._after_execute)
         quote = self._dialect.identifier_preparer.initial_quote
         self.rules = rules_for(self._dialect.name, quote, transactional=self._has_transactions())
 
     def _has_transactions(self) -> bool:
         """Every dialect has a rollback, and many do nothing in it. Only an isolation level counts as evidence."""
         with suppress(NotImplementedError, AttributeError):
-            if self._dialect.detect_autocommit_setting(self._raw):
+            if self._dialect.detect_autocommit_setting(self.raw):
                 return False
-        return self._connection.default_isolation_level not in (None, "AUTOCOMMIT")
+        return self.connection.default_isolation_level not in (None, "AUTOCOMMIT")
 
     def _before_execute(self, _: Any, cursor: Any, *rest: Any) -> None:
-        self._check_cancelled()
+        self.check_cancelled()
         self._cursor = cursor
 
     def _after_execute(self, _: Any, cursor: Any, *rest: Any) -> None:
-        self._check_cancelled()
+        self.check_cancelled()
         self._description, self._row_count = cursor.description or (), getattr(cursor, "rowcount", -1)
 
-    def _check_cancelled(self) -> None:
+    def check_cancelled(self) -> None:
         """A cancelled cursor may just end, which must not pass for the whole result."""
-        if self._cancelled:
+        if self.is_cancelled:
             raise Timeout("The statement was stopped.")
 
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
-        self._reading, self._cancelled = read_only, False
+        self._reading, self.is_cancelled = read_only, False
         if not read_only:
-            self._dialect.do_ping(self._raw)
-        self._connection.begin()
+            self._dialect.do_ping(self.raw)
+        self.connection.begin()
 
     def commit(self) -> None:
-        self._connection.commit()
+        self.connection.commit()
 
     def rollback(self) -> None:
-        self._connection.rollback()
+        self.connection.rollback()
 
     @contextmanager
     def execute(self, query: Query, limit: int | None = None) -> Iterator[Rows]:
         sql, values = self._bound(query)
         # A server-side cursor, where the dialect has one, takes nothing but a query.
         options = {"stream_results": self._reading and bool(_QUERY.match(sql)), "no_parameters": not values}
-        with closing(self._connection.exec_driver_sql(sql, values, execution_options=options)) as result:
+        with closing(self.connection.exec_driver_sql(sql, values, execution_options=options)) as result:
+            # For a statement with no rows, some libraries give an empty description in place of none.
+            description = self._description if result.returns_rows else ()
 
             def fetch(count: int) -> Sequence[Any]:
-                batch = result.fetchmany(count) if result.returns_rows else ()
-                self._check_cancelled()
+                batch = result.fetchmany(count) if description else ()
+                self.check_cancelled()
                 return batch
 
             rows = batches(fetch)
             first = first_rows(rows, limit)
             columns = [
                 ResultColumn(str(column[0]), _type_name(column, [row[place] for row in first]))
-                for place, column in enumerate(self._description if result.returns_rows else ())
+                for place, column in enumerate(description)
             ]
-            counted = isinstance(self._row_count, int) and self._row_count >= 0
-            yield Rows(columns, chain(first, rows), self._row_count if counted else None)
+            yield Rows(columns, chain(first, rows), self._affected())
+
+    def _affected(self) -> int | None:
+        """A library that cannot count gives -1, or else always 0, which its dialect then declares."""
+        lowest = 0 if self._dialect.supports_sane_rowcount else 1
+        if isinstance(self._row_count, int) and self._row_count >= lowest:
+            return self._row_count
+        return None
 
     def _bound(self, query: Query) -> tuple[str, Any]:
         style = self._dialect.paramstyle
@@ -143,10 +152,10 @@ class GenericConnection(SqlConnection):
         return ServerInfo(version, database, [schema])
 
     def tables(self) -> list[Table]:
-        return catalog.tables(self._connection, self.rules)
+        return catalog.tables(self.connection, self.rules)
 
     def details(self, table: Table) -> Details:
-        inspector = sqlalchemy.inspect(self._connection)
+        inspector = sqlalchemy.inspect(self.connection)
         schema, name = (catalog.reflected(self._dialect, part) for part in table.key)
         details = reflect_details(inspector, schema or None, name, table.type)
         details.defaults, details.generated = catalog.defaults(inspector, schema or None, name)
@@ -155,7 +164,7 @@ class GenericConnection(SqlConnection):
     def object_reader(self) -> ObjectReader:
         from .objects import GenericObjects
 
-        return GenericObjects(self._connection, self.rules)
+        return GenericObjects(self.connection, self.rules)
 
     def translate(self, error: Exception) -> DbmcpError | None:
         cause = error.orig if isinstance(error, StatementError) and error.orig else error
@@ -164,11 +173,12 @@ class GenericConnection(SqlConnection):
             return cause
         # Not all the errors of a library descend from its Error.
         is_own = type(cause).__module__.partition(".")[0] == library.__name__.partition(".")[0]
+        is_own = is_own or isinstance(error, DBAPIError)
         if not is_own and not isinstance(cause, library.Error | SQLAlchemyError | OSError):
             return None
         message = str(getattr(cause, "message", None) or cause).strip()
-        lost = self._connection.invalidated or isinstance(cause.__context__ or cause, OSError)
-        if lost or (isinstance(cause, library.Error) and self._dialect.is_disconnect(cause, self._raw, None)):
+        lost = self.connection.invalidated or isinstance(cause.__context__ or cause, OSError)
+        if lost or (isinstance(cause, library.Error) and self._dialect.is_disconnect(cause, self.raw, None)):
             return ConnectionLost(message)
         if found := _MISSING.search(message):
             is_column = (found[1] or found[3]).lower() == "column"
@@ -178,14 +188,22 @@ class GenericConnection(SqlConnection):
 
     def cancel(self) -> None:
         """DB-API has no cancel, so this tries the names that libraries give theirs."""
-        self._cancelled = True
-        for owner, name in ((self._cursor, "cancel"), (self._raw, "cancel"), (self._raw, "interrupt")):
+        self.is_cancelled = True
+        for owner, name in ((self._cursor, "cancel"), (self.raw, "cancel"), (self.raw, "interrupt")):
             if stop := getattr(owner, name, None):
                 stop()
                 return
 
+    def abort(self) -> None:
+        """Ends the library's socket where that can be found, so that the next call need not wait for this one."""
+        if fileno := getattr(self.raw, "fileno", None):
+            shut_down(fileno())
+        for value in list(getattr(self.raw, "__dict__", {}).values()):
+            if isinstance(value, socket.socket):
+                shut_down(value.fileno())
+
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
 
 
 def _type_name(column: Any, values: Sequence[Any]) -> str:

@@ -1,12 +1,17 @@
 import json
+import re
+import socketserver
 import subprocess
 import sys
+import threading
+from contextlib import closing
 
 import pytest
 
 from tests.engines.generic import install_dialect
 from tests.engines.postgresql import PASSWORD
-from tests.support.client import environment, run
+from tests.support.client import environment, eventually, run
+from tests.support.engine import ENDLESS
 
 # As a dialect for an engine without transactions behaves, and one that skips the options that it does not know.
 _AUTOCOMMIT = """
@@ -87,3 +92,79 @@ assert "sqlalchemy" not in sys.modules
     env = environment(**install_dialect(tmp_path, "instant", "instant:Dialect"))
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def libsql(installed):
+    with installed():
+        import sqlalchemy_libsql  # noqa: F401
+
+
+@pytest.mark.engines("sqlite")
+def test_libsql_is_listed_read_and_written(libsql, shop, session):
+    server = session("--conn", f"sqlite+libsql:///{shop.conn}", "--mode", "readwrite")
+    assert {"schema": "main", "name": "big_order", "type": "view"} in server.ok("list_tables")["tables"]
+    assert server.ok("describe_table", table="line")["primaryKey"] == ["order_id", "product_id"]
+    assert "note" in server.fails("sql_error", "run_query", sql="SELECT * FROM notes")["hint"]
+    assert "UNIQUE" in server.fails("sql_error", "run_statement", sql="INSERT INTO note VALUES (1, 'a')")["message"]
+    long = 2**53 + 1
+    for sql, count in (
+        ("INSERT INTO note VALUES (:id, 'a'), (6, 'b'), (7, 'c')", 3),
+        ("DELETE FROM note WHERE id IN (6, 7) RETURNING id", 2),
+        ("DELETE FROM note WHERE id = 6", 0),
+    ):
+        assert server.ok("run_statement", sql=sql, params={"id": long})["rowsAffected"] == count
+    assert shop.run("SELECT id FROM note WHERE id > 5") == [(long,)]
+
+
+@pytest.mark.engines("sqlite")
+def test_no_trial_commits_where_the_library_would_begin_no_transaction(libsql, shop, session):
+    server = session("--conn", f"libsql:///{shop.conn}", "--mode", "full")
+    before = shop.snapshot()
+    for sql in (
+        "WITH one AS (SELECT 1) DELETE FROM note",
+        "/* All. */ WITH one AS (SELECT 1) UPDATE note SET body = 'x'",
+    ):
+        server.ok("run_statement", sql=sql, dry_run=True)
+        server.fails("rolled_back", "run_statement", sql=sql, expect_rows=9)
+    assert shop.snapshot() == before
+
+
+def test_a_libsql_token_is_sent_as_one_and_its_own_scheme_asks_for_tls(libsql, session):
+    requests = []
+
+    class Recorder(socketserver.BaseRequestHandler):
+        def handle(self):
+            requests.append(self.request.recv(65536))
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Recorder) as listener:
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{listener.server_address[1]}?authToken=t0ken-91"
+        try:
+            for scheme in ("sqlite+libsql", "libsql"):
+                done = run("call", "run_query", "sql=SELECT 1", "--conn", f"{scheme}://{address}")
+                assert "t0ken" not in done.stdout + done.stderr
+        finally:
+            listener.shutdown()
+    assert b"Bearer t0ken-91" in requests[0]
+    assert requests[-1].startswith(b"\x16\x03")  # A TLS handshake.
+
+
+@pytest.mark.engines("mariadb")
+def test_a_statement_that_cannot_be_cancelled_is_said_to_run_on(shop, session, tmp_path):
+    env = install_dialect(tmp_path, "dolphin", "sqlalchemy.dialects.mysql.pymysql:dialect")
+    conn = re.sub(r"\A\w+", "dolphin", shop.conn)
+    server = session("--conn", conn, "--mode", "full", "--timeout", "2000", env=env)
+    eventually(lambda: "rows" in server.call("run_query", sql="SELECT 1"))
+    with closing(shop.engine.connect(shop.name)) as holder:
+        holder.cursor().execute("LOCK TABLES note WRITE")
+        assert "may still run" in server.fails("timeout", "run_query", sql="SELECT * FROM note")["message"]
+        eventually(lambda: "rows" in server.call("run_query", sql="SELECT 1"))
+
+
+@pytest.mark.engines("generic")
+def test_a_statement_that_can_be_cancelled_is(shop, session):
+    server = session("--conn", shop.conn, "--timeout", "2000", env=shop.engine.env)
+    eventually(lambda: "rows" in server.call("run_query", sql="SELECT 1"))
+    server.fails("timeout", "run_query", sql=ENDLESS)
+    eventually(lambda: not shop.running("FETCH"))
