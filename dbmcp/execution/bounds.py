@@ -20,8 +20,11 @@ class Bounds:
     @property
     def name(self) -> str:
         """The first bound that needs a rollback; empty if none does."""
-        if self.dry_run:
-            return "dry_run"
+        return "dry_run" if self.dry_run else self.counter_name
+
+    @property
+    def counter_name(self) -> str:
+        """The first bound that needs a count; empty if none does."""
         if self.expected is not None:
             return "expect_rows"
         return "--max-affected" if self.counts else ""
@@ -33,20 +36,25 @@ class Bounds:
             return "It needs a server that was started without --max-affected."
         return "To run it for good, send it without dry_run and expect_rows."
 
-    def check(self, count: int, *, routed: int = 0) -> None:
-        """`routed` is the part of `count` that triggers wrote in place of the statement's own rows."""
+    def check(self, count: int, *, routed: int = 0, others: int = 0) -> None:
+        """`routed` is the part of `count` that triggers wrote in place of the statement's own rows.
+
+        `others` are the rows that went or changed beside them, which only --max-affected counts.
+        """
         affected = f"{rows(count)} ({routed} through triggers or rules)" if routed else rows(count)
         if self.expected is not None and count != self.expected:
             raise RolledBack(
                 f"The write affected {affected} and {self.expected} were expected, so it was undone.",
                 "Nothing changed. Use dry_run to see which rows it reaches.",
             )
-        if self.most is not None and count > self.most:
-            raise RolledBack(
-                f"The write affected {affected}, over the limit of {self.most} that --max-affected sets,"
-                " so it was undone.",
-                "Nothing changed. Narrow the statement.",
-            )
+        if self.most is None or count + others <= self.most:
+            return
+        if others:
+            affected = f"{rows(count + others)} ({others} through foreign keys, triggers or REPLACE)"
+        raise RolledBack(
+            f"The write affected {affected}, over the limit of {self.most} that --max-affected sets, so it was undone.",
+            "Nothing changed. Narrow the statement.",
+        )
 
 
 def counted_rows(answer: Mapping[str, Any]) -> int:

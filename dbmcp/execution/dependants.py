@@ -23,12 +23,6 @@ def takes_dependants(statement: Statement) -> bool:
     return keys[0] == "drop" and ("cascade" in keys or not _HOLDERS_OF_ROWS.isdisjoint(keys[1:2]))
 
 
-def discards_rows(statement: Statement) -> bool:
-    """Whether it can remove rows that no engine counts."""
-    verb = statement.verdict.verb
-    return verb == "truncate" or (verb == "drop" and takes_dependants(statement))
-
-
 def foreseen(reach: Reach) -> list[Affected]:
     named = {step.key for step in reach.steps if not step.via}
     return [
@@ -43,8 +37,17 @@ def observed(reach: Reach, meter: Meter, tracer: Tracer) -> list[Affected]:
     known = {tallied_as(step) for step in reach.steps}
     if not reach.diverts:
         known |= {member for step in reach.steps for member in step.relation.members}
-    found = map(tracer.find, [key for key in meter.changed if key not in known] if meter.is_by_table else ())
-    return [(relation, next(iter(reach.unread), "a trigger or a function")) for relation in found if relation]
+    if not meter.sees_every_table:
+        return []
+    via = next(iter(reach.unread), "a trigger or a function")
+    found = [tracer.find(key) for key in meter.changed if key not in known]
+    return [(relation, via) for relation in found if relation]
+
+
+def replaced(reach: Reach, meter: Meter) -> list[tuple[Relation, int]]:
+    """The tables in which a conflict removed rows, each with their number."""
+    relations = {step.key: step.relation for step in reach.steps}
+    return [(relations[key], tally.replaced) for key, tally in meter.changed.items() if tally.replaced]
 
 
 def dropped(reach: Reach, before: Sequence[Table], after: Sequence[Table], path: Sequence[str]) -> Iterator[Affected]:

@@ -1,114 +1,137 @@
 """Runs the statements of a write, one at a time and inside its transaction, and says what each one did."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-from dbmcp.abilities import CapturesChanges, Change, NotCaptured, Rewrite, TalliesTables, TracesWrites, has
+from dbmcp.abilities import DefersConstraints, Rewrite, TalliesTables, TracesWrites, has
 from dbmcp.database.catalog_cache import Fresh
 from dbmcp.errors import RolledBack
-from dbmcp.execution import dependants
-from dbmcp.execution.bounds import Bounds
-from dbmcp.execution.capturing import Captured, begin_capture
+from dbmcp.execution.aids import Aids
+from dbmcp.execution.bounds import Bounds, counted_rows
+from dbmcp.execution.change_count import ChangeCount
 from dbmcp.execution.counting import Meter
 from dbmcp.execution.disclosure import Disclosure
 from dbmcp.execution.gate import Admitted, Gate
-from dbmcp.execution.preview import MAX_ROWS, shown_changes
+from dbmcp.execution.hidden_reach import HiddenTables, unseen_code
 from dbmcp.execution.request import Answer
 from dbmcp.execution.results import default_shape, page_of, with_messages, with_more_results
 from dbmcp.execution.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text
 from dbmcp.execution.session_values import shows_insert_id
 from dbmcp.execution.side_effects import Reach, Tracer
 from dbmcp.execution.tracing import CatalogTracer
+from dbmcp.guard.discards import uncounted_loss
 from dbmcp.modes import Mode
-from dbmcp.results.page import fitting
 from dbmcp.results.rows import Rows
-from dbmcp.results.values import size, to_json
+from dbmcp.results.values import to_json
 
 FRAME_BYTES = 120  # An answer's own keys.
 
-_Changes = list[Change] | NotCaptured | None
-_Aid = Literal["tracing", "capturing", "reading"]  # What dbmcp sends SQL of its own for.
+_Send = Callable[[Rewrite | None], Answer]
+_Recorder = Callable[[_Send], Answer]  # Runs a statement with what it is given, perhaps more than once.
 
 
 def category(needs: Mode) -> str:
     return "ddl" if needs is Mode.FULL else "dml"
 
 
+class Outcome(NamedTuple):
+    answer: Answer
+    count: ChangeCount | None  # None if nobody wants more than the statement's own count.
+
+
 class Runner:
     def __init__(self, gate: Gate, bounds: Bounds, params: Mapping[str, Any], bound_name: str = "") -> None:
         """`bound_name` is what a refusal blames, if not the first of the bounds."""
         request = gate.request
-        self._gate, self._request, self._bounds, self._params = gate, request, bounds, params
+        self.gate = gate
+        self.params = params
+        self.aids = Aids()
+        self.result_bytes = (request.answer_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
+        self.disclosure = Disclosure(gate.connection.rules, None)
+        self.tracer: Tracer | None = None
+        self.other_rows = 0  # Those that went or changed beside the statements' own, under --max-affected.
+
         has_approved_count = request.approved is not None and request.approved.rows is not None
-        self._bound_name = bound_name or bounds.name or ("the approval of its dry run" if has_approved_count else "")
+        self._request = request
+        self._bounds = bounds
+        self._has_limit = bounds.most is not None
         self._needs_count = bounds.counts or has_approved_count
-        self._result_bytes = (request.answer_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
-        self._disclosure = Disclosure(gate.connection.rules, None)
-        self._tracer: Tracer | None = None
+        self._bound_name = bound_name or bounds.name
+        if has_approved_count and not self._bound_name:
+            self._bound_name = "the approval of its dry run"
+        self._hidden: HiddenTables | None = None
         self._reaches: dict[int, Reach] = {}
-        self._busy_with: _Aid | None = None
-        self._failed: set[_Aid] = set()
+        self._has_run_code = False
 
     def check_texts(self) -> None:
-        for admitted in self._gate.statements if self._bound_name else ():
-            self._gate.current = admitted
-            self._refuse_for(obstacle_in_text(admitted.statement, counted=self._bounds.counts))
+        if not self._bound_name:
+            return
+        for admitted in self.gate.statements:
+            self.gate.current = admitted
+            self._refuse_for(obstacle_in_text(admitted.statement, counted=False))
+            if self._bounds.counts and (kind := uncounted_loss(admitted.statement)):
+                self._refuse_for(f"{kind} does not count its rows", self._bounds.counter_name)
 
-    def _refuse_for(self, reason: str) -> None:
+    def _refuse_for(self, reason: str, bound_name: str = "") -> None:
         if reason:
-            refusal = Irreversible(f"{reason}, so it cannot run under {self._bound_name}.", self._bounds.way_around)
+            message = f"{reason}, so it cannot run under {bound_name or self._bound_name}."
+            refusal = Irreversible(message, self._bounds.way_around)
             refusal.reason = reason
             raise refusal
 
     def prepare(self) -> None:
         """Comes before the transaction, as reading the catalog takes one of its own."""
-        request = self._request
-        self._gate.current, self._tracer, self._reaches = None, None, {}
-        if not self._bound_name and not any(map(self._is_counted_by_totals, self._gate.statements)):
+        request, connection = self._request, self.gate.connection
+        self.gate.current = None
+        self.tracer = None
+        self.other_rows = 0
+        self._reaches = {}
+        visibility = request.source.visibility
+        has_hidden_tables = bool(visibility.allow or visibility.deny)
+        needs_totals = any(map(self._is_counted_by_totals, self.gate.statements))
+        if not (self._bound_name or has_hidden_tables or needs_totals):
             return
-        connection, is_dry = self._gate.connection, self._bounds.dry_run
-        if has(self._gate.connection, TracesWrites) and "tracing" not in self._failed:
-            self._tracer = Tracer(self._gate.connection, sees_every_schema=True)
-        elif is_dry or self._failed or connection.rules.mixed_storage:
+
+        needs_reach = self._bounds.dry_run or self._has_limit or has_hidden_tables
+        if has(self.gate.connection, TracesWrites) and "tracing" not in self.aids.failed:
+            self.tracer = Tracer(self.gate.connection, sees_every_schema=True)
+        elif needs_reach or self.aids.failed or connection.rules.mixed_storage:
             source = CatalogTracer(request.catalog(connection, Fresh.ALL), connection)
-            self._tracer = Tracer(source, sees_every_schema=False)
+            self.tracer = Tracer(source, sees_every_schema=False)
         if request.hides_tables:
-            catalog = request.catalog(connection, Fresh.ALL if is_dry else Fresh.NOTHING)
-            self._disclosure = Disclosure(connection.rules, catalog)
+            catalog = request.catalog(connection, Fresh.ALL if self._bounds.dry_run else Fresh.NOTHING)
+            self.disclosure = Disclosure(connection.rules, catalog)
+            self._hidden = HiddenTables(visibility, catalog) if has_hidden_tables else None
 
     def fall_back(self) -> bool:
         """Whether it was an aid that failed, and the write can be tried again without it."""
-        aid, self._busy_with = self._busy_with, None
-        if aid is None or aid in self._failed or (self._request.call.wrote and not self._bounds.dry_run):
+        if self._request.call.wrote and not self._bounds.dry_run:
             return False
-        self._failed.add(aid)
-        return True
-
-    @contextmanager
-    def _using(self, aid: _Aid | None) -> Iterator[None]:
-        self._busy_with = aid
-        yield
-        self._busy_with = None
+        return self.aids.give_up()
 
     def check_reaches(self) -> None:
         """Refuses before any statement has run."""
-        for admitted in self._gate.statements if self._bound_name else ():
-            self._reach(admitted)
+        if self._bound_name or self._hidden:
+            for admitted in self.gate.statements:
+                self.reach(admitted)
 
-    def _reach(self, admitted: Admitted) -> Reach:
-        self._gate.current = admitted
-        if self._tracer and id(admitted) not in self._reaches:
+    def reach(self, admitted: Admitted) -> Reach:
+        self.gate.current = admitted
+        if not self.tracer:
+            return Reach()
+        if id(admitted) not in self._reaches:
             statement = admitted.statement
-            with self._using("tracing"):
-                reach = self._tracer.reach(statement, with_every_cascade=self._bounds.dry_run)
+            with_every_cascade = self._bounds.dry_run or self._has_limit or self._hidden is not None
+            with self.aids.using("tracing"):
+                reach = self.tracer.reach(statement, with_every_cascade=with_every_cascade)
+                if self._hidden:
+                    self._hidden.check_reach(reach)
                 if self._bound_name:
-                    self._refuse_for(obstacle_in_reach(statement, reach, self._tracer, self._disclosure))
+                    self._refuse_for(obstacle_in_reach(statement, reach, self.tracer, self.disclosure))
             self._reaches[id(admitted)] = reach
-        return self._reaches.get(id(admitted)) or Reach()
+        return self._reaches[id(admitted)]
 
     def _is_counted_by_totals(self, admitted: Admitted) -> bool:
         """Whether the statement's own count leaves out some of its writes, and someone wants them counted."""
@@ -117,37 +140,109 @@ class Runner:
         return is_wanted and verdict.undoable and not verdict.counted and verdict.verb != "truncate"
 
     def run_alone(self, admitted: Admitted) -> Answer:
-        return self._send(admitted, None)
+        return self.send(admitted, None)
 
-    def run(self, admitted: Admitted, rewrite: Rewrite | None = None) -> Answer:
-        reach = self._reach(admitted)
-        answer = self._counted(admitted, reach, rewrite)[0]
-        self._note_ddl(admitted)
+    def run(self, admitted: Admitted, recorder: _Recorder | None = None) -> Answer:
+        return self._run(admitted, recorder or (lambda send: send(None))).answer
+
+    def observe(self, admitted: Admitted, capture: Rewrite | None) -> Outcome:
+        """For a dry run."""
+        return self._run(admitted, lambda send: send(capture))
+
+    def _run(self, admitted: Admitted, recorder: _Recorder) -> Outcome:
+        statement = admitted.statement
+        reach = self.reach(admitted)
+        self._has_run_code |= reach.may_run_code
+
+        count = None
+        if self._wants_count(admitted, reach):
+            count = ChangeCount(self.gate, statement, self.params, reach)
+        answer = recorder(lambda rewrite: self._send_counted(admitted, reach, count, rewrite))
+        if count:
+            self._finish_count(count, reach, answer)
+
+        if self.tracer and statement.verdict.needs is Mode.FULL:
+            self.tracer.forget()
+            self._reaches.clear()
+        return Outcome(answer, count)
+
+    def _wants_count(self, admitted: Admitted, reach: Reach) -> bool:
+        verdict = admitted.statement.verdict
+        if self._is_counted_by_totals(admitted) or (reach.diverts and self._bound_name):
+            return True
+        if (self._has_limit or self._hidden) and verdict.undoable:
+            return bool(verdict.writes_at) or reach.goes_further  # A function in a column's default can write too.
+        return self._bounds.dry_run and reach.goes_further
+
+    def _send_counted(
+        self, admitted: Admitted, reach: Reach, count: ChangeCount | None, rewrite: Rewrite | None
+    ) -> Answer:
+        if not count:
+            return self.send(admitted, rewrite)
+        self._start_count(count, reach)
+        meter = count.meter if count.is_metered else None
+        by_totals = self._is_counted_by_totals(admitted)
+        writes_inside = by_totals and bool(admitted.statement.verdict.writes_at or reach.calls_writer)
+        if not meter and (writes_inside or reach.diverts) and self._needs_count:
+            self._refuse_for("This engine cannot count the rows that are written inside it")
+
+        answer = self.send(admitted, rewrite)
+        with self.aids.using("tallying"):
+            count.stop()
+
+        if meter and by_totals:
+            self._set_count(answer, "rowsAffected", meter.total())
+        elif by_totals and (writes_inside or reach.diverts) and self._bound_name:
+            self._set_count(answer, "rowsAffected", None)
+        elif meter and reach.diverts and self._bound_name:
+            routed = meter.routed(answer.get("rowsAffected", 0))
+            if routed != 0:
+                self._set_count(answer, "rowsRouted", routed)
         return answer
 
-    def _note_ddl(self, admitted: Admitted) -> None:
-        if self._tracer and admitted.statement.verdict.needs is Mode.FULL:
-            self._tracer.forget()
-            self._reaches.clear()
+    def _start_count(self, count: ChangeCount, reach: Reach) -> None:
+        """Refuses a statement whose rows must all be counted or placed, and cannot be."""
+        aids = self.aids
+        if "tallying" not in aids.failed:
+            with aids.using("tallying"):
+                count.start()
+        if self.tracer and (self._has_limit or self._bounds.dry_run) and "cascades" not in aids.failed:
+            with aids.using("cascades"):
+                count.read_beforehand(self.tracer, at_any_cost=self._has_limit)
+        if self._has_limit:
+            self._refuse_for(count.blind_spot(), "--max-affected")
+        if self._hidden and reach.has_unseen_code and not count.sees_code:
+            raise unseen_code()
 
-    def _counted(self, admitted: Admitted, reach: Reach, capture: Rewrite | None) -> tuple[Answer, Meter | None]:
-        connection, verdict = self._gate.connection, admitted.statement.verdict
-        by_totals = self._is_counted_by_totals(admitted)
-        runs_code = reach.calls_writer or bool(reach.unread) or any(step.relation.triggers for step in reach.steps)
-        can_watch = has(connection, TalliesTables) and "tracing" not in self._failed
-        is_watched = self._bounds.dry_run and (runs_code or any(step.via for step in reach.steps)) and can_watch
-        meter = Meter(self._gate.connection) if by_totals or reach.diverts or is_watched else None
-        has_uncounted_rows = reach.diverts or (by_totals and bool(verdict.writes_at or reach.calls_writer))
-        if meter and not meter.is_working and has_uncounted_rows and self._needs_count:
-            self._refuse_for("This engine cannot count the rows that are written inside it")
-        answer = self._send(admitted, capture)
-        if meter:
+    def _finish_count(self, count: ChangeCount, reach: Reach, answer: Answer) -> None:
+        if self._hidden and count.meter:
+            self._hidden.check_changes(count.meter, reach)
+        if self._hidden and reach.has_unseen_code and count.by_code:
+            raise unseen_code()
+        with self.aids.using("cascades"):
+            count.finish(answer.get("rowsAffected", 0))
+        if not self._has_limit:
+            return
+        if count.doubt:
+            raise RolledBack(
+                f"The write's rows could not all be counted for --max-affected, so it was undone. {count.doubt}",
+                "Nothing changed. Choose the rows by their keys, or write each table with a statement of its own.",
+            )
+        self.other_rows += count.others(counted_rows(answer))
+
+    def run_deferred_triggers(self) -> None:
+        """After the last statement. At the commit, what they write could no longer be checked."""
+        connection = self.gate.connection
+        if not self._has_run_code or not (self._has_limit or self._hidden) or "tallying" in self.aids.failed:
+            return
+        if has(connection, DefersConstraints) and has(self.gate.connection, TalliesTables):
+            reach = Reach([step for each in self._reaches.values() for step in each.steps])
+            meter = Meter(self.gate.connection, reach)
+            connection.check_deferred()
             meter.stop()
-        if meter and by_totals and (meter.is_working or (has_uncounted_rows and self._bound_name)):
-            self._set_count(answer, "rowsAffected", meter.total(reach))
-        elif meter and reach.diverts and (routed := meter.routed(reach, answer.get("rowsAffected", 0))) != 0:
-            self._set_count(answer, "rowsRouted", routed)
-        return answer, meter
+            self.other_rows += meter.at_most()
+            if self._hidden:
+                self._hidden.check_changes(meter, reach)
 
     def _set_count(self, answer: Answer, key: str, count: int | None) -> None:
         if count is not None:
@@ -157,15 +252,15 @@ class Runner:
         else:
             answer.pop(key, None)
 
-    def _send(self, admitted: Admitted, capture: Rewrite | None) -> Answer:
+    def send(self, admitted: Admitted, capture: Rewrite | None) -> Answer:
         is_rewritten = capture is not None and capture.query is not admitted.query
         sent = replace(admitted, query=capture.query) if capture else admitted
-        with self._using("capturing" if is_rewritten else None), self._gate.write(sent) as result:
+        with self.aids.using("capturing" if is_rewritten else None), self.gate.write(sent) as result:
             if capture:
                 capture.take_rows(result)
             answer = self._result(admitted, result)
         verdict = admitted.statement.verdict
-        if result.affected is None and verdict.writes_at and verdict.counted and self._bound_name:
+        if result.affected is None and verdict.writes_at and verdict.counted:
             self._set_count(answer, "rowsAffected", None)
         if result.insert_id is not None and not self._bounds.dry_run and shows_insert_id(admitted):
             answer["lastInsertId"] = to_json(result.insert_id)
@@ -173,7 +268,7 @@ class Runner:
 
     @property
     def _page_bytes(self) -> int:
-        return self._result_bytes // 2 if self._bounds.dry_run else self._result_bytes
+        return self.result_bytes // 2 if self._bounds.dry_run else self.result_bytes
 
     def _result(self, admitted: Admitted, result: Rows) -> Answer:
         verdict = admitted.statement.verdict
@@ -189,69 +284,3 @@ class Runner:
             "rowsAffected": max(result.affected or 0, 0) if changes_rows and not counts_rows_read else 0,
             **page,
         }
-
-    def run_dry(self, admitted: Admitted) -> Answer:
-        from dbmcp.execution.census import Census
-
-        statement, connection, reach = admitted.statement, self._gate.connection, self._reach(admitted)
-        assert self._tracer
-        tables = connection.tables() if dependants.takes_dependants(statement) else None
-        census = Census(self._gate, admitted, self._tracer, reach, self._disclosure, may_repeat=not self._failed)
-        captured = self._begin_capture(admitted, self._tracer, reach)
-        answer, meter = self._counted(admitted, reach, captured.capture if isinstance(captured, Captured) else None)
-        if dependants.discards_rows(statement):
-            answer.pop("rowsAffected", None)
-        affected = dependants.foreseen(reach) + (dependants.observed(reach, meter, self._tracer) if meter else [])
-        if tables is not None:
-            affected += dependants.dropped(reach, tables, connection.tables(), connection.info().search_path)
-        changes = self._captured_changes(captured, answer)
-        preview = (captured.columns, changes) if isinstance(captured, Captured) and isinstance(changes, list) else None
-        census.take(answer.get("rowsAffected", 0), preview, self._params, partial(self._send, admitted))
-        others = census.summary(self._result_bytes // 4) | self._also_affects(
-            dependants.also_affects(affected, census.rows(meter), self._disclosure),
-            "" if meter and meter.is_by_table else dependants.doubt(reach, self._disclosure),
-        )
-        shown = self._shown(captured, changes, self._result_bytes - size(answer) - size(others))
-        self._note_ddl(admitted)
-        return answer | shown | others
-
-    def _also_affects(self, every: list[Answer], doubt: str) -> Answer:
-        answer: Answer = {"alsoAffects": fitting(every, self._result_bytes // 2, at_least_one=True)}
-        if left_out := len(every) - len(answer["alsoAffects"]):
-            answer["alsoAffectsLeftOut"] = left_out
-        return answer | {"alsoAffectsUnknown": doubt} if doubt else answer
-
-    def _begin_capture(self, admitted: Admitted, tracer: Tracer, reach: Reach) -> Captured | NotCaptured | None:
-        if admitted.statement.verdict.verb not in ("update", "delete"):
-            return None
-        if "reading" in self._failed:
-            return NotCaptured("The engine did not let its rows be read.")
-        connection = self._gate.connection
-        capturer = connection if has(connection, CapturesChanges) and self._capture_aid == "capturing" else None
-        with self._using(self._capture_aid):
-            try:
-                return begin_capture(self._gate, capturer, admitted, self._params, tracer, reach, MAX_ROWS)
-            except NotCaptured as reason:
-                return reason
-
-    @property
-    def _capture_aid(self) -> _Aid:
-        """The driver's own way is tried first."""
-        is_able = has(self._gate.connection, CapturesChanges) and "capturing" not in self._failed
-        return "capturing" if is_able else "reading"
-
-    def _captured_changes(self, captured: Captured | NotCaptured | None, answer: Answer) -> _Changes:
-        if not isinstance(captured, Captured):
-            return captured
-        with self._using(self._capture_aid):
-            try:
-                return captured.capture.changes(answer.get("rowsAffected", 0))
-            except NotCaptured as reason:
-                return reason
-
-    def _shown(self, captured: Captured | NotCaptured | None, changes: _Changes, max_bytes: int) -> Answer:
-        if not isinstance(captured, Captured) or not isinstance(changes, list):
-            return {"changesUnknown": str(changes)} if changes else {}
-        if not self._disclosure.name(captured.relation):
-            return {"changesUnknown": "The catalog does not show its table."}
-        return {"changes": fitting(shown_changes(captured, changes, self._disclosure), max_bytes)}

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dbmcp.abilities import Code, Relation, TracesWrites
-from dbmcp.catalog.model import ForeignKey, TableKey
+from dbmcp.catalog.model import ForeignKey, Table, TableKey
 from dbmcp.errors import DbmcpError
 from dbmcp.guard.bodies import Actions, body_actions, sources, statement_actions
 from dbmcp.guard.lexer import tokenize
@@ -16,6 +16,9 @@ from dbmcp.guard.writes import Write
 
 _MAX_STEPS = 500
 _ACTING = ("CASCADE", "SET NULL", "SET DEFAULT", "UNKNOWN")
+ROWID_NAMES = frozenset({"rowid", "_rowid_", "_rowid", "oid"})  # What some engines also call an integer key.
+
+Route = tuple[TableKey, str]  # A table, and through what it is reached.
 
 
 class Step(NamedTuple):
@@ -28,10 +31,36 @@ class Step(NamedTuple):
     is_own: bool = True  # Its rows are the statement's own, or are written in their place.
     fires_triggers: bool = True
     is_write: bool = True  # False for a trigger that writes no table, and at most sets values in its own row.
+    foreign_key: ForeignKey | None = None  # Through which it is reached, if it is a cascade.
 
     @property
     def key(self) -> TableKey:
         return self.relation.table.key
+
+    @property
+    def route(self) -> Route:
+        return self.key, self.via
+
+    @property
+    def is_named(self) -> bool:
+        """The statement names its table, or a view of it."""
+        return not self.via or (self.is_own and self.via.startswith("view "))
+
+    @property
+    def is_by_code(self) -> bool:
+        return self.is_write and not self.is_named and not self.foreign_key
+
+    def may_set(self, names: Sequence[str]) -> bool:
+        if self.columns is None or not self.columns.isdisjoint(ROWID_NAMES):
+            return True
+        return not self.columns.isdisjoint(map(str.lower, names))
+
+    def follows(self, parent: "Step") -> bool:
+        """Whether it is a cascade that the other step sets off."""
+        key = self.foreign_key
+        if not key or key.target != parent.key or not self.via.startswith(f"ON {parent.event} "):
+            return False
+        return parent.event == "DELETE" or parent.may_set(key.references)
 
 
 @dataclass
@@ -42,6 +71,31 @@ class Reach:
     unfound: list[str] = field(default_factory=list)  # Tables that code writes, and that the login cannot see.
     diverts: bool = False  # A trigger or a rule can write other rows in place of the statement's own.
     calls_writer: bool = False  # The statement itself calls a function that may write.
+    replacing: set[TableKey] = field(default_factory=set)  # Tables in which a conflict deletes rows.
+
+    @property
+    def cascades(self) -> list[Step]:
+        """Each foreign key once for each event that it acts on."""
+        steps = {(step.route, repr(step.foreign_key)): step for step in self.steps if step.foreign_key}
+        return list(steps.values())
+
+    @property
+    def has_unseen_code(self) -> bool:
+        return bool(self.unread or self.unfound) or any(step.relation.may_hide_triggers for step in self.steps)
+
+    @property
+    def code_may_write(self) -> bool:
+        return self.has_unseen_code or any(step.is_by_code for step in self.steps)
+
+    @property
+    def may_run_code(self) -> bool:
+        """With the triggers that seem to write nothing."""
+        return self.code_may_write or any(step.via.startswith("trigger ") for step in self.steps)
+
+    @property
+    def goes_further(self) -> bool:
+        """Whether it may change more than the rows that the statement selects or offers."""
+        return self.may_run_code or bool(self.replacing) or any(step.via for step in self.steps)
 
 
 class Tracer:
@@ -57,11 +111,18 @@ class Tracer:
         self.routines = cache(self.source.routines)
         self.has_irreversible_tables = cache(self.source.has_irreversible_tables)
         self._referrers: dict[TableKey, Sequence[tuple[TableKey, ForeignKey]]] = {}
+        self._tables: dict[TableKey, Table] = {}
 
     def referrers(self, relation: Relation) -> Sequence[tuple[TableKey, ForeignKey]]:
         if relation.table.key not in self._referrers:
             self._referrers[relation.table.key] = self.source.referrers(relation)
         return self._referrers[relation.table.key]
+
+    def columns(self, relation: Relation) -> Table:
+        """The table with its columns and its primary key."""
+        if relation.table.key not in self._tables:
+            self._tables[relation.table.key] = self.source.with_columns(relation)
+        return self._tables[relation.table.key]
 
     def find(self, name: Sequence[str], schemas: Sequence[str] = ()) -> Relation | None:
         names = [(schema, *name) for schema in schemas if len(name) == 1] + [tuple(name)]
@@ -115,7 +176,11 @@ class _Walk:
         if write.is_joined and not self._tracer.source.writes_joined_tables:
             return
         if relation := self._tracer.find(write.table, schemas):
-            self._reach.steps += [Step(relation, event, write.columns, via, is_own) for event in write.events]
+            events = list(write.events)
+            if write.replaces or (relation.replaces and {"INSERT", "UPDATE"}.intersection(events)):
+                self._reach.replacing.add(relation.table.key)
+                events = list(dict.fromkeys([*events, "DELETE"]))
+            self._reach.steps += [Step(relation, event, write.columns, via, is_own) for event in events]
         elif not write.doubtful and (via or (len(write.table) > 1 and not self._tracer.sees_every_schema)):
             self._reach.unfound.append(".".join(write.table))
 
@@ -137,16 +202,16 @@ class _Walk:
         for table, key in self._tracer.referrers(step.relation):
             # A TRUNCATE without CASCADE fails, unless it names these tables too.
             action = {"DELETE": key.on_delete, "UPDATE": key.on_update, "TRUNCATE": "CASCADE"}.get(event, "").upper()
-            is_untouched = (
-                event == "UPDATE"
-                and step.columns is not None
-                and step.columns.isdisjoint(map(str.lower, key.references))
-            )
-            if action in _ACTING and key.enforced and not is_untouched and (relation := self._tracer.find(table)):
+            if action not in _ACTING or not key.enforced:
+                continue
+            if event == "UPDATE" and not step.may_set(key.references):
+                continue
+            if relation := self._tracer.find(table):
                 caused = event if action == "CASCADE" else "UPDATE"
                 via = "TRUNCATE CASCADE" if event == "TRUNCATE" else f"ON {event} {action}"
                 columns = frozenset(map(str.lower, key.columns))
-                self._reach.steps.append(Step(relation, caused, columns, via, False, source.cascades_fire_triggers))
+                fires_triggers = source.cascades_fire_triggers
+                self._reach.steps.append(Step(relation, caused, columns, via, False, fires_triggers, foreign_key=key))
 
     def _follow_trigger(self, step: Step, trigger: Code) -> None:
         reach, is_own = self._reach, step.is_own and trigger.diverts
@@ -157,7 +222,7 @@ class _Walk:
         if len(reach.steps) > steps or len(reach.unread) > unread:
             reach.diverts |= is_own
         else:  # It still does something, if only to its own rows.
-            reach.steps.append(step._replace(via=trigger.label, is_write=False))
+            reach.steps.append(step._replace(via=trigger.label, is_write=False, foreign_key=None))
 
     def _follow_view(self, step: Step) -> None:
         view = step.relation.table

@@ -42,7 +42,7 @@ class CatalogTracer:
         )
 
     def referrers(self, relation: Relation) -> Sequence[tuple[TableKey, ForeignKey]]:
-        return [(table.key, key) for table, key in self._catalog.referenced_by(relation.table)]
+        return [(table.key, key) for table, key in self._catalog.every_referrer(relation.table.key)]
 
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         return {}

@@ -176,14 +176,16 @@ class _Write:
         with self._transaction(recording), recording.entry() as entry:
             for admitted in self._gate.statements:
                 with self._aftermath.following(self._gate, admitted):
-                    results.append(recording.run(admitted, entry, partial(self._runner.run, admitted)))
+                    results.append(self._runner.run(admitted, partial(recording.run, admitted, entry)))
             answer = self._checked(results)
             return answer | recording.commit(entry, sum(map(counted_rows, results)))
 
     def _dry_run(self) -> Answer:
+        from dbmcp.execution.dry_run import DryRun
+
         with self._transaction():
             obstacle = self._recording.foreseen_obstacle() if self._recording else ""
-            answer = self._checked([self._runner.run_dry(admitted) for admitted in self._gate.statements])
+            answer = self._checked([DryRun(self._runner, admitted).run() for admitted in self._gate.statements])
             if obstacle:
                 answer["undoUnavailable"] = obstacle
             if has(connection := self._gate.connection, DefersConstraints):
@@ -195,8 +197,10 @@ class _Write:
 
     def _checked(self, results: list[Answer]) -> Answer:
         self._gate.current = None  # What fails from here on is no single statement.
+        self._runner.run_deferred_triggers()
         count, approved = sum(map(counted_rows, results)), self._request.approved
-        self._bounds.check(count, routed=sum(result.get("rowsRouted", 0) for result in results))
+        routed = sum(result.get("rowsRouted", 0) for result in results)
+        self._bounds.check(count, routed=routed, others=self._runner.other_rows)
         if approved and approved.rows not in (None, count):
             raise RolledBack(
                 f"The write affected {count} rows, and {approved.rows} were approved, so it was undone.",

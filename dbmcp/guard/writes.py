@@ -24,6 +24,7 @@ class Write(NamedTuple):
     columns: frozenset[str] | None = None  # Those that an UPDATE sets, in lower case.
     doubtful: bool = False  # It may be a column's name.
     is_joined: bool = False  # It is not the first, and most engines only read it.
+    replaces: bool = False  # A conflict deletes the rows that are in the way.
 
 
 class RowChange(NamedTuple):
@@ -119,8 +120,8 @@ class WriteReader:
             token.name == tokens[place].name and key != "." for token, key in zip(tokens, following, strict=True)
         )
 
-    def _set_columns(self) -> frozenset[str] | None:
-        start = self._first(frozenset({"set"}), self._table_at)
+    def _set_columns(self, start: int) -> frozenset[str] | None:
+        """Of the assignments that follow the token at `start`."""
         names, in_target, own = set(), True, set(self._level)
         for place in range(start + 1, self._first(self._clauses | {"from"}, start)):
             token = self._tokens[place]
@@ -137,17 +138,39 @@ class WriteReader:
             return []
         table = self._name_at(self._table_at)
         if self._verb not in ("update", "delete"):
-            events = [event for event in ("insert", "update", "delete") if event in self._keys]
-            if "replace" in self._keys[:3]:
-                events += ["insert", "delete"]
-            return [Write(table, [event.upper() for event in dict.fromkeys(events)])]
-        columns = self._set_columns() if self._verb == "update" else None
-        changes = [self._verb.upper(), *["DELETE"] * (self._keys[1:3] == ["or", "replace"])]
+            return [self._insertion(table)]
+        columns = None
+        if self._verb == "update":
+            columns = self._set_columns(self._first(frozenset({"set"}), self._table_at))
+        replaces = self._keys[1:3] == ["or", "replace"]
+        events = [self._verb.upper(), "DELETE"] if replaces else [self._verb.upper()]
         others = [
-            Write(self._name_at(place), changes, columns, self._may_be_column(place), is_joined=True)
+            Write(self._name_at(place), events, columns, self._may_be_column(place), is_joined=True)
             for place in self._other_tables()
         ]
-        return [Write(table, changes, columns), *others]
+        return [Write(table, events, columns, replaces=replaces), *others]
+
+    def _insertion(self, table: Sequence[str]) -> Write:
+        """An INSERT, a REPLACE or a MERGE."""
+        events = [event for event in ("insert", "update", "delete") if event in self._keys]
+        replaces = self._verb == "replace" or self._keys[1:3] == ["or", "replace"]
+        if replaces:
+            events += ["insert", "delete"]
+        columns = self._columns_set_on_conflict() if "update" in events else None
+        return Write(table, [event.upper() for event in dict.fromkeys(events)], columns, replaces=replaces)
+
+    def _columns_set_on_conflict(self) -> frozenset[str] | None:
+        names: set[str] = set()
+        for number, key in enumerate(self._keys):
+            if key != "update":
+                continue
+            has_set = self._keys[number + 1 : number + 2] == ["set"]
+            if not has_set and self._keys[number - 1] != "key":
+                return None
+            if not (columns := self._set_columns(self._level[number + has_set])):
+                return None
+            names |= columns
+        return frozenset(names)
 
     def row_change(self) -> RowChange | None:
         writes = self.writes()

@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.abilities import Capture, Code, Relation, RowWrite
+from dbmcp.abilities import Capture, Code, Relation, RowWrite, SessionTotals, Tally
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, SqlError, Table
 
 from ..dbapi import query_with
@@ -55,6 +56,12 @@ _WITHOUT_TRANSACTIONS = f"""
     SELECT 1 FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine
     WHERE t.table_schema NOT IN {_SYSTEM} AND t.table_type <> 'SEQUENCE' AND e.transactions <> 'YES' LIMIT 1
 """
+_DELETING = ("com_delete", "com_delete_multi", "com_replace", "com_replace_select")
+_WRITING = (*_DELETING, "com_insert", "com_insert_select", "com_update", "com_update_multi")
+_ROWS = ("handler_write", "handler_update", "handler_delete")
+_SESSION_TOTALS = f"SHOW SESSION STATUS WHERE variable_name IN {(*_WRITING, *_ROWS)}"
+_UNIQUE_KEY = re.compile(r"(?m)^ *(?:PRIMARY|UNIQUE) KEY .*")
+_SCHEMA_GRANT = re.compile(r"GRANT (?:ALL PRIVILEGES|SELECT)[^`(]*? ON (\*|[`\"].+?[`\"])\.\* TO ")
 _TRIGGER_GRANT = re.compile(r"GRANT (?:ALL PRIVILEGES|[^`]*\bTRIGGER\b.*?) ON (\S+)\.(\S+) TO ")
 
 
@@ -133,6 +140,22 @@ class MySQLWrites(SqlConnection):
             key = ForeignKey([row[4] for row in pairs], target, [row[5] for row in pairs], *actions)
             found.append(((schema, table), key))
         return found
+
+    def may_hide_referrers(self, relation: Relation, columns: frozenset[str] | None) -> bool:
+        if columns is not None and relation.definition:
+            keys = " ".join(_UNIQUE_KEY.findall(relation.definition)).lower()
+            if not any(self.rules.quote(name) in keys or f'"{name}"' in keys for name in columns):
+                return False
+        grants = [_SCHEMA_GRANT.match(row[0]) for row in self._rows_or_none("SHOW GRANTS") or ()]
+        globs = [re.sub(r'[`"\\]', "", grant[1]).replace("%", "*") for grant in grants if grant]
+        return not any(fnmatchcase(relation.table.schema, glob) for glob in globs)
+
+    def session_totals(self) -> SessionTotals:
+        totals = {name.lower(): int(value) for name, value in self.fetch(_SESSION_TOTALS)}
+        inserted, updated, deleted = (totals[name] for name in _ROWS)
+        writes = sum(totals[name] for name in _WRITING)
+        deletes = sum(totals[name] for name in _DELETING)
+        return SessionTotals(writes, deletes, Tally(inserted, updated, deleted))
 
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         found = defaultdict(list)

@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.abilities import Capture, Code, Relation, RowWrite
+from dbmcp.abilities import Capture, Code, Relation, RowWrite, Tally, Written
 from dbmcp.plugin import Column, ForeignKey, Mode, SqlConnection, SqlError, Table
 
 from ..dbapi import query_with
 from .capture import LoggedRows
+from .watching import TableWatch
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _TRIGGER_HEAD = re.compile(
     r"\b(INSTEAD\s+OF\s+|AFTER\s+)?(INSERT|UPDATE|DELETE)\b.*?\bBEGIN\b", re.IGNORECASE | re.DOTALL
 )
 _SKIPS_ROW = re.compile(r"\bRAISE\s*\(\s*IGNORE\b", re.IGNORECASE)
+_REPLACES = re.compile(r"\bON\s+CONFLICT\s+REPLACE\b", re.IGNORECASE)
 _REFERRERS = """
     SELECT m.name, k.id, k."from", k."to", k.on_delete, k.on_update
     FROM {master} m, pragma_foreign_key_list(m.name, ?) k
@@ -63,7 +65,9 @@ class SQLiteWrites(SqlConnection):
                 texts = {_text(row[1]): _text(row[2]) for row in own if row[0] == "trigger"}
                 may_skip = any(map(_SKIPS_ROW.search, texts.values()))
                 triggers = [_trigger(schema, trigger, text, may_skip) for trigger, text in texts.items()]
-                return Relation(Table(schema, table, kind), schema == found[0][0], triggers, _text(sql))
+                is_on_path, definition = schema == found[0][0], _text(sql)
+                replaces = bool(_REPLACES.search(definition))
+                return Relation(Table(schema, table, kind), is_on_path, triggers, definition, replaces=replaces)
         return None
 
     def _is_on(self, pragma: str) -> bool:
@@ -100,6 +104,10 @@ class SQLiteWrites(SqlConnection):
     def capture(self, write: RowWrite, limit: int) -> Capture | None:
         """A view and a virtual table take no AFTER trigger."""
         return LoggedRows(self, self._run_own, write, limit) if write.table.type == "table" else None
+
+    def watch(self, tables: Sequence[Written]) -> Callable[[], Mapping[tuple[str, str], Tally]]:
+        described = [(self.with_columns(written.relation), written) for written in tables]
+        return TableWatch(self, self._run_own, described).stop
 
     def check_deferred(self) -> None:
         """SQLite checks at the commit alone, and does not mind the rows that broke a key before the transaction."""
