@@ -324,12 +324,12 @@ def test_the_forms_of_mysql(bench):
         "UPDATE @loose l JOIN @t ON @t.id = l.n JOIN @a x ON x.id = l.n SET code = NULL, x.v = 'both'",
         "DELETE t, @a FROM @t AS t JOIN @a USING (id)",
         "DELETE FROM t USING @t t, @loose WHERE t.id = n",
+        "DELETE FROM @t ORDER BY rand() LIMIT 5",
+        "UPDATE @t SET v = 9 WHERE id < 500 AND rand() < 0.5 ORDER BY id DESC",
     ):
         bench.round_trip(sql)
-    assert (
-        "whole tables"
-        in bench.server.call("run_statement", sql=bench.sql("DELETE FROM @t ORDER BY rand() LIMIT 5"))["message"]
-    )
+    bench.run("CREATE VIEW @view AS SELECT * FROM @t")
+    bench.refused("DELETE FROM @view WHERE id = 1", "whole tables")
     bench.run("DROP TABLE @t", "CREATE TABLE @plain (id INT PRIMARY KEY) ENGINE=MyISAM")
     assert (
         "transactions" in bench.server.call("run_statement", sql=bench.sql("INSERT INTO @plain VALUES (1)"))["message"]

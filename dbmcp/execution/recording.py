@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbmcp.abilities import NotCaptured, Rewrite, TracesWrites, has
@@ -56,9 +58,18 @@ def disclosure_of(gate: Gate, fresh: Fresh) -> Disclosure:
 
 
 def record(
-    store: RowStore, admitted: Admitted, params: Mapping[str, Any], scope: Scope, sink: Sink, run: Run
+    store: RowStore,
+    admitted: Admitted,
+    params: Mapping[str, Any],
+    scope: Scope,
+    sink: Sink,
+    run: Run,
+    folder: Path | None = None,
 ) -> Answer:
-    """Runs one statement, and hands its rows to the sink. Raises NotCaptured."""
+    """Runs one statement, and hands its rows to the sink. Raises NotCaptured.
+
+    Long values wait in `folder`. Without one, the sink can only tell whether they have changed.
+    """
     statement, answers = admitted.statement, []
 
     def send(query: Query | None = None, take_rows: Callable[[Rows], None] | None = None) -> int:
@@ -69,8 +80,9 @@ def record(
         if send():
             raise NotCaptured("The catalog does not show its table.")
     else:
-        parts = WriteParts(statement)
-        store.record(Job(parts, scope, lambda span: bind(statement.sql, span, params, statement.rules), send, sink))
+        query = partial(bind, statement.sql, params=params, rules=statement.rules)
+        with store.shelving(scope, folder):
+            store.record(Job(WriteParts(statement), scope, query, send, sink))
     return answers[-1]
 
 
@@ -163,7 +175,8 @@ class Recording:
         assert self._store
         self._gate.current = admitted
         entry.writer.begin_step()
-        return record(self._store, admitted, self._params, self._scopes[id(admitted)], entry.writer, run)
+        folder = self._gate.request.options.undo_dir
+        return record(self._store, admitted, self._params, self._scopes[id(admitted)], entry.writer, run, folder)
 
     def commit(self, entry: Entry, affected: int) -> Answer:
         named = list(dict.fromkeys(layout.table for scope in self._scopes.values() for layout in scope.named))

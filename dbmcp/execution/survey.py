@@ -79,6 +79,7 @@ class Survey:
         scope.assigned = None if None in updates or not scope.is_direct else frozenset().union(*filter(None, updates))
         scope.links = [link for link in self.links(scope.events) if _can_act(link, steps)] if cascades else []
         if for_undo:
+            scope.may_read_views = not scope.is_direct or _reads_other_tables(statement)
             self._check(statement, reach, scope)
         return scope
 
@@ -179,6 +180,12 @@ class Survey:
         keys = [{layout.fields[place].name.lower() for place in key} for key in (layout.key, *layout.unique) if key]
         keys += [{name} for name in _ROWID_NAMES if not layout.places([name])]
         return len(updates) >= len(reach.steps) and all(any(key <= pinned for key in keys) for pinned in updates)
+
+
+def _reads_other_tables(statement: Statement) -> bool:
+    keys = [token.key for token in statement.tokens]
+    has_own_from = statement.verdict.verb == "delete"
+    return keys.count("from") > has_own_from or not {"join", "using", "table"}.isdisjoint(keys)
 
 
 def _can_act(link: Link, steps: Sequence[Step]) -> bool:

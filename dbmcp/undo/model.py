@@ -3,12 +3,14 @@
 A row's values are in whichever form its engine reads back exactly. Nothing outside the driver interprets them.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from dbmcp.abilities import NotCaptured, Relation
@@ -18,6 +20,7 @@ from dbmcp.guard.rules import Token
 from dbmcp.guard.write_parts import TableReference as TableReference
 from dbmcp.guard.write_parts import WriteParts
 from dbmcp.results.rows import Rows
+from dbmcp.undo.shelf import Shelf
 
 MAX_ROWS = 100_000
 
@@ -141,6 +144,7 @@ class Scope:
     has_late_triggers: bool = False  # One updates its own row with a statement, after RETURNING has read it.
     runs_compiled_code: bool = False  # One of the triggers has no body to read, and is taken to write nothing.
     may_hide_triggers: bool = False
+    may_read_views: bool = False  # Their functions are not followed, and could write.
 
 
 class Job(NamedTuple):
@@ -165,7 +169,32 @@ class RowStore(ABC):
 
     sees_triggers = False  # Whether `record` also gives the rows that triggers write.
     follows_own_row_updates = False  # Whether it does so at least for a trigger's own row.
+    gives_all_descendants = False  # Whether `descendants` goes to every depth.
     watches_unread_triggers = False  # Whether `record` notices if a trigger that cannot be read writes.
+
+    shelf: Shelf | None = None  # While a statement is recorded.
+    _links: Sequence[Link] = ()
+
+    @contextmanager
+    def shelving(self, scope: Scope, folder: Path | None) -> Iterator[None]:
+        """Around `record`, whose long values then wait in that folder. Without one they can only be compared."""
+        self._links = scope.links
+        try:
+            with closing(Shelf(folder)) as self.shelf:
+                yield
+        finally:
+            self.shelf = None
+
+    def held(self, layout: Layout, rows: Iterable[Row]) -> list[Row]:
+        """Takes rows as they arrive, for keeping. Only rows that have both come this way can be compared."""
+        if not (shelf := self.shelf):
+            return list(rows)
+        spared = layout.indexed.union(layout.key, *(link.columns for link in self._links if link.child is layout))
+        return [shelf.shortened(row, spared) for row in rows]
+
+    def held_pairs(self, layout: Layout, pairs: Sequence[Pair]) -> list[Pair]:
+        rows = iter(self.held(layout, (row for pair in pairs for row in pair if row)))
+        return [(before and next(rows), after and next(rows)) for before, after in pairs]
 
     @abstractmethod
     def run(self, sql: str) -> None: ...
@@ -178,8 +207,16 @@ class RowStore(ABC):
         """Whether the transaction failed only because of that isolation level."""
         return False
 
+    def is_conflict(self, error: Exception) -> bool:
+        """Of an error that is worth a retry: whether another transaction caused it."""
+        return True
+
     @abstractmethod
     def origin(self) -> Origin: ...
+
+    def clock(self) -> float:
+        """The engine's time, in seconds since 1970."""
+        return time.time()
 
     def is_committed(self, origin: Origin) -> bool | None:
         """Of the transaction that gave `origin`. None if the engine cannot tell. Raises InProgress."""
@@ -194,18 +231,30 @@ class RowStore(ABC):
 
     @abstractmethod
     def all_rows(self, layout: Layout, limit: int) -> list[Row]:
-        """Like the next two, it gives rows that no other transaction can change unnoticed."""
+        """As this transaction sees them. It takes no lock."""
 
     @abstractmethod
-    def find(self, layout: Layout, keys: Sequence[Values]) -> list[Row]: ...
+    def find(self, layout: Layout, keys: Sequence[Values]) -> list[Row]:
+        """Like `children`, it gives rows that no other transaction can change unnoticed."""
+
+    def peek(self, layout: Layout, keys: Sequence[Values]) -> list[Row]:
+        """`find`, for keys that no row should have."""
+        return self.find(layout, keys)
 
     @abstractmethod
     def children(self, link: Link, references: Sequence[Values], limit: int) -> list[Row]:
         """The rows that refer to parents with these values."""
 
+    def descendants(self, link: Link, references: Sequence[Values], limit: int) -> list[Row]:
+        """For a table that refers to itself: the `children`, and theirs too if one query can give them."""
+        return self.children(link, references, limit)
+
     @abstractmethod
     def prepare_restoring(self, origin: Origin) -> None:
         """Makes the transaction read and write values as they were recorded."""
+
+    def stop_restoring(self) -> None:  # noqa: B027
+        """After the rollback to a savepoint from before `prepare_restoring`, it ends what is left of that."""
 
     def check_restored(self) -> None:  # noqa: B027
         """Raises if the commit would fail on a constraint that `prepare_restoring` put off."""

@@ -28,7 +28,11 @@ def present(store: RowStore, like: State) -> State:
     """The rows that have those keys now."""
     state: State = {}
     for layout, rows in like.items():
-        found = {layout.key_of(row): row for row in store.find(layout, list(rows))}
+        expected = [key for key, row in rows.items() if row]
+        unexpected = [key for key, row in rows.items() if not row]
+        read = store.find(layout, expected) if expected else []
+        read += store.peek(layout, unexpected) if unexpected else []
+        found = {layout.key_of(row): row for row in read}
         state[layout] = {key: found.get(key) for key in rows}
     return state
 

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,15 +12,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
-from dbmcp.abilities import NotCaptured
 from dbmcp.catalog.model import TableKey
 from dbmcp.undo.model import MAX_ROWS, Field, Layout, Origin, Pair, Row, TooManyRows
+from dbmcp.undo.shelf import MAX_BYTES, Shelved, TooManyBytes, batches, size_of
 
 FORMAT, VERSION = "dbmcp-undo", 1
-MAX_BYTES = 256_000_000
-_ROWS_PER_LINE = 1000
 _TAIL_BYTES = 200_000
 _INFINITIES = frozenset({math.inf, -math.inf})
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 Step = dict[Layout, list[Pair]]  # What one statement changed.
 
@@ -67,6 +67,7 @@ class RecordWriter:
         self._numbers: dict[Layout, int] = {}
         self._step = self._bytes = self.rows = 0
         self._has_aliases = False
+        self._is_of_undo = bool(header.undoes)  # It has the rows of a record that fitted, and may be a little larger.
         fields = header._asdict()
         origin = fields.pop("origin")._asdict()
         self._line({"format": FORMAT, "version": VERSION} | fields | origin)
@@ -77,8 +78,8 @@ class RecordWriter:
 
     def _write(self, line: bytes) -> None:
         self._bytes += len(line)
-        if self._bytes > MAX_BYTES:
-            raise NotCaptured(f"Its rows take more than {MAX_BYTES // 1_000_000} MB.")
+        if self._bytes > MAX_BYTES and not self._is_of_undo:
+            raise TooManyBytes
         self._digest.update(line)
         self._file.write(line)
 
@@ -100,9 +101,9 @@ class RecordWriter:
             self._numbers[layout] = number = len(self._numbers)
             columns = [[each.name, each.type] for each in layout.fields]
             self._line({"table": number, "name": layout.table, "columns": columns, "key": layout.key})
-        for start in range(0, len(pairs), _ROWS_PER_LINE):
+        for some in batches(pairs, _pair_size):
             place = {"step": self._step, "table": self._numbers[layout]}
-            self._write(_encoded(place, pairs[start : start + _ROWS_PER_LINE], holds_text=layout.holds_text))
+            self._write(_encoded(place, some, holds_text=layout.holds_text))
 
     def add_aliases(self, aliases: Sequence[tuple[str, str]]) -> None:
         if aliases:
@@ -117,6 +118,11 @@ class RecordWriter:
         self._file.write(_seal(self._digest.hexdigest()))
         self._file.flush()
         os.fsync(self._file.fileno())
+
+
+def _pair_size(pair: Pair) -> int:
+    before, after = pair
+    return size_of(before or ()) + size_of(after or ())
 
 
 def _seal(digest: str) -> bytes:
@@ -143,11 +149,13 @@ def _has_infinity(pairs: Sequence[Pair], line: bytes) -> bool:
 
 
 def _tagged(value: Any) -> Any:
+    if isinstance(value, Shelved):
+        value = value.value()
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": repr(value)}
-    if isinstance(value, str) and not value.isascii() and any("\udc80" <= each <= "\udcff" for each in value):
+    if isinstance(value, str) and not value.isascii() and _ESCAPED_BYTE.search(value):
         return {"text": value.encode(errors="surrogateescape").hex()}
     return value
 

@@ -10,6 +10,19 @@ from dbmcp.undo.order import parents_first
 _KEYS_PER_READ = 10_000
 
 Moves = Mapping[Values, Values]  # From a row's key before the statement to its key after it.
+Tables = Mapping[Layout, Mapping[Values, Row]]  # Each table's rows, by key.
+
+
+class RowLost(NotCaptured):
+    def __init__(self) -> None:
+        super().__init__("A row was not found again after its key had changed.")
+
+
+class _TooLargeToCompare(NotCaptured):
+    def __init__(self) -> None:
+        super().__init__(
+            f"Its rows can be learned only by comparing whole tables, and these hold more than {MAX_ROWS:,} rows."
+        )
 
 
 class Watch:
@@ -32,16 +45,26 @@ class Watch:
             for link in self._scope.links:
                 action = link.on_delete if is_deleted else link.on_update
                 is_affected = link.parent is parent and action and (is_deleted or columns.intersection(link.references))
-                if is_affected and (children := self._children(link, parents, is_deleted)):
+                if not is_affected:
+                    continue
+                are_deleted = is_deleted and action == "CASCADE"
+                if children := self._children(link, parents, is_deleted, go_too=are_deleted):
                     self._add(link.child, children)
-                    pending.append((link.child, children, is_deleted and action == "CASCADE", frozenset(link.columns)))
+                    pending.append((link.child, children, are_deleted, frozenset(link.columns)))
 
-    def _children(self, link: Link, parents: Iterable[Row], is_deleted: bool) -> list[Row]:
+    def _children(self, link: Link, parents: Iterable[Row], is_deleted: bool, *, go_too: bool) -> list[Row]:
         followed = self._followed[link, is_deleted]
         referred = dict.fromkeys(values_of(row, link.references) for row in parents)
         fresh = [values for values in referred if None not in values and values not in followed]
+        if not fresh:
+            return []
         followed.update(fresh)
-        return self._store.children(link, fresh, MAX_ROWS + 1) if fresh else []
+        if not go_too or link.child is not link.parent:
+            return self._store.children(link, fresh, MAX_ROWS + 1)
+        rows = self._store.descendants(link, fresh, MAX_ROWS + 1)
+        if self._store.gives_all_descendants:
+            followed.update(values_of(row, link.references) for row in rows)
+        return rows
 
     def _add(self, layout: Layout, rows: Sequence[Row]) -> None:
         if rows and not layout.key:
@@ -61,7 +84,7 @@ class Watch:
             moved = {old: now.pop(new) for old, new in expected.items() if new in now}
             found[layout] = [(row, moved.get(key) or now.get(key)) for key, row in rows.items()]
             if "DELETE" not in self._scope.events[layout] and any(after is None for _, after in found[layout]):
-                raise NotCaptured("A row was not found again after its key had changed.")
+                raise RowLost
         return found
 
     def _found(self, layout: Layout, keys: Sequence[Values]) -> Iterator[tuple[Values, Row]]:
@@ -97,26 +120,38 @@ def changed(layout: Layout, pairs: Iterable[Pair], kept: Collection[Values] = ()
     return [pair for pair in pairs if not layout.is_same(*pair) or (pair[0] and layout.key_of(pair[0]) in kept)]
 
 
+def whole_tables(store: RowStore, scope: Scope, most: int = MAX_ROWS) -> Tables:
+    """All the rows of the tables that the statement writes itself."""
+    tables = {}
+    for layout in scope.named:
+        rows = store.all_rows(layout, most + 1)
+        if len(rows) > most:
+            raise _TooLargeToCompare
+        tables[layout] = {layout.key_of(row): row for row in rows}
+    return tables
+
+
 def compare_whole_tables(store: RowStore, job: Job) -> dict[Layout, list[Pair]]:
-    """Runs a statement whose rows can be learned in no cheaper way."""
+    """Runs a statement whose rows can be learned in no cheaper way. No other transaction's changes may show."""
     scope, watch = job.scope, Watch(store, job.scope)
     try:
-        for layout in scope.named:
-            watch.add_named(layout, store.all_rows(layout, MAX_ROWS + 1))
+        for layout, rows in whole_tables(store, scope).items():
+            watch.add_named(layout, list(rows.values()))
     except TooManyRows:
-        raise NotCaptured(
-            f"Its rows can be learned only by comparing whole tables, and these hold more than {MAX_ROWS:,} rows."
-        ) from None
+        raise _TooLargeToCompare from None
     job.send()
+    now = whole_tables(store, scope, 2 * MAX_ROWS)
+    return compared(scope, watch, now, now)
+
+
+def compared(scope: Scope, watch: Watch, written: Tables, now: Tables) -> dict[Layout, list[Pair]]:
+    """The changes of a statement that has run. `written` has all its new rows, and `now` those that kept their keys."""
     moves, inserted = {}, {}
     for layout, events in scope.named.items():
-        rows = store.all_rows(layout, 2 * MAX_ROWS + 1)
-        if len(rows) > 2 * MAX_ROWS:
-            raise TooManyRows
-        before, now = watch.rows[layout], {layout.key_of(row): row for row in rows}
-        new = {key: row for key, row in now.items() if key not in before}
+        before = watch.rows[layout]
+        new = {key: row for key, row in written[layout].items() if key not in before}
         if "UPDATE" in events and "DELETE" not in events:
-            gone = {key: row for key, row in before.items() if key not in now}
+            gone = {key: row for key, row in before.items() if key not in now[layout]}
             moves[layout] = _paired_by_likeness(layout, gone, new, scope)
         inserted[layout] = [(None, row) for row in new.values()]
     found = watch.pairs(moves)

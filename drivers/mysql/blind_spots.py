@@ -16,16 +16,21 @@ _WRITES = """
 _READS_SCHEMA = re.compile(r"GRANT (?:ALL PRIVILEGES|SELECT)[^`(]*? ON (\*|[`\"].+?[`\"])\.\* TO ")
 
 
-def watching_triggers(connection: SqlConnection, job: Job) -> Sender:
+def count_writes(connection: SqlConnection) -> int:
+    return sum(int(count) for _, count in connection.fetch(_WRITES))
+
+
+def watching_code(connection: SqlConnection, job: Job) -> Sender:
     """Sends the write, and refuses it if the engine then ran any other."""
 
-    def writes() -> int:
-        return sum(int(count) for _, count in connection.fetch(_WRITES))
-
     def send(query: Query | None = None, take_rows: Callable[[Rows], None] | None = None) -> int:
-        start, affected = writes(), job.send()
-        if writes() != start + 1:
-            raise NotCaptured("It fires a trigger that writes, and that cannot be read without the TRIGGER privilege.")
+        start = count_writes(connection)
+        affected = job.send(query, take_rows)
+        if count_writes(connection) != start + 1:
+            raise NotCaptured(
+                "It runs code that writes: a view's function, or a trigger that cannot be read without the TRIGGER"
+                " privilege."
+            )
         return affected
 
     return send
@@ -38,10 +43,12 @@ def check_referrers(connection: SqlConnection, schemas: Collection[str]) -> None
     grants = (_READS_SCHEMA.match(row[0]) for row in connection.fetch("SHOW GRANTS"))
     globs = [re.sub(r'[`"\\]', "", grant[1]).replace("%", "*") for grant in grants if grant]
     if not all(any(fnmatchcase(schema, glob) for glob in globs) for schema in schemas):
-        raise NotCaptured("It may cascade to a table that cannot be seen without SELECT on the whole database.")
+        raise NotCaptured(
+            "It or its undo may cascade to a table that cannot be seen without SELECT on the whole database."
+        )
 
 
 def may_cascade(layout: Layout, pairs: Sequence[Pair]) -> bool:
-    """Whether a row was deleted, or one of its unique keys changed."""
+    """Whether a row was deleted, or would be by the undo, or one of its unique keys changed."""
     unique_of = picker([place for key in layout.unique for place in key])
-    return any(not after or unique_of(before) != unique_of(after) for before, after in pairs if before)
+    return any(not before or not after or unique_of(before) != unique_of(after) for before, after in pairs)

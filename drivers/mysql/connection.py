@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from dbmcp.undo.model import RowStore
 
 _IN_READ_ONLY_TRANSACTION = 0x2000  # A flag of the status that comes with each reply.
-_LENGTH_BYTES = {0xFC: 3, 0xFD: 4, 0xFE: 9}  # By its first byte, the size of the length in front of a long value.
 _LOGIN_RETRY_SECONDS = (0.02, 0.1, 0.3, 0.6)
 _QUERY = re.compile(r"[\W\d]*(select|with|table|values)\b", re.IGNORECASE)
 # These may give rows too, but their columns are known only once they run.
@@ -111,10 +110,14 @@ class MySQLConnection(RecordableConnection):
     def look_up(self, sql: str, *names: Any) -> list[Sequence[Any]]:
         return self.fetch(self.with_literals(query_with(sql, *names)))
 
-    def fetch_column(self, sql: str) -> list[bytes]:
+    @contextmanager
+    def packets(self, sql: str) -> Iterator[tuple[Iterator[bytes], Rows]]:
         self._limit_rows(None)
-        self.raw.query(sql, unbuffered=True)
-        return [row[_LENGTH_BYTES.get(row[0], 1) :] for row in internals.Reply(self.raw).all_packets()]
+        results = self._results(sql, None)
+        try:
+            yield results.packets(), results.first
+        finally:
+            self._end(results)
 
     @contextmanager
     def execute(self, query: Query, limit: int | None = None) -> Iterator[Rows]:

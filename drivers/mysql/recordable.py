@@ -1,10 +1,11 @@
 """What undo needs of a connection beyond the dialect, and only PyMySQL's has."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.plugin import Query
+from dbmcp.plugin import Query, Rows
 
 from .dialect import MySQLDialect
 
@@ -22,5 +23,5 @@ class RecordableConnection(MySQLDialect):
         """The statement with its values quoted."""
 
     @abstractmethod
-    def fetch_column(self, sql: str) -> list[bytes]:
-        """The values of a driver's own query of one column, undecoded and so much sooner. A null is empty."""
+    def packets(self, sql: str) -> AbstractContextManager[tuple[Iterator[bytes], Rows]]:
+        """The rows of a driver's own query, undecoded and so much sooner, and the result that takes its warnings."""

@@ -1,132 +1,171 @@
 """Records a write's rows on MySQL and MariaDB, where a write does not tell them.
 
 The rows that it should reach are read before it and after it. If the engine has changed as many as were seen to
-change, they were all. Otherwise it is rolled back, and runs again between two reads of its whole tables.
+change, they were all. Otherwise it is rolled back, and its rows are learned from reads of its whole tables.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from operator import ne
-
-import pymysql
+from typing import Any
 
 from dbmcp.abilities import NotCaptured
-from dbmcp.plugin import SqlError, Token
+from dbmcp.guard.write_parts import split_list
+from dbmcp.plugin import Query, Rows, Token
 from dbmcp.undo.model import MAX_ROWS, Job, Layout, Pair, TableReference, TooManyRows, Values
-from dbmcp.undo.watch import Watch, changed, compare_whole_tables
+from dbmcp.undo.shelf import Shelved, batches
+from dbmcp.undo.watch import RowLost, Watch, changed, compare_whole_tables
 
-from ..dbapi import query_with
-from .blind_spots import check_referrers, may_cascade, watching_triggers
-from .rows import TERMS_PER_STATEMENT, MySQLRows, as_array, parsed, text_of
+from .blind_spots import check_referrers, may_cascade, watching_code
+from .comparing import Changes, compare_snapshots, is_upsert_proved
+from .row_texts import Unwritable, array_in, as_array, is_long, parsed
+from .rows import TERMS_PER_STATEMENT, MySQLRows
+from .splicing import Splicer, Unproved, is_by_chance, may_vary, new_keys
 
 _SAVEPOINT = "SAVEPOINT dbmcp_record"
-_CHANGES_SOMETHING = frozenset({":=", "nextval", "next", "setval"})
-_BY_CHANCE = frozenset({"rand", "uuid", "uuid_short", "random_bytes", "sysdate", "limit", "@"})
+_MARIADB_VERSION = re.compile(r"(\d+)\.(\d+)\.\d+-MariaDB")
+_FIRST_WITH_RETURNING = (10, 5)
+_ASSIGNED_VARIABLE = re.compile(r"(?<!@)@([\w.$]+|`[^`]+`)\s*:=")
 
-_COMPARES_EXACTLY = re.compile(r"\w*(int|char|text)\b")
-_CONSTANTS = (["string"], ["number"], ["placeholder"])
-
-_Spans = Sequence[Sequence[Sequence[Token]]]  # For each row, the expression for each column.
-_Changes = Mapping[Layout, Sequence[Pair]]
 _Batches = Iterable[tuple[Layout, Sequence[Pair]]]
-
-
-class _Unproved(Exception):
-    """The rows that were read may not be all, but a comparison of whole tables would have them."""
 
 
 class MySQLRecorder(MySQLRows):
     watches_unread_triggers = True
 
     def record(self, job: Job) -> None:
-        if job.scope.is_for_undo and job.scope.may_hide_triggers:
-            job = job._replace(send=watching_triggers(self.connection, job))
-        self.run(_SAVEPOINT)  # The next one of its name replaces it, so it need not be released.
-        try:
-            self._hand_over(job, self._foretold(job))
-        except _Unproved:
-            self.run(f"ROLLBACK TO {_SAVEPOINT}")
-            job.sink.start_over()
-            self._hand_over(job, compare_whole_tables(self, job).items())
+        scope = job.scope
+        self.only_counts = not scope.is_for_undo
+        if scope.is_for_undo and (scope.may_hide_triggers or scope.may_read_views):
+            job = job._replace(send=watching_code(self.connection, job))
+        with self._repeatable(job) as roll_back:
+            for way in self._ways(job):
+                try:
+                    self._hand_over(job, way(job))
+                    return
+                except Unproved:
+                    roll_back()
+                    job.sink.start_over()
+            self._hand_over(job, self._compared(job, roll_back).items())
 
-    def _foretold(self, job: Job) -> _Batches:
+    @contextmanager
+    def _repeatable(self, job: Job) -> Iterator[Callable[[], None]]:
+        """Gives what takes the write back, with what it has assigned to the session's variables."""
+        keys = {token.key for token in job.parts.body}
+        sql = " ".join(job.query(job.parts.body).parts) if ":=" in keys else ""
+        variables = sorted(set(_ASSIGNED_VARIABLE.findall(sql)))
+        saving = [f"@dbmcp_kept{n} = @{name}" for n, name in enumerate(variables)]
+        restoring = [f"@{name} = @dbmcp_kept{n}" for n, name in enumerate(variables)]
+        if "last_insert_id" in keys:
+            saving.append("@dbmcp_kept = LAST_INSERT_ID()")
+            restoring.append("@dbmcp_kept = LAST_INSERT_ID(@dbmcp_kept)")
+
+        def roll_back() -> None:
+            self.run(f"ROLLBACK TO {_SAVEPOINT}")
+            if restoring:
+                self.run(f"SET {', '.join(restoring)}")
+
+        if saving:
+            self.run(f"SET {', '.join(saving)}")
+        self.run(_SAVEPOINT)  # The next one of its name replaces it, so it need not be released.
+        yield roll_back
+
+    def _ways(self, job: Job) -> list[Callable[[Job], _Batches]]:
+        """Those that read no whole table, in the order in which they are tried."""
         scope = job.scope
         if not scope.is_direct:
-            raise _Unproved
-        if job.parts.verb not in ("update", "delete"):
-            return self._proposed(job).items()
-        if len(scope.targets) == 1 and not scope.links and not _new_keys(job, *scope.targets[0]):
-            return self._in_place(job, *scope.targets[0])
-        return self._selected(job).items()
+            return []
+        if job.parts.verb in ("update", "delete"):
+            return [self._in_place if self._is_in_place(job) else self._selected]
+        if not self._has_returning() or list(scope.named.values()) != [{"INSERT"}]:
+            return [self._proposed]
+        (layout,) = scope.named
+        is_numbered = any(column.is_counter for column in layout.fields)  # With RETURNING, no number is reported.
+        if is_numbered:
+            return [self._proposed, self._returned]
+        return [self._returned]
+
+    def _has_returning(self) -> bool:
+        version = _MARIADB_VERSION.search(self.connection.raw.get_server_info())
+        return version is not None and (int(version[1]), int(version[2])) >= _FIRST_WITH_RETURNING
+
+    def _compared(self, job: Job, roll_back: Callable[[], None]) -> Changes:
+        if job.scope.is_for_undo:
+            return compare_snapshots(self, job, roll_back)
+        self.takes_locks = False  # A count may be as old as the snapshot.
+        try:
+            return compare_whole_tables(self, job)
+        finally:
+            self.takes_locks = True
 
     def _hand_over(self, job: Job, batches: _Batches) -> None:
         schemas = set()
         for layout, pairs in batches:
+            if job.scope.is_for_undo:
+                _check_writable(layout, pairs)
+                if layout.table[0] not in schemas and may_cascade(layout, pairs):
+                    schemas.add(layout.table[0])
             job.sink.add(layout, pairs)
-            if job.scope.is_for_undo and layout.table[0] not in schemas and may_cascade(layout, pairs):
-                schemas.add(layout.table[0])
         check_referrers(self.connection, schemas)
-
-    @contextmanager
-    def _trying(self) -> Iterator[None]:
-        """Around queries that are spliced from the write's own text, which the engine may not take."""
-        try:
-            yield
-        except pymysql.MySQLError as error:
-            if not isinstance(self.connection.translate(error), SqlError) or self.should_retry(error):
-                raise
-            raise _Unproved from None
-
-    def _text(self, job: Job, span: Sequence[Token]) -> str:
-        keys = [token.key for token in span]
-        sets_id = any(key == "last_insert_id" and keys[n + 2 : n + 3] != [")"] for n, key in enumerate(keys))
-        if sets_id or not _CHANGES_SOMETHING.isdisjoint(keys):
-            raise _Unproved
-        return self.connection.with_literals(job.query(span)) if span else ""
 
     def _pairs(self, watch: Watch, moves: Mapping[Layout, Mapping[Values, Values]]) -> dict[Layout, list[Pair]]:
         try:
             return watch.pairs(moves)
-        except NotCaptured:
-            raise _Unproved from None
+        except RowLost:
+            raise Unproved from None
 
-    def _selected_texts(self, job: Job, layout: Layout, target: TableReference) -> list[bytes]:
-        with self._trying():
-            texts = self.connection.fetch_column(self._selection(job, layout, target))
-        if len(texts) > MAX_ROWS:
-            raise TooManyRows
-        return texts
+    def _limited(self, sql: str) -> Generator[bytes, None, None]:
+        with closing(self.packets(sql)) as packets:
+            for count, packet in enumerate(packets):
+                if count == MAX_ROWS:
+                    raise TooManyRows
+                yield packet
 
-    def _in_place(self, job: Job, layout: Layout, target: TableReference) -> _Batches:
-        """An UPDATE or a DELETE that sets no key and has no cascade. Its rows wait as texts, which are small."""
-        texts = self._selected_texts(job, layout, target)
+    def _is_in_place(self, job: Job) -> bool:
+        """Whether one query can read its rows whole, and their keys stay. The engine cannot sort long rows."""
+        scope, parts = job.scope, job.parts
+        if len(scope.targets) != 1 or scope.links or parts.is_joined or is_by_chance(parts.selection):
+            return False
+        layout, target = scope.targets[0]
+        sorts_long_rows = parts.has_words("order") and any(map(is_long, layout.fields))
+        return not sorts_long_rows and not new_keys(job, layout, target)
+
+    def _in_place(self, job: Job) -> _Batches:
+        """An UPDATE or a DELETE of one table, with no cascade. Its rows wait as the server sent them."""
+        assert self.shelf
+        layout, target = job.scope.targets[0]
+        splicer, is_update = Splicer(self, job), job.parts.verb == "update"
+        reader = self.reader(layout, f"{splicer.text(target.handle)}.")
+        with splicer.trying(), closing(self._limited(splicer.selection(reader.select_list, target))) as packets:
+            selected = self.shelf.spooled(batches(packets, len, most_items=TERMS_PER_STATEMENT))
         affected = job.send()
-        counts, is_update, seen = self.connection.last_counts, job.parts.verb == "update", 0
-        for start in range(0, len(texts), TERMS_PER_STATEMENT):
-            rows = parsed(texts[start : start + TERMS_PER_STATEMENT])
+        counts, seen = self.connection.last_counts, 0
+        for some in selected:
+            rows = self.held(layout, map(reader.row, some))
             keys = list(map(layout.key_of, rows))
             found = self.find(layout, keys)
             now = list(map(dict(zip(map(layout.key_of, found), found, strict=True)).get, keys))
             if is_update and None in now:
-                raise _Unproved
+                raise Unproved
             seen += sum(map(ne, rows, now))
             yield layout, list(zip(rows, now, strict=True))
         if [seen] != (list(counts[1:2]) if is_update else [affected]):
-            raise _Unproved
+            raise Unproved
 
-    def _selected(self, job: Job) -> _Changes:
+    def _selected(self, job: Job) -> _Batches:
         """An UPDATE or a DELETE, of one table or of several."""
-        scope, watch = job.scope, Watch(self, job.scope)
+        scope, parts = job.scope, job.parts
+        if scope.links:
+            self.need_snapshot()
+        watch = Watch(self, scope)
         selected: dict[Layout, dict[Values, Values]] = {layout: {} for layout in scope.named}
         for layout, target in scope.targets:
-            rows = parsed(self._selected_texts(job, layout, target))
-            width = len(layout.fields)
-            for row in rows:
-                selected[layout][layout.key_of(row)] = tuple(row[width:])
-                del row[width:]
-            watch.add_named(layout, rows)
-        affected = job.send()
+            keys = self._selected_keys(job, layout, target)
+            selected[layout] |= keys
+            watch.add_named(layout, self.find(layout, list(keys)))
+        is_pinned = is_by_chance(parts.selection) and not parts.is_joined
+        affected = job.send(self._pinned(job, selected), _take_nothing) if is_pinned else job.send()
         counts = self.connection.last_counts
         moves = {each: {old: new for old, new in keys.items() if new} for each, keys in selected.items()}
         found = self._pairs(watch, moves)
@@ -135,101 +174,122 @@ class MySQLRecorder(MySQLRows):
             for layout, keys in selected.items()
             for before, after in found.get(layout, ())
         )
-        if job.parts.verb == "update":
+        if parts.verb == "update":
             is_proved = list(counts[1:2]) == [seen]
         elif any(link.child in scope.named for link in scope.links):  # A cascade may get to a selected row first.
-            is_proved = seen >= affected and _BY_CHANCE.isdisjoint(token.key for token in job.parts.body)
+            is_proved = seen >= affected and (is_pinned or not may_vary(parts.body))
         else:
             is_proved = seen == affected
         if not is_proved:
-            raise _Unproved
-        return {layout: changed(layout, pairs, selected.get(layout, ())) for layout, pairs in found.items()}
+            raise Unproved
+        return [(layout, changed(layout, pairs, selected.get(layout, ()))) for layout, pairs in found.items()]
 
-    def _selection(self, job: Job, layout: Layout, target: TableReference) -> str:
-        """Where the key is set, its new value follows each row."""
-        parts, handle = job.parts, self._text(job, target.handle)
-        assigned, values = _new_keys(job, layout, target), self.texts(layout, f"{handle}.")
-        for each in (layout.fields[place] for place in layout.key if assigned):
-            span = assigned.get(each.name.lower())
-            values.append(text_of(each, f"({self._text(job, span)})" if span else f"{handle}.{self.quote(each.name)}"))
-        distinct = "DISTINCT " if parts.is_joined else ""
-        limit = "" if parts.has_words("limit") else f"LIMIT {MAX_ROWS + 1}"
-        lock = "FOR UPDATE" if self.is_mariadb else f"FOR UPDATE OF {handle}"
-        source = f"FROM {self._text(job, parts.sources)} {self._text(job, parts.selection)}"
-        return f"{self._text(job, parts.with_list)} SELECT {distinct}{as_array(values)} {source} {limit} {lock}"
+    def _selected_keys(self, job: Job, layout: Layout, target: TableReference) -> dict[Values, Values]:
+        """Each with the key that the write gives its row, which is empty if it sets none."""
+        splicer, width = Splicer(self, job), len(layout.key)
+        sql = splicer.selection(as_array(splicer.old_and_new_keys(layout, target)), target)
+        with splicer.trying():
+            rows = list(map(array_in, self._limited(sql)))
+        return {tuple(row[:width]): tuple(row[width:]) for row in rows}
 
-    def _proposed(self, job: Job) -> _Changes:
+    def _pinned(self, job: Job, selected: Mapping[Layout, Iterable[Values]]) -> Query:
+        """A write that picks its rows by chance, with those in their place that its selection has just picked."""
+        parts = job.parts
+        ((layout, keys),) = selected.items()
+        condition = " OR ".join(self.by_keys(layout, keys)) or "0"
+        if len(condition) > self.packet_bytes // 8:
+            raise Unproved
+        query = job.query([*parts.with_list, *parts.before_selection]).then(Query.of(f"WHERE {condition}"))
+        if order := _order_by(parts.selection):
+            query = query.then(job.query(order))
+        return query.then(Query.of("RETURNING")).then(job.query(parts.returning)) if parts.returning else query
+
+    def _returned(self, job: Job) -> _Batches:
+        """A plain INSERT on MariaDB, which can give the keys of its rows."""
+        (layout,) = job.scope.named
+        parts, keys = job.parts, list[Values]()
+
+        def own_rows(rows: Iterator[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+            for *own, key in rows:
+                keys.append(tuple(parsed(str(key))))
+                if len(keys) > MAX_ROWS:
+                    raise TooManyRows
+                yield own
+
+        def take_rows(result: Rows) -> None:
+            result.columns, result.rows = result.columns[:-1], own_rows(result.rows)
+
+        query = job.query(parts.body).then(Query.of("RETURNING"))
+        if parts.returning:
+            query = query.then(job.query(parts.returning)).then(Query.of(","))
+        job.send(query.then(Query.of(as_array(self.key_texts(layout)))), take_rows)
+        for start in range(0, len(keys), TERMS_PER_STATEMENT):
+            some = keys[start : start + TERMS_PER_STATEMENT]
+            rows = self.peek(layout, some)
+            if len(rows) != len(some):
+                raise Unproved
+            yield layout, [(None, row) for row in rows]
+
+    def _proposed(self, job: Job) -> _Batches:
         """An INSERT or a REPLACE. A plain read shows the new rows of this transaction, and of no other."""
+        self.need_snapshot()
         ((layout, events),) = job.scope.named.items()
-        watch = Watch(self, job.scope)
-        with self._trying():
-            conditions = self._conditions(job, layout)
-            known = set(map(layout.key_of, self.select(layout, conditions, "")))
+        watch, splicer = Watch(self, job.scope), Splicer(self, job)
+        with splicer.trying():
+            conditions = splicer.conditions(layout)
+            known = self._keys_where(layout, conditions)
+        if len(known) > MAX_ROWS:
+            raise Unproved
         if events != {"INSERT"}:
-            watch.add_named(layout, self.select(layout, self.by_keys(layout, known), "FOR UPDATE"))
+            watch.add_named(layout, self.find(layout, list(known)))
         affected = job.send()
         counts = self.connection.last_counts
-        rows = self.select(layout, conditions, f"LIMIT {MAX_ROWS + 1}")
-        new = {key: row for row in rows if (key := layout.key_of(row)) not in known}
-        if len(new) > MAX_ROWS:
+        fresh = [key for key in self._keys_where(layout, conditions) if key not in known]
+        if len(fresh) > MAX_ROWS:
             raise TooManyRows
-        changes = {each: changed(each, pairs) for each, pairs in self._pairs(watch, {}).items()}
-        hit, met = len(changes.get(layout, ())), len(watch.rows[layout])
+        new = self.peek(layout, fresh)
+        met = watch.rows[layout]
+        found = self._pairs(watch, {})
         if events == {"INSERT"}:
             is_proved = len(new) == affected
-        else:  # Each offered row counts once, and once more for each row that it changes or replaces.
-            offered = counts[0] if counts else 1
-            extra = (hit, met) if "DELETE" in events else (hit,)
-            is_proved = not job.parts.returning and affected - offered in extra and len(new) + met >= offered
+        else:
+            hit = len(changed(layout, found.get(layout, ())))
+            is_proved = is_upsert_proved(job, affected, counts, inserted=len(new), hit=hit, met=len(met))
         if not is_proved:
-            raise _Unproved
-        return changes | {layout: [*changes.get(layout, ()), *((None, row) for row in new.values())]}
+            raise Unproved
+        changes = {each: changed(each, pairs, met if each is layout else ()) for each, pairs in found.items()}
+        changes[layout] = [*changes.get(layout, ()), *((None, row) for row in new)]
+        return changes.items()
 
-    def _conditions(self, job: Job, layout: Layout) -> list[str]:
-        """They find the rows that share a unique key with an offered row, and those that get a new number."""
-        conditions = []
-        for name in self.columns(layout, (n for n, each in enumerate(layout.fields) if each.is_counter)):
-            highest = self.connection.fetch(f"SELECT max({name}) FROM {self.name(layout)}")[0][0]
-            conditions.append("1" if highest is None else f"{name} > {int(highest)}")
-        columns, rows, query = job.parts.proposed()
-        given = list(range(len(layout.fields))) if columns is None else layout.places(columns)
-        keys = [key for key in layout.unique if set(key) <= set(given)]
-        if conditions and job.scope.named[layout] == {"INSERT"} and not any(layout.fields[n].is_counter for n in given):
-            return conditions
-        for key in keys:
-            places = [given.index(place) for place in key]
-            offered = self._queried(job, query, len(given), places) if query else self._listed(job, rows, places)
-            conditions += self.among(layout, key, offered)
-        if not conditions or not _BY_CHANCE.isdisjoint(token.key for token in job.parts.body):
-            conditions += self._alike(job, layout, given, rows)
-        if not conditions:
-            raise _Unproved
-        return conditions
-
-    def _alike(self, job: Job, layout: Layout, given: Sequence[int], rows: _Spans) -> Iterator[str]:
-        """A row whose key is made up, as by uuid(), is found by the constants in its other columns."""
-        places = [
-            n
-            for n, place in enumerate(given)
-            if _COMPARES_EXACTLY.match(layout.fields[place].type)
-            and all(len(row) > n and [token.kind for token in row[n]] in _CONSTANTS for row in rows)
-        ]
-        offered = ([self._text(job, row[n]) for n in places] for row in rows)
-        return self.among(layout, [given[n] for n in places], offered) if places else iter(())
-
-    def _listed(self, job: Job, rows: _Spans, places: Sequence[int]) -> list[list[str]]:
-        spans = ([row[place] for place in places] for row in rows if len(row) > max(places))
-        listed = (each for each in spans if all(span and span[0].key != "default" for span in each))
-        return [[f"({self._text(job, span)})" for span in each] for each in listed]
-
-    def _queried(self, job: Job, query: Sequence[Token], width: int, places: Sequence[int]) -> list[list[str]]:
-        """The query may read the table itself, and so give other rows after the write."""
-        names, wanted = (", ".join(f"c{place}" for place in each) for each in (range(width), places))
-        offered = f"WITH dbmcp_offered ({names}) AS ({self._text(job, query)})"
-        rows = self.connection.fetch(f"{offered} SELECT DISTINCT {wanted} FROM dbmcp_offered LIMIT {MAX_ROWS + 1}")
-        return [[self.connection.with_literals(query_with("?", value)) for value in row] for row in rows]
+    def _keys_where(self, layout: Layout, conditions: Iterable[str]) -> dict[Values, None]:
+        keys: dict[Values, None] = {}
+        source = f"SELECT {as_array(self.key_texts(layout))} FROM {self.name(layout)}"
+        for condition in conditions:
+            packets = self.packets(f"{source} WHERE {condition} LIMIT {2 * MAX_ROWS + 1}")
+            keys.update((tuple(array_in(packet)), None) for packet in list(packets))
+        return keys
 
 
-def _new_keys(job: Job, layout: Layout, target: TableReference) -> dict[str, Sequence[Token]]:
-    """What an UPDATE assigns to the columns of the key."""
-    return job.parts.assignments_to(target, {layout.fields[place].name.lower() for place in layout.key})
+def _take_nothing(result: Rows) -> None:
+    """The result is the write's own."""
+
+
+def _order_by(selection: Sequence[Token]) -> Sequence[Token]:
+    """Its ORDER BY, without the LIMIT."""
+    ordering = split_list(split_list(selection, ("limit",))[0], ("order",))
+    if len(ordering) < 2:
+        return ()
+    start = len(ordering[0])
+    return selection[start : start + 1 + len(ordering[1])]
+
+
+def _check_writable(layout: Layout, pairs: Sequence[Pair]) -> None:
+    """Refuses a write whose undo would have to write a value that no statement can."""
+    for place, column in enumerate(layout.fields):
+        if not is_long(column) or column.is_generated:
+            continue
+        for before, after in pairs:
+            value = before[place] if before else None
+            kind = value.kind if isinstance(value, Shelved) else type(value)
+            if issubclass(kind, Unwritable) and not (after and after[place] == value):
+                raise NotCaptured(kind.reason)

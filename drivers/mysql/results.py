@@ -51,6 +51,10 @@ class Results:
         result.rows = self._rows = counted()
         return result
 
+    def packets(self) -> Iterator[bytes]:
+        """In place of the first result's rows."""
+        return self._reply.all_packets()
+
     def more(self) -> Iterator[Rows]:
         """The result sets after the present one. Raises if a procedure fails after them."""
         while True:

@@ -1,16 +1,16 @@
 """Records a write's rows on SQLite, with temporary triggers that log them. The file never holds any of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, groupby
 from operator import itemgetter
 
 from dbmcp.abilities import NotCaptured
 from dbmcp.undo.model import MAX_ROWS, Job, Layout, Pair, Row, Scope, TooManyRows, Values, picker
+from dbmcp.undo.shelf import batches, size_of
 
 from .rows import SQLiteRows
 
-_BATCH = 500
 _MAX_ENTRIES = 4 * MAX_ROWS  # Triggers and cascades can log one row several times.
 
 
@@ -27,7 +27,8 @@ class SQLiteRecorder(SQLiteRows):
             if scope.is_for_undo:
                 log.check_keys()
             if log.layout.key and _may_change_twice(scope, log.layout):
-                job.sink.add(log.layout, _netted(log.layout, list(chain.from_iterable(log.batches()))))
+                entries = [pair for pairs in log.batches() for pair in self.held_pairs(log.layout, pairs)]
+                job.sink.add(log.layout, _netted(log.layout, entries))
             else:
                 for pairs in log.batches():
                     job.sink.add(log.layout, pairs)
@@ -106,20 +107,23 @@ class _Log:
         count = self._store.read(f"SELECT max(rowid) FROM temp.{self._name}")[0][0] or 0
         if count > _MAX_ENTRIES:
             raise TooManyRows
-        for start in range(0, count, _BATCH):
-            source = f"FROM temp.{self._name} WHERE rowid > {start} LIMIT {_BATCH}"
-            yield self._of_one_event(source) if len(self._events) == 1 else self._of_any_event(source)
+        start = 0
+        while start < count:
+            source = f"FROM temp.{self._name} WHERE rowid > {start}"
+            pairs = self._of_one_event(source) if len(self._events) == 1 else self._of_any_event(source)
+            start += len(pairs)
+            yield pairs
 
     def _of_one_event(self, source: str) -> list[Pair]:
         (event,) = self._events
         names = ", ".join(f"c{place}" for place in range(len(self._values(event))))
-        return self._pairs(event, self._store.read(f"SELECT {names} {source}"))
+        return self._pairs(event, self._store.read(f"SELECT {names} {source}", take=_first_batch))
 
     def _of_any_event(self, source: str) -> list[Pair]:
         ends = [len(self._values(event)) + 1 for event in self._events]
         return [
             pair
-            for number, rows in groupby(self._store.read(f"SELECT * {source}"), itemgetter(0))
+            for number, rows in groupby(self._store.read(f"SELECT * {source}", take=_first_batch), itemgetter(0))
             for pair in self._pairs(self._events[number], [row[1 : ends[number]] for row in rows])
         ]
 
@@ -139,6 +143,10 @@ class _Log:
             nulls += [f"event = {self._events.index('UPDATE')} AND c{self._updated[n]} IS NULL" for n in key]
         if key and self.layout in self._store.rowids and self._store.read(f"{log} WHERE {' OR '.join(nulls)} LIMIT 1"):
             raise NotCaptured("A row's primary key is null, so the row cannot be found again.")
+
+
+def _first_batch(rows: Iterable[Row]) -> list[Row]:
+    return next(batches(rows, size_of))
 
 
 def _netted(layout: Layout, entries: Sequence[Pair]) -> list[Pair]:

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -83,17 +83,19 @@ class SQLiteRows(RowStore):
         fields = layout.fields if places is None else [layout.fields[place] for place in places]
         return [f"{table}{self.quote(each.name)}" for each in fields]
 
-    def read(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        """Text that is not UTF-8 must not come as bytes, which would go back as a blob."""
+    def read(self, sql: str, values: Sequence[Any] = (), take: Callable[[Any], list[Any]] = list) -> list[Any]:
+        """`take` is given the rows. Text that is not UTF-8 must not come as bytes, which would go back as a blob."""
         raw = self._raw
         try:
             raw.text_factory = str
-            return raw.execute(sql, values).fetchall()
+            with closing(raw.execute(sql, values)) as cursor:
+                return take(cursor)
         except sqlite3.OperationalError as error:
             if "Could not decode" not in str(error):
                 raise
             raw.text_factory = lambda data: data.decode(errors="surrogateescape")
-            return raw.execute(sql, values).fetchall()
+            with closing(raw.execute(sql, values)) as cursor:
+                return take(cursor)
         finally:
             raw.text_factory = text_or_bytes
 
@@ -124,6 +126,9 @@ class SQLiteRows(RowStore):
 
     def prepare_restoring(self, origin: Origin) -> None:
         self.run("PRAGMA defer_foreign_keys = ON")
+
+    def stop_restoring(self) -> None:
+        self.run("PRAGMA defer_foreign_keys = OFF")
 
     def check_restored(self) -> None:
         self.connection.check_deferred()
