@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import advice, exports, files, health, large_rows, peers, roles, sign_in, sizes, undo
+from benchmarks import advice, dry_runs, exports, files, health, large_rows, peers, roles, sign_in, sizes, undo
 from benchmarks.harness import running
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "health": health.health,
     "roles": roles.round_trips,
     "undo": undo.costs,
+    "dry-runs": dry_runs.memory,
     "advice": advice.advice,
     "sign-in": sign_in.tokens,
 }

@@ -1,6 +1,7 @@
 """--max-affected counts every row that goes or changes, and no write gets to a hidden table."""
 
 import json
+import random
 
 import pytest
 
@@ -57,7 +58,7 @@ def reached(answer):
     return [tuple(each.values()) for each in folded(answer)["alsoaffects"]]
 
 
-@pytest.mark.engines(*WITH_TRIGGERS)
+@pytest.mark.engines(*WITH_TRIGGERS, "generic")
 def test_the_limit_counts_the_rows_of_foreign_keys(engine, session):
     database = database_with(
         engine,
@@ -132,6 +133,36 @@ def test_the_limit_counts_the_rows_of_triggers_and_their_cascades(engine, sessio
     server.ok("run_statement", sql="DELETE FROM t WHERE id = 2")
     server.ok("run_statement", sql="INSERT INTO t SELECT 10 + n, 0 FROM digit")
     assert count(database, "trail") == 10
+
+
+@pytest.mark.engines("mariadb", "mysql", "sqlite", "generic")
+def test_the_count_is_the_difference_that_the_commit_makes(engine, session):
+    chance = random.Random(7)
+    tables = [f"t{number}" for number in range(5)]
+    definitions, fillings = [], []
+    for number, table in enumerate(tables):
+        keys = [
+            f"FOREIGN KEY ({column}) REFERENCES {chance.choice(tables[: number + 1])} (id)"
+            f" ON DELETE {chance.choice(['CASCADE', 'CASCADE', 'SET NULL'])}"
+            for column in "ab"
+        ]
+        definitions.append(f"CREATE TABLE {table} ({KEY}, a INTEGER, b INTEGER, {', '.join(keys)})")
+        parents = [["NULL", *map(str, range(n))] for n in range(12)]
+        rows = [f"({n}, {chance.choice(each)}, {chance.choice(each)})" for n, each in enumerate(parents)]
+        fillings.append(f"INSERT INTO {table} VALUES {', '.join(rows)}")
+    database = database_with(engine, *definitions)
+    counting = session("--conn", database.conn, *READWRITE, "--max-affected", "0", env=engine.env)
+    enforcing = ["PRAGMA foreign_keys = ON"] if engine.name == "sqlite" else []
+
+    def stored():
+        return {(table, *row) for table in tables for row in database.run(f"SELECT * FROM {table}")}
+
+    for _ in range(12):
+        database.run(*(f"DELETE FROM {table}" for table in reversed(tables)), *fillings)
+        sql = f"DELETE FROM {chance.choice(tables[:3])} WHERE id IN {tuple(chance.sample(range(12), 2))}"
+        before, counted = stored(), over(counting, sql)
+        database.run(*enforcing, sql)
+        assert counted == len(before - stored()), sql
 
 
 @pytest.mark.engines("mariadb", "mysql")
@@ -245,7 +276,7 @@ def test_ddl_that_discards_values_is_refused_under_the_limit(engine, session):
     server = session("--conn", database.conn, "--mode", "full", "--max-affected", "10")
     for sql in ("DROP TABLE t", "ALTER TABLE t DROP v", "CREATE OR REPLACE TABLE t (n INTEGER)"):
         assert "--max-affected" in server.fails("refused", "run_statement", sql=sql)["message"]
-    assert database.run("SELECT v FROM t") == [(1,)]
+    assert server.rows("SELECT v FROM t") == [[1]]
     for sql in ("ALTER TABLE t ADD extra INTEGER", "CREATE INDEX by_v ON t (v)", "DROP INDEX by_v"):
         server.ok("run_statement", sql=sql)
 

@@ -232,6 +232,7 @@ def test_truncate_and_drop_name_their_dependants_and_give_no_count(engine, sessi
         assert (set(reached(answer)), "rowsAffected" in answer) == (dependants, False), sql
     assert "rowsAffected" not in server.ok("run_statement", sql="DELETE FROM t; TRUNCATE holder", dry_run=True)
     assert database.run("SELECT count(*) FROM shown") == [(2,)]
+    assert "rowsAffected" not in server.ok("run_statement", sql="TRUNCATE t CASCADE")
 
 
 @pytest.mark.engines("sqlite", "duckdb")
@@ -307,14 +308,14 @@ def test_rows_that_a_trigger_routes_count_against_the_bounds(engine, session):
     }
 
 
-@pytest.mark.engines("postgresql", "odbc_postgresql", "sqlite")
+@pytest.mark.engines("postgresql", "odbc_postgresql", "sqlite", "generic")
 def test_a_dry_run_gives_the_error_of_a_deferred_constraint(engine, session):
     database = database_with(
         engine, *TABLE, "CREATE TABLE child (id INTEGER REFERENCES t DEFERRABLE INITIALLY DEFERRED)"
     )
     if engine.name == "sqlite":
         database.run("INSERT INTO child VALUES (77)")  # A commit does not mind an older violation.
-    server = session("--conn", database.conn, *READWRITE, "--allow-multi")
+    server = session("--conn", database.conn, *READWRITE, "--allow-multi", env=engine.env)
     sql = "INSERT INTO child VALUES (9)"
     trial, real = (server.fails("sql_error", "run_statement", sql=sql, dry_run=dry) for dry in (True, False))
     assert trial == real

@@ -12,7 +12,6 @@ from dbmcp.execution.gate import Admitted
 from dbmcp.execution.preview import MAX_ROWS, shown_changes
 from dbmcp.execution.request import Answer
 from dbmcp.execution.running import Runner
-from dbmcp.guard.discards import uncounted_loss
 from dbmcp.results.page import fitting
 from dbmcp.results.values import size
 
@@ -40,7 +39,7 @@ class DryRun:
         dropped: list[dependants.Affected] = []
         if tables is not None:
             dropped += dependants.dropped(self._reach, tables, connection.tables(), connection.info().search_path)
-        if dropped or uncounted_loss(statement):
+        if dropped:
             answer.pop("rowsAffected", None)
         affected = answer.get("rowsAffected", 0)
         self._end_capture(affected)

@@ -3,6 +3,7 @@
 from dbmcp.errors import Refused
 from dbmcp.execution.disclosure import Disclosure
 from dbmcp.execution.side_effects import Reach, Tracer
+from dbmcp.guard.discards import uncounted_loss
 from dbmcp.guard.statements import Statement
 
 
@@ -16,8 +17,8 @@ def obstacle_in_text(statement: Statement, *, counted: bool) -> str:
     verdict = statement.verdict
     if not verdict.undoable:
         return f"{verdict.reason} cannot be undone on this engine"
-    if counted and verdict.verb == "truncate":
-        return "TRUNCATE does not count its rows"
+    if counted and (kind := uncounted_loss(statement)):
+        return f"{kind} does not count its rows"
     if verdict.writes_at and statement.rules.mixed_storage and any(token.gate for token in statement.tokens):
         return "A versioned comment hides which tables it writes"
     return ""

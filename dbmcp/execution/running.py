@@ -71,8 +71,8 @@ class Runner:
         for admitted in self.gate.statements:
             self.gate.current = admitted
             self._refuse_for(obstacle_in_text(admitted.statement, counted=False))
-            if self._bounds.counts and (kind := uncounted_loss(admitted.statement)):
-                self._refuse_for(f"{kind} does not count its rows", self._bounds.counter_name)
+            if self._bounds.counts:
+                self._refuse_for(obstacle_in_text(admitted.statement, counted=True), self._bounds.counter_name)
 
     def _refuse_for(self, reason: str, bound_name: str = "") -> None:
         if reason:
@@ -260,7 +260,9 @@ class Runner:
                 capture.take_rows(result)
             answer = self._result(admitted, result)
         verdict = admitted.statement.verdict
-        if result.affected is None and verdict.writes_at and verdict.counted:
+        if uncounted_loss(admitted.statement):
+            del answer["rowsAffected"]
+        elif result.affected is None and verdict.writes_at and verdict.counted:
             self._set_count(answer, "rowsAffected", None)
         if result.insert_id is not None and not self._bounds.dry_run and shows_insert_id(admitted):
             answer["lastInsertId"] = to_json(result.insert_id)

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy
 from sqlalchemy import Engine, event
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError, StatementError
+from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError, StatementError
 
 from dbmcp.exact_json import as_written
 from dbmcp.objects import ObjectReader
@@ -140,6 +140,16 @@ class GenericConnection(SqlConnection):
         if style in ("named", "pyformat"):
             return sql, {f"p{slot}": value for slot, value in enumerate(values, 1)} or None
         return sql, tuple(values) or None
+
+    def check_deferred(self) -> None:
+        """The statement is standard SQL. An engine that defers no constraint may not know it."""
+        try:
+            self.fetch("SET CONSTRAINTS ALL IMMEDIATE")
+        except IntegrityError:
+            raise
+        except DBAPIError as error:
+            if not isinstance(self.translate(error), SqlError):
+                raise
 
     def explain(self, query: Query) -> str:
         return "\n".join(" | ".join(map(str, row)) for row in self.fetch(query.prefixed("EXPLAIN ")))
