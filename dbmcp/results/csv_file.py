@@ -18,39 +18,44 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*(?:[=+@\uff1d\uff0b\uff0d\uff20]|-(?![\d.:]+
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
-class CsvFile:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._escaped = 0
+class CsvLines:
+    def __init__(self) -> None:
+        self.escaped = 0  # The cells that were given an apostrophe.
 
-    def write(self, result: Rows) -> None:
-        names = unique_names([column.name for column in result.columns])
-        self._file.write(self._line(names))
-        self._file.writelines(map(self._line, result.rows))
-
-    def warning(self) -> str:
-        if not self._escaped:
-            return ""
-        cells = "1 cell" if self._escaped == 1 else f"{self._escaped} cells"
-        return (
-            f"An apostrophe was put before the text of {cells}, which a spreadsheet would run as a formula. "
-            "For the exact values, export to .jsonl, .xlsx or .parquet."
-        )
-
-    def _line(self, row: Sequence[Any]) -> bytes:
+    def line(self, row: Sequence[Any]) -> str:
         cells = [str(value) if type(value) is int else self._cell(value) for value in row]
-        return f"{','.join(cells)}\r\n".encode()
+        return f"{','.join(cells)}\r\n"
 
     def _cell(self, value: Any) -> str:
         if value is None:
             return ""
         text = value if type(value) is str else _text(value)
         if not text[:1].isalnum() and _FORMULA.match(text):
-            self._escaped += 1
+            self.escaped += 1
             text = f"'{text}"
         if not text or _NEEDS_QUOTES.search(text):
             return '"' + text.replace('"', '""') + '"'
         return text
+
+
+class CsvFile:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._lines = CsvLines()
+
+    def write(self, result: Rows) -> None:
+        names = unique_names([column.name for column in result.columns])
+        self._file.write(self._lines.line(names).encode())
+        self._file.writelines(map(str.encode, map(self._lines.line, result.rows)))
+
+    def warning(self) -> str:
+        if not self._lines.escaped:
+            return ""
+        cells = "1 cell" if self._lines.escaped == 1 else f"{self._lines.escaped} cells"
+        return (
+            f"An apostrophe was put before the text of {cells}, which a spreadsheet would run as a formula. "
+            "For the exact values, export to .jsonl, .xlsx or .parquet."
+        )
 
 
 def _text(value: Any) -> str:
