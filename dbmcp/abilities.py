@@ -378,3 +378,12 @@ class RollsBackInPart(Protocol):
     def is_rolled_back_by(self, error: Exception) -> bool:
         """Whether the engine ended the whole transaction by itself, when it raised this error."""
         ...
+
+
+@runtime_checkable
+class FiltersRows(Protocol):
+    """A connection to an engine with row-level security."""
+
+    def filtered_tables(self) -> Collection[TableKey]:
+        """Those of which the present login or role may see only some rows. Asked inside a read."""
+        ...

@@ -11,6 +11,7 @@ class Change(NamedTuple):
     list_changed: bool  # The list of resources is different.
     source: str | None = None  # Whose callers hear of it; None for those who may see files.
     tools_changed: bool = False
+    words: frozenset[str] = frozenset()  # Those of the statements that changed a source, in lower case.
 
     def reaches(self, caller: Caller) -> bool:
         return caller.files if self.source is None else caller.may_use(self.source)

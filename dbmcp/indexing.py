@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from dbmcp.catalog.model import Table
+from dbmcp.catalog.model import Table, TableKey
 from dbmcp.guard.parameters import Query
 
 
@@ -26,6 +26,7 @@ class IndexRules:
     long_types: str = ""  # Only their beginning can be a key, which `long_key` spells.
     long_key: str = "{}"
     qualifies_index: bool = False  # The schema stands before the index's name, and not before the table's.
+    online_word: str = ""  # Follows CREATE INDEX, so that writes go on. A partitioned table does not take it.
     longest_name: int = 30
     entry_bytes: int = 10  # What an entry takes beside its values.
     alignment: int = 1
@@ -120,6 +121,8 @@ class Statistics:
     spreads: Mapping[str, Spread] = field(default_factory=dict)  # By column.
     shares: Mapping[str, float] = field(default_factory=dict)  # By condition: the share of the rows that meet it.
     writes: float = 0  # The rows inserted or moved since the counters were reset, each of which enters every index.
+    rows: float = 0  # With those that row-level security hides.
+    partitions: Sequence[TableKey] = ()  # Those that store its rows.
 
 
 @runtime_checkable

@@ -207,7 +207,8 @@ class SchemaCheckup(Checkup, ABC):
         else:
             message = "Has no primary key."
         fix = self.add_primary_key(table, columns)
-        return Finding(severity, self.named(*table.key), message, fix, [table.key], weight=self.rows(table.key) or 0)
+        weight = self.rows(table.key) or 0
+        return Finding(severity, self.named(*table.key), message, fix, [table.key], columns, weight=weight)
 
     def add_primary_key(self, table: Table, columns: Sequence[str]) -> str:
         """With no columns, it adds one."""

@@ -352,3 +352,26 @@ def test_sqlite_with_odd_names_json_and_its_applications_collation(engine, sessi
 
 def test_it_is_offered_only_where_there_are_indexes_to_advise(session):
     assert "advise_indexes" not in session("--conn", "mongodb://127.0.0.1:1/none").tools()
+
+
+@pytest.mark.engines("postgresql")
+def test_the_statements_that_keep_writes_going_run_as_they_are(engine, session):
+    database = engine.empty_database()
+    database.run(
+        "CREATE TABLE plain AS SELECT n AS id, n AS who FROM generate_series(1, 20000) n",
+        "CREATE TABLE log (id int, who int) PARTITION BY RANGE (id)",
+        "CREATE TABLE log_old PARTITION OF log FOR VALUES FROM (0) TO (10000)",
+        "CREATE TABLE log_new PARTITION OF log DEFAULT PARTITION BY HASH (id)",
+        'CREATE TABLE "Log 0" PARTITION OF log_new FOR VALUES WITH (MODULUS 1, REMAINDER 0)',
+        "INSERT INTO log TABLE plain",
+        "ANALYZE",
+    )
+    server = session("--conn", database.conn, "--mode", "full")
+    queries = [f"SELECT * FROM {table} WHERE who = $1" for table in ("log", "plain")]
+    online = [each["online"] for each in server.ok("advise_indexes", queries=queries)["indexes"]]
+    assert sorted([" CONCURRENTLY " in sql for sql in each] for each in online) == [[True], [True, True, False]]
+    for sql in (sql for each in online for sql in each):
+        server.ok("run_statement", sql=sql)
+    built = "SELECT indrelid::regclass::text, indisvalid FROM pg_index WHERE indrelid >= 'plain'::regclass"
+    assert sorted(database.run(built)) == [(name, True) for name in ('"Log 0"', "log", "log_new", "log_old", "plain")]
+    assert server.ok("advise_indexes", queries=queries)["indexes"] == []

@@ -85,12 +85,16 @@ def test_a_tenant_cannot_read_the_statements_of_another(office):
 
 @ALL
 def test_health_names_nothing_that_the_role_may_not_read(office):
-    has_settings = office.company.has_settings
-    sleep = "pg_sleep(0.11)" if has_settings else "sleep(0.11)"
-    # MySQL does not tell a role which columns it lacks.
-    for rest in ("word FROM blueplan", "name FROM staff", *(["salary FROM staff"] if has_settings else [])):
+    sleep = "pg_sleep(0.11)" if office.company.has_settings else "sleep(0.11)"
+    for rest in (
+        "word FROM blueplan",
+        "s.name AS who FROM staff s",
+        "salary FROM staff",
+        "name FROM staff, blueplan",
+        "name FROM (staff JOIN digit ON n = 1), blueplan b",
+    ):
         office.rows("blue", f"SELECT {sleep}, {rest}")
-    assert found_by(office, "red", "blue|salary|again|staff", "db_health") == {"staff"}
+    assert found_by(office, "red", "blue|salary|again|who", "db_health") == {"who"}
 
 
 @POSTGRESQL
@@ -110,11 +114,14 @@ def test_routines_and_sequences_are_those_that_the_role_may_use(office):
     assert office.call("red", "describe_table", table="blue_key")["error"] == "not_available"
 
 
-@POSTGRESQL
+@ALL
 def test_advice_quotes_only_recorded_queries_that_the_role_could_run(office):
     """dbmcp's own scans are recorded too, and are no part of the workload."""
+    numbers = "SELECT 10 + a.n + 10 * b.n + 100 * c.n + 1000 * d.n + 10000 * e.n AS n"
+    numbers += " FROM digit a, digit b, digit c, digit d, digit e WHERE e.n < 2"
     office.company.database.run(
-        "INSERT INTO staff SELECT n, 'n' || n, n, 1 FROM generate_series(10, 20000) n", "ANALYZE staff"
+        f"INSERT INTO staff SELECT n, concat('n', n), n, 1 FROM ({numbers}) numbers",
+        "ANALYZE staff" if office.company.has_settings else "ANALYZE TABLE staff",
     )
     for rest in ("salary FROM staff", "staff.id FROM staff, blueplan", "id AS badge FROM staff"):
         office.rows("blue", f"SELECT {rest} WHERE name = 'n77'")

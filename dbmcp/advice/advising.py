@@ -78,7 +78,12 @@ class _Advisor:
             ran_out=self._clock.ran_out,
             caveat=caveat,
             judged_in_part=[member for member, index in judge.probes.credited if index in choice.plans[member].used],
+            hides_rows=any(map(self._hides_rows, before)),
         )
+
+    def _hides_rows(self, member: Member) -> bool:
+        censor = self._gate.censor(member.read) if member.read else None
+        return bool(censor and censor.hides_rows)
 
     def _details(self, table: Table) -> Details:
         with self._gate.reading(self._clock.step_ms()):

@@ -12,6 +12,7 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import TableKey
 from dbmcp.errors import DbmcpError, SqlError
 from dbmcp.execution.hints import explained
+from dbmcp.execution.others_sql import shown_sql
 from dbmcp.execution.quoted_sql import QuotedSql
 from dbmcp.execution.request import Answer, Request
 from dbmcp.indexing import IndexRules, Proposal
@@ -19,6 +20,7 @@ from dbmcp.results.page import fitting
 from dbmcp.results.values import size
 
 _LONGEST_TEXT = 400
+_ONLINE_SHARE = 4  # One index's statements for its partitions take at most this part of an answer.
 _LIST_FRAME_BYTES = 90  # For the counts of what was left out.
 
 
@@ -35,6 +37,7 @@ class Advice:
     ran_out: bool
     caveat: str
     judged_in_part: Sequence[Member]
+    hides_rows: bool  # Costs and sizes would count rows that the caller cannot see.
 
     def helped(self, index: Proposal) -> list[Member]:
         return [member for member, plan in self.choice.plans.items() if index in plan.used]
@@ -48,20 +51,19 @@ def answer(request: Request, advice: Advice) -> Answer:
     workload = advice.workload
     if not workload.is_recorded and not workload.members:
         raise _told(request, workload, min(workload.skipped))
-    result: Answer = {
-        "indexes": [],
-        "costBefore": _total(advice.before),
-        "costAfter": _total(advice.choice.plans),
-        "verified": advice.is_verified and bool(advice.before),
-    }
-    result |= {} if advice.has_engine_costs else {"costUnit": "rows read, as dbmcp estimates them"}
+    result: Answer = {"indexes": []}
+    if not advice.hides_rows:
+        result |= {"costBefore": _total(advice.before), "costAfter": _total(advice.choice.plans)}
+    result["verified"] = advice.is_verified and bool(advice.before)
+    if not advice.hides_rows and not advice.has_engine_costs:
+        result["costUnit"] = "rows read, as dbmcp estimates them"
     result |= {"truncated": True} if advice.ran_out else {}
     result |= {"note": note} if (note := " ".join(_notes(advice))) else {}
-    lists = {"indexes": _indexes(advice)}
+    lists = {"indexes": _indexes(advice, request.answer_bytes // _ONLINE_SHARE)}
     if workload.is_recorded:
         result["queriesRead"] = len(workload.members)
         result |= {"queriesSkipped": len(workload.skipped)} if workload.skipped else {}
-        lists["queries"] = _recorded(advice)
+        lists["queries"] = _recorded(request, advice)
     else:
         lists["skipped"] = [_skipped(request, workload, position) for position in sorted(workload.skipped)]
     for name, items in lists.items():
@@ -79,6 +81,8 @@ def _total(plans: Mapping[Member, Costed]) -> float:
 def _notes(advice: Advice) -> Iterator[str]:
     if advice.caveat:
         yield advice.caveat
+    if advice.hides_rows:
+        yield "Costs and sizes are left out, as they would count rows that are not available to you."
     if positions := ", ".join(map(str, sorted({member.position for member in advice.judged_in_part}))):
         yield f"For query {positions}, the planner judged an index on the part that reads its table."
     if advice.has_engine_costs and any(key.is_expression for index in advice.choice.indexes for key in index.keys):
@@ -118,7 +122,7 @@ def _has_open_pattern(member: Member) -> bool:
     return has_like and not any(key.for_patterns for access in member.accesses for key in access.keys)
 
 
-def _indexes(advice: Advice) -> list[Answer]:
+def _indexes(advice: Advice, online_bytes: int) -> list[Answer]:
     catalog = advice.catalog
     taken = {name.lower() for facts in advice.facts.values() for name in facts.index_names}
     listed = []
@@ -128,14 +132,33 @@ def _indexes(advice: Advice) -> list[Answer]:
         table, own = catalog.sql_name(index.table), catalog.spell(index.table.name)
         if advice.rules.qualifies_index:
             name, table = table.removesuffix(own) + name, own
-        entry = {
-            "create": f"CREATE INDEX {name} ON {table} {index.body}",
-            "sizeBytes": index.size_bytes,
-            "helps": [member.position for member in advice.helped(index)],
-        }
-        replaced = _replaced(index, advice.facts[index.table.key])
-        listed.append(entry | {"extends": replaced} if replaced else entry)
+        definition = f"{name} ON {table} {index.body}"
+        entry: Answer = {"create": f"CREATE INDEX {definition}"}
+        online = _online(advice, index, definition)
+        if online and size(online) <= online_bytes:
+            entry["online"] = online
+        if not advice.hides_rows:
+            entry["sizeBytes"] = index.size_bytes
+        entry["helps"] = [member.position for member in advice.helped(index)]
+        if replaced := _replaced(index, advice.facts[index.table.key]):
+            entry["extends"] = replaced
+        listed.append(entry)
     return listed
+
+
+def _online(advice: Advice, index: Proposal, definition: str) -> list[str]:
+    """The statements that build the index while writes go on. Empty where there are none to give."""
+    catalog, facts, word = advice.catalog, advice.facts[index.table.key], advice.rules.online_word
+    if not word:
+        return []
+    if not facts.is_partitioned:
+        return [f"CREATE INDEX {word} {definition}"]
+    partitions = [table for key in facts.partitions if (table := catalog.get(key))]
+    if not partitions or len(partitions) < len(facts.partitions):
+        return []
+    # The parent's index cannot be built so. It takes over those of its partitions, and then builds nothing.
+    own = [f"CREATE INDEX {word} ON {catalog.sql_name(table)} {index.body}" for table in partitions]
+    return [*own, f"CREATE INDEX {definition}"]
 
 
 def _names(index: Proposal, rules: IndexRules) -> Iterator[str]:
@@ -157,18 +180,18 @@ def _replaced(index: Proposal, facts: Facts) -> list[str]:
     ]
 
 
-def _recorded(advice: Advice) -> list[Answer]:
+def _recorded(request: Request, advice: Advice) -> list[Answer]:
     """Those that an index helps. They are other people's, so they go without constants and comments."""
     return [
-        {"position": member.position, "calls": member.weight, "sql": _quoted(member)}
+        {"position": member.position, "calls": member.weight, "sql": _quoted(request, advice.catalog, member)}
         for member, plan in advice.choice.plans.items()
         if plan.used
     ]
 
 
-def _quoted(member: Member) -> str:
+def _quoted(request: Request, catalog: Catalog, member: Member) -> str:
     sql = re.sub(r":p\d+\b", "?", member.statement.sql)
-    return QuotedSql(sql, member.statement.rules.lexicon).short(_LONGEST_TEXT)
+    return shown_sql(request, catalog, QuotedSql(sql, member.statement.rules.lexicon), _LONGEST_TEXT)
 
 
 def _skipped(request: Request, workload: Workload, position: int) -> Answer:

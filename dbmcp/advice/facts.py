@@ -10,7 +10,7 @@ from dbmcp.advice.accesses import Access, Filter
 from dbmcp.advice.patience import Clock, tolerating
 from dbmcp.advice.sampling import SAMPLE_ROWS, count_rows, sample
 from dbmcp.catalog.catalog import Catalog
-from dbmcp.catalog.model import Details, Table
+from dbmcp.catalog.model import Details, Table, TableKey
 from dbmcp.execution.gate import Gate
 from dbmcp.indexing import IndexRules, KeepsStatistics, Key, Spread
 
@@ -45,6 +45,7 @@ class Facts:
     rows: float = 0
     is_assumed: bool = False
     is_partitioned: bool = False
+    partitions: Sequence[TableKey] = ()
     stored_bytes: int | None = None
     writes: float = 0
     spreads: dict[str, Spread] = field(default_factory=dict)  # By a key's SQL.
@@ -127,6 +128,7 @@ def _add_statistics(facts: Facts, gate: Gate, keys: Sequence[Key], conditions: S
     with gate.reading(clock.step_ms()):
         statistics = keeper.statistics(facts.table, conditions)
     facts.writes, facts.shares = statistics.writes, dict(statistics.shares)
+    facts.rows, facts.partitions = facts.rows or statistics.rows, statistics.partitions
     for key in keys:  # An expression is taken to vary as much as its columns do.
         if known := [statistics.spreads[name] for name in key.columns if name in statistics.spreads]:
             width = sum(each.width for each in known)

@@ -53,11 +53,13 @@ class CatalogCache:
         self._of_role = of_role
         self._snapshot: _Snapshot | None = None
         self._changed_at = 0.0
+        self.before_change: Catalog | None = None  # The last that was read before `invalidate`.
         self._lock = threading.Lock()
         self._watched: WeakKeyDictionary[Catalog, WatchedLineage] = WeakKeyDictionary()  # Only under a mask.
 
     def invalidate(self) -> None:
         self._changed_at = time.monotonic()
+        self.before_change = self._snapshot.catalog if self._snapshot else None
 
     def cached(self, since: float = 0) -> Catalog | None:
         snapshot = self._snapshot

@@ -1,6 +1,6 @@
 """One database as the tools see it: its limits, its policy, its connections and its cached catalog."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -160,11 +160,13 @@ class Source:
         observer = connection if has(connection, ObservesLocks) else self.driver
         return observer.read_only_enforced_by
 
-    def schema_changed(self) -> None:
-        """Drops the cached catalog, and tells the clients."""
+    def schema_changed(self, words: Iterable[str] = ()) -> None:
+        """Drops the cached catalog, and tells the clients. `words` are those of the statements that changed it."""
         self.catalogs.invalidate()
         self._role_catalogs.invalidate()
-        self._changes.publish(Change(frozenset({self.name}), list_changed=True, source=self.name))
+        self._changes.publish(
+            Change(frozenset({self.name}), list_changed=True, source=self.name, words=frozenset(words))
+        )
 
     def close(self) -> None:
         self._pool.close()

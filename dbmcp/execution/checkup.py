@@ -11,11 +11,12 @@ from dbmcp.catalog.model import Table, TableKey
 from dbmcp.database.call import Call
 from dbmcp.database.catalog_cache import Fresh
 from dbmcp.errors import ConnectionLost, DbmcpError, InvalidArgument, Timeout, did_you_mean
+from dbmcp.execution.others_sql import lacks_names, shown_sql
 from dbmcp.execution.quoted_sql import QuotedSql
 from dbmcp.execution.request import Request
 from dbmcp.guard.rules import Lexicon
 from dbmcp.health import CHECKS, SEVERITIES, CannotLook, ChecksHealth, Checkup, Finding, Unseen, amount
-from dbmcp.roles import TakesRoles, has_own_rights
+from dbmcp.roles import has_own_rights
 
 _LAST_SHARE = 0.1  # Of the call's time. No check begins in it, so that what was found can still be answered.
 _LONGEST_ERROR = 160
@@ -114,8 +115,7 @@ class _Screen:
         self._lexicon = lexicon
         self._visibility = request.source.visibility
         self._has_role = request.caller.role is not None
-        driver = request.source.driver
-        self._lacks_names = self._has_role and has(driver, TakesRoles) and driver.role_rules.conceals_tables
+        self._request = request
         self._tells_sizes = not has_own_rights(request.caller)  # A size counts other callers' rows too.
 
     def shows(self, tables: Sequence[TableKey], columns: Sequence[str] = ()) -> bool:
@@ -147,22 +147,7 @@ class _Screen:
         }
 
     def _quoted(self, sql: str) -> str:
-        quoted = QuotedSql(sql, self._lexicon)
-        text, catalog = quoted.whole(), self._catalog
-        if catalog and (
-            catalog.withholds_from(text, ()) or any(self._is_closed(catalog, n) for n in quoted.table_names())
-        ):
-            text = ""
-        return quoted.short() if text else "(not shown)"
-
-    def _is_closed(self, catalog: Catalog, parts: Sequence[str]) -> bool:
-        """For a name that the catalog lacks: a dropped table's, another database's, or one kept from the role."""
-        schema = parts[-2].lower() if len(parts) > 1 else None
-        if any(schema in (None, table.schema.lower()) for table in catalog.namesakes(parts[-1])):
-            return False
-        if schema or self._lacks_names:
-            return True
-        return any(self._visibility.hides([Table(s, parts[-1])]) for s in catalog.info.search_path)
+        return shown_sql(self._request, self._catalog, QuotedSql(sql, self._lexicon))
 
     def reason(self, outcome: _Outcome) -> str:
         if isinstance(outcome, Finding):
@@ -171,6 +156,6 @@ class _Screen:
             return outcome.reason if self.shows(outcome.tables) else ""
         if isinstance(outcome.error, Timeout):
             return "It met a lock, or ran out of time. Try again."
-        if self._catalog and self._catalog.mentions_hidden(outcome.error.message):
+        if lacks_names(self._request) or (self._catalog and self._catalog.mentions_hidden(outcome.error.message)):
             return "It failed."
         return f"It failed: {outcome.error.message[:_LONGEST_ERROR]}"

@@ -3,18 +3,20 @@
 No other module of the core sends a statement. A driver's own catalog and session queries are its own affair.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.abilities import AdaptsStatements, MeasuresPlans, PlansMarkers, Unfinished, WatchesWrites, has
+from dbmcp.abilities import AdaptsStatements, FiltersRows, MeasuresPlans, PlansMarkers, Unfinished, WatchesWrites, has
+from dbmcp.catalog.model import TableKey
 from dbmcp.database.catalog_cache import Fresh
 from dbmcp.database.driver import SqlDriver
 from dbmcp.database.pool import Lease
 from dbmcp.errors import DbmcpError, NotAvailable, OtherColumns, Refused, SqlError, Unavailable
 from dbmcp.execution.hints import explained, mode_hint
-from dbmcp.execution.plan_text import PlanCensor
+from dbmcp.execution.plan_text import PlanCensor, may_pass_hidden_rows
 from dbmcp.execution.request import Request, sql_connection
 from dbmcp.execution.results import with_messages
 from dbmcp.execution.session_values import check_session_values, may_read_session
@@ -27,6 +29,7 @@ from dbmcp.guard.rules import Rules
 from dbmcp.guard.statements import Planning, Statement, admit, check_text
 from dbmcp.modes import Mode
 from dbmcp.results.rows import Rows, result_ended_by
+from dbmcp.roles import has_own_rights
 
 if TYPE_CHECKING:
     from dbmcp.policy.masking import Masks
@@ -42,8 +45,11 @@ class Admitted:
     statement: Statement
     query: Query
     masks: "Masks | None"
+    censor: PlanCensor | None = None  # For an EXPLAIN in the text.
 
     def masked(self, result: Rows) -> Rows:
+        if self.censor:
+            result = self.censor.rows(result)
         if self.masks:
             result.rows = self.masks.masked(replace(result))
         return result
@@ -70,7 +76,11 @@ class Gate:
         query = statement.bind(params)
         if statement.verdict.needs is Mode.FULL and has(self.connection, AdaptsStatements):
             query = self.connection.adapt(statement.tokens, query)
-        return Admitted(statement, query, self._masks(statement) if self.request.source.visibility.active else None)
+        masks = self._masks(statement) if self.request.source.visibility.active else None
+        admitted = Admitted(statement, query, masks)
+        if statement.verdict.explained_at:
+            admitted.censor = self.censor(admitted)
+        return admitted
 
     def admit_own(self, sql: str, params: Mapping[str, Any]) -> Admitted:
         """A query of the rows that an admitted write selects. Whoever shows them must mask them.
@@ -144,7 +154,8 @@ class Gate:
             else:
                 plan = self.connection.explain(admitted.query)
         call.check_deadline()  # An engine may answer with the plan of a run that it cut short.
-        return self.censor(admitted).text(plan) if self.request.hides_tables else plan
+        censor = self.censor(admitted)
+        return censor.text(plan) if censor else plan
 
     def plan_rows(self, admitted: Admitted) -> Rows | None:
         """The estimated plan of a statement that has markers such as $1 and no values. None for any other."""
@@ -156,12 +167,30 @@ class Gate:
         explain = statement.sql[tokens[0].start : tokens[at].start]
         with connection.reading(self.request.call.remaining_ms()):
             rows = self.connection.plan_with_markers(explain, *renumbered(statement.sql, tokens[at:]))
-        return self.censor(admitted).rows(rows) if self.request.hides_tables else rows
+        censor = self.censor(admitted)
+        return censor.rows(rows) if censor else rows
 
-    def censor(self, admitted: Admitted) -> PlanCensor:
-        """Comes outside a transaction, as reading the catalog takes one of its own."""
-        catalog = admitted.masks.catalog if admitted.masks else self.request.catalog(self.connection)
-        return PlanCensor(admitted.statement, admitted.query.values, catalog, has_policy=bool(admitted.masks))
+    def censor(self, admitted: Admitted) -> PlanCensor | None:
+        """None if the plan can be shown whole. Comes outside a transaction, as it may take some of its own."""
+        request = self.request
+        if not (request.hides_tables or has_own_rights(request.caller) or self._filtered_tables):
+            return None
+        catalog = admitted.masks.catalog if admitted.masks else request.catalog(self.connection, Fresh.NAMES)
+        return PlanCensor(
+            admitted.statement,
+            admitted.query.values,
+            catalog,
+            has_policy=bool(admitted.masks),
+            hides_rows=may_pass_hidden_rows(request, admitted.statement, catalog, self._filtered_tables),
+        )
+
+    @cached_property
+    def _filtered_tables(self) -> Collection[TableKey]:
+        connection = self.connection
+        if not has(connection, FiltersRows):
+            return ()
+        with self.reading():
+            return connection.filtered_tables()
 
     def look(self, admitted: Admitted, limit: int) -> AbstractContextManager[Rows]:
         """Runs a query of `admit_own` inside the open transaction."""

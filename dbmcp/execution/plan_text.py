@@ -1,16 +1,22 @@
-"""Takes hidden tables, and values that may be masked or hidden, out of a plan.
+"""Takes hidden tables, values that may be masked or hidden, and counts of hidden rows out of a plan.
 
 The policy judges a statement's own text. A plan also shows what stands behind its views, and a planner may write
 values into it that it took from a row or from a column's statistics.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.model import TableKey
+from dbmcp.errors import Refused
+from dbmcp.execution.quoted_sql import table_names
+from dbmcp.execution.request import Request
+from dbmcp.guard.plans import is_plain_explain
 from dbmcp.guard.statements import Statement
 from dbmcp.results.rows import Rows
+from dbmcp.roles import has_own_rights
 from dbmcp.secrets import HIDDEN
 
 # Drawn boxes break names and values over several lines, where they cannot be recognised.
@@ -26,11 +32,48 @@ _FIGURES = (
     r"(?:SubPlan|InitPlan|Worker) \d+",
 )
 _NUMBER = re.compile(rf"(?P<figure>{'|'.join(_FIGURES)})|(?<![\w$#.])\d[\w.]*", re.IGNORECASE)
+_ESTIMATES = re.compile(r" +\((?:cost|rows)=[^()]*\)")
+_CONDITION = re.compile(r'\s*(?:-> )?["<]?[\w -]*(?:Cond|Filters?|Key)[">:]')
+_ANY_NUMBER = re.compile(r"(?<![\w$#.])\d[\d.,]*(?:e[+-]?\d+)?")
+# A planner that looks a key up says in different words whether the row is there.
+_NO_ROW = re.compile(
+    r"(?i)impossible where(?: noticed after reading const tables)?|no matching row in const table"
+    r"|const row not found|unique row not found"
+)
+
+
+def may_pass_hidden_rows(
+    request: Request, statement: Statement, catalog: Catalog, filtered: Collection[TableKey]
+) -> bool:
+    """Whether the engine may go through rows that the caller cannot see. `filtered` has row-level security."""
+    tables = [table for token in statement.tokens if token.name for table in catalog.namesakes(token.name)]
+    if any(table.key in filtered for table in tables):
+        return True
+    visibility = request.source.visibility
+    if not (filtered or has_own_rights(request.caller) or visibility.allow or visibility.deny):
+        return False
+    if any(table.type == "view" for table in tables):
+        return True
+    return any(name.is_call for name in table_names(statement.tokens))  # A planner may put its body in its place.
 
 
 class PlanCensor:
-    def __init__(self, statement: Statement, values: Sequence[Any], catalog: Catalog, *, has_policy: bool) -> None:
+    def __init__(
+        self,
+        statement: Statement,
+        values: Sequence[Any],
+        catalog: Catalog,
+        *,
+        has_policy: bool,
+        hides_rows: bool = False,
+    ) -> None:
         """`values` are the statement's parameters. What the caller wrote is no secret."""
+        if hides_rows and statement.verdict.explained_at and not is_plain_explain(statement):
+            raise Refused(
+                "An actual plan of this statement would count rows that are not available to you.",
+                "Pass a query alone with analyze: true, for its steps and its time.",
+            )
+        self.hides_rows = hides_rows
         tables = [table for token in statement.tokens if token.name for table in catalog.namesakes(token.name)]
         has_view = any(table.type == "view" for table in tables)
         self._catalog = catalog
@@ -49,13 +92,15 @@ class PlanCensor:
 
     def _cell(self, value: Any) -> Any:
         """JSON stays JSON unless something was taken out."""
+        if value is None:
+            return None
         if not isinstance(value, str) or value.replace(".", "").isdigit():
-            return value
+            return HIDDEN if self.hides_rows else value
         shown = self.text(value)
         return value if shown == value else shown
 
     def text(self, plan: str) -> str:
-        if "│" in plan and (self._hides_values or self._names_hidden(plan)):
+        if "│" in plan and (self._hides_values or self.hides_rows or self._names_hidden(plan)):
             return _DRAWN
         return "\n".join(map(self._line, plan.split("\n")))
 
@@ -67,6 +112,8 @@ class PlanCensor:
         self._is_in_string ^= line.replace("\\'", "").count("'") % 2 == 1
         if continues_value or self._names_hidden(line):
             return line[: len(line) - len(line.lstrip())] + HIDDEN
+        if self.hides_rows:
+            line = _without_figures(line)
         return self._without_values(line) if self._hides_values else line
 
     def _without_values(self, line: str) -> str:
@@ -81,6 +128,12 @@ class PlanCensor:
         return _NUMBER.sub(
             lambda found: found[0] if found["figure"] or _bare(found[0]) in self._written else HIDDEN, text
         )
+
+
+def _without_figures(line: str) -> str:
+    """Every format puts its estimates elsewhere, so numbers stay only in what is known to be a condition."""
+    line = _NO_ROW.sub("No rows", _ESTIMATES.sub("", line))
+    return line if _CONDITION.match(line) else _ANY_NUMBER.sub(HIDDEN, line)
 
 
 def _bare(literal: str) -> str:

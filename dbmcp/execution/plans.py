@@ -14,6 +14,7 @@ from dbmcp.results.rows import Rows
 from dbmcp.results.values import size
 
 _NOT_MEASURED = "This engine does not measure a plan's steps. They are its estimate, and the last line is the run."
+_NO_FIGURES = "The steps have no figures, as those would count rows that are not available to you."
 
 
 def plan_of(gate: Gate, admitted: Admitted, max_bytes: int, *, analyze: bool) -> Answer:
@@ -21,10 +22,15 @@ def plan_of(gate: Gate, admitted: Admitted, max_bytes: int, *, analyze: bool) ->
     if verdict.explained_at or not (verdict.is_query or verdict.only_planned):
         raise InvalidArgument("explain takes a query or a write.", "Pass the statement alone, or leave explain out.")
     notes = stand_in_hint(admitted.statement)
-    if not analyze or has(gate.connection, MeasuresPlans):
+    censor = gate.censor(admitted)
+    hides_rows = bool(censor and censor.hides_rows)
+    if not analyze or (has(gate.connection, MeasuresPlans) and not hides_rows):
         plan = gate.plan(admitted, analyze=analyze)
     else:
-        plan, notes = f"{gate.plan(admitted)}\n{_timed_run(gate, admitted)}", {"hint": _NOT_MEASURED}
+        plan = f"{gate.plan(admitted)}\n{_timed_run(gate, admitted)}"
+        notes = {"hint": _NOT_MEASURED}
+    if hides_rows and not admitted.statement.stands_in_for:
+        notes = {"hint": _NO_FIGURES}
     answer: Answer = {"plan": plan} | notes
     while plan and size(answer) > max_bytes:
         plan = plan[: min(max_bytes, len(plan) * 9 // 10)]
@@ -38,9 +44,8 @@ def read_explain(gate: Gate, admitted: Admitted, limit: int) -> Iterator[Rows]:
     if is_plain_explain(admitted.statement) and (rows := gate.plan_rows(admitted)):
         yield rows
         return
-    censor = gate.censor(admitted) if gate.request.hides_tables else None
     with gate.read(admitted, limit) as result:
-        yield censor.rows(result) if censor else result
+        yield result
 
 
 def stand_in_hint(statement: Statement) -> Answer:

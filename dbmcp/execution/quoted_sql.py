@@ -2,19 +2,42 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from dbmcp.errors import DbmcpError
 from dbmcp.guard.lexer import tokenize
 from dbmcp.guard.markers import BEFORE_A_VALUE
+from dbmcp.guard.names import RESERVED
 from dbmcp.guard.rules import Lexicon, Token
 
 _LONGEST_READ = 20_000
-_LONGEST_SHOWN = 200
-_BEFORE_A_TABLE = frozenset({"from", "join", "update", "into", "table", "truncate", "copy"})
+LONGEST_SHOWN = 200
+_BEFORE_A_TABLE = frozenset({"from", "join", "update", "into", "table", "truncate", "copy", "straight_join", "call"})
+_BEFORE_A_NAME = frozenset({"only", "lateral", "ignore", "low_priority"})
+_AFTER_THE_TABLES = frozenset(
+    "select where set values value group order having limit window returning for duplicate conflict".split()
+)
 _FROM_A_VALUE = frozenset({"extract", "substring", "trim", "overlay"})
-_IDIOMS = frozenset({("distinct", "from"), ("key", "update")})
-_NO_TABLE = frozenset({"set", "of", "only", "lateral", "table", "skip", "nowait", "if"})
+_IDIOMS = frozenset({("distinct", "from"), ("key", "update"), ("for", "update"), ("do", "update")})
+_NO_TABLE = frozenset({"set", "of", "table", "skip", "nowait", "if", "select", "with", "values", ";"})
+_KEYWORDS = RESERVED | frozenset(
+    "insert update delete replace set ignore duplicate key exists true false interval lock share mode force use skip "
+    "locked nowait over partition escape regexp div begin start transaction commit rollback alter add drop".split()
+)
 _NO_ROUTINE = BEFORE_A_VALUE | {"values", "value", "row", "as", "exists", "from", "join", "any", "all"}
+
+
+class TableName(NamedTuple):
+    parts: Sequence[str]
+    is_call: bool  # A function stands in a table's place.
+    places: Sequence[int]  # Of its tokens and of its alias.
+
+
+@dataclass
+class _Bracket:
+    opened_by: str  # The word before it.
+    lists_tables: bool = False  # A comma at this point is followed by a table.
 
 
 class QuotedSql:
@@ -36,7 +59,7 @@ class QuotedSql:
         """Empty if its strings could not be told from the rest."""
         return self._joined(self._tokens)
 
-    def short(self, longest: int = _LONGEST_SHOWN) -> str:
+    def short(self, longest: int = LONGEST_SHOWN) -> str:
         """A long select list goes first, as the tables and the conditions say more."""
         text = self.whole()
         keys = [token.key for token in self._tokens]
@@ -46,7 +69,7 @@ class QuotedSql:
 
     def with_only_names(self, known: Collection[str]) -> str:
         """The whole text. A quoted name that is not `known`, in lower case, may be a value in the wrong quotes."""
-        tables = {name for parts in self.table_names() for name in parts}
+        tables = {part for name in self.table_names() for part in name.parts}
 
         def checked(token: Token) -> Token:
             is_doubtful = token.kind == "quoted" and token.name.lower() not in known and token.name not in tables
@@ -72,17 +95,21 @@ class QuotedSql:
                 in_call.pop()
         return False
 
-    def table_names(self) -> Iterator[list[str]]:
-        """The parts of each name that stands where a table's does."""
-        calls, before = [""], ""  # The word before each open bracket, and before this token.
+    def table_names(self) -> list[TableName]:
+        return list(table_names(self._tokens))
+
+    def column_names(self) -> set[str]:
+        """In lower case, each name that is not plainly a table's, a new alias, a function's or a keyword."""
+        of_tables = {place for name in self.table_names() for place in name.places}
+        keys = ["", *(token.key for token in self._tokens), ""]
+        names = set()
         for place, token in enumerate(self._tokens):
-            if token.key == "(":
-                calls.append(before)
-            elif token.key == ")" and len(calls) > 1:
-                calls.pop()
-            elif token.key in _BEFORE_A_TABLE and calls[-1] not in _FROM_A_VALUE and (before, token.key) not in _IDIOMS:
-                yield from filter(None, [_name_at(self._tokens, place + 1)])
-            before = token.key
+            before, after = keys[place], keys[place + 2]
+            if not token.name or token.key in _KEYWORDS or place in of_tables:
+                continue
+            if before != "as" and after not in ("(", "."):
+                names.add(token.name.lower())
+        return names
 
     def _joined(self, tokens: Sequence[Token]) -> str:
         pieces: list[str] = []
@@ -109,11 +136,43 @@ def _outer_from(keys: Sequence[str]) -> int | None:
     return None
 
 
-def _name_at(tokens: Sequence[Token], place: int) -> list[str]:
-    parts = []
-    while place < len(tokens) and tokens[place].kind in ("word", "quoted") and tokens[place].key not in _NO_TABLE:
-        parts.append(tokens[place].name)
-        if place + 1 == len(tokens) or tokens[place + 1].key != ".":
-            break
-        place += 2
-    return parts
+def table_names(tokens: Sequence[Token]) -> Iterator[TableName]:
+    """Each name that stands where a table's does."""
+    brackets, before, is_due = [_Bracket("")], "", False
+    for place, token in enumerate(tokens):
+        bracket = brackets[-1]
+        if is_due and token.key in _BEFORE_A_NAME:
+            continue
+        if is_due and (name := _name_at(tokens, place)):
+            yield name
+        if token.key == "(":
+            brackets.append(_Bracket(before, lists_tables=is_due))
+        elif token.key == ")" and len(brackets) > 1:
+            brackets.pop()
+            is_due = False
+        elif token.key in _BEFORE_A_TABLE:
+            is_due = bracket.opened_by not in _FROM_A_VALUE and (before, token.key) not in _IDIOMS
+            bracket.lists_tables |= is_due
+        else:
+            bracket.lists_tables &= token.key not in _AFTER_THE_TABLES
+            is_due = bracket.lists_tables and token.key == ","
+        before = token.key
+
+
+def _name_at(tokens: Sequence[Token], start: int) -> TableName | None:
+    def key_at(place: int) -> str:
+        return tokens[place].key if place < len(tokens) else ";"
+
+    def is_name(place: int) -> bool:
+        return key_at(place) not in _NO_TABLE and tokens[place].kind in ("word", "quoted")
+
+    if not is_name(start):
+        return None
+    places = [start]
+    while key_at(places[-1] + 1) == "." and is_name(places[-1] + 2):
+        places.append(places[-1] + 2)
+    parts = [tokens[place].name for place in places]
+    after = places[-1] + 1
+    alias = after + (key_at(after) == "as")
+    is_call = key_at(after) == "(" and key_at(start - 1) != "into"
+    return TableName(parts, is_call, [*places, alias] if is_name(alias) else places)

@@ -62,7 +62,7 @@ def _without_masked_values(sql: str, source: Source | None, caller: Caller) -> s
 def _may_hold_masked_value(text: QuotedSql, tables: Sequence[Table], catalog: Catalog) -> bool:
     if not tables or text.is_cut or text.passes_value_to_routine():
         return True
-    if not all(catalog.namesakes(parts[-1]) for parts in text.table_names()):
+    if not all(catalog.namesakes(name.parts[-1]) for name in text.table_names()):
         return True
     return any(catalog.is_hidden(table) or catalog.masked(table) for table in tables)
 

@@ -127,7 +127,8 @@ class _Write:
                 return self._runner.run_alone(first) if first.statement.verdict.standalone else self._attempts()
         finally:
             if self._gate.needs is Mode.FULL and self._request.call.wrote and not self._bounds.dry_run:
-                self._request.source.schema_changed()
+                tokens = (token for each in self._gate.statements for token in each.statement.tokens)
+                self._request.source.schema_changed(token.name.lower() for token in tokens)
 
     def _attempts(self) -> Answer:
         """If one of dbmcp's own queries fails and nothing stays, the write is tried in a plainer way."""

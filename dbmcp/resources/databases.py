@@ -26,6 +26,7 @@ from dbmcp.execution.tool import Tool
 from dbmcp.resources import contents
 from dbmcp.resources.handler import Handler, Page, Template, position, unknown
 from dbmcp.resources.provider import Content, Resource
+from dbmcp.resources.schema_changes import SeenChange
 from dbmcp.settings import Caller
 from dbmcp.tools import describe_collection, run_query
 
@@ -194,6 +195,23 @@ class Databases(Handler):
         beginning = [name for name in dict.fromkeys(names) if name.lower().startswith(typed)]
         return beginning or [name for name in dict.fromkeys(names) if typed in name.lower()]
 
+    async def as_seen(self, change: Change, uris: Sequence[str], caller: Caller) -> tuple[list[str], bool]:
+        """Of a change to a source: which of these URIs it concerns for the caller, and whether it concerns the list."""
+        source = self._dispatcher.sources.find(caller, change.source)
+        if caller.role is None and not source.visibility.active:
+            return list(uris), change.list_changed
+        catalogs = source.catalogs_for(caller)
+        before = catalogs.before_change
+        if not before and not uris:
+            return [], change.list_changed
+        after = await self._catalog(source, caller)
+        if after and not catalogs.cached():  # That reading had begun before the change.
+            after = await self._catalog(source, caller)
+        seen = SeenChange(before, after, change.words)
+        if seen.is_empty:
+            return [], False
+        return [uri for uri in uris if _is_concerned(uri, seen)], change.list_changed
+
     def topics(self, uri: str, caller: Caller) -> set[Hashable]:
         kind, names, options = _parts(uri)
         saved = self._saved(caller).get("/".join(names)) if kind == "query" else None
@@ -215,11 +233,21 @@ def _tool_for(uri: str, kind: str, names: list[str], source: Source) -> tuple[To
     if kind == "collection" and names and source.holds_documents:
         return describe_collection.TOOL, {"collection": "/".join(names)}
     if kind == "table" and len(names) in (1, 2) and not source.holds_documents:
-        name = names[0] if len(names) == 1 else ".".join('"' + part.replace('"', '""') + '"' for part in names)
-        return _reading(lambda request: contents.table(request, name)), {}
+        return _reading(lambda request: contents.table(request, _table_name(names))), {}
     if kind == "query" and names and not source.holds_documents:
         return run_query.TOOL, {"sql": _sql(names)}
     raise unknown(uri)
+
+
+def _table_name(parts: Sequence[str]) -> str:
+    if len(parts) == 1:
+        return parts[0]
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def _is_concerned(uri: str, seen: SeenChange) -> bool:
+    kind, names, _ = _parts(uri)
+    return kind != "table" or seen.concerns(_table_name(names))
 
 
 def _reading(run: Callable[[Request], Answer]) -> Tool:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,7 +48,8 @@ class ResourceRegistry:
             from dbmcp.resources.descriptors import Descriptors
 
             descriptors = Descriptors(options.resources, self._private)
-        handlers = (self._configured, Databases(dispatcher), descriptors, self._packages, self._folder, ResultPage())
+        self._databases = Databases(dispatcher)
+        handlers = (self._configured, self._databases, descriptors, self._packages, self._folder, ResultPage())
         self._handlers = [handler for handler in handlers if handler]
 
     def _private(self) -> list[Path]:
@@ -105,7 +106,14 @@ class ResourceRegistry:
             return await self._handler(template, caller).complete(argument, value, given, template, caller)
         return []
 
-    def is_about(self, change: Change, uri: str, caller: Caller) -> bool:
+    async def as_seen(self, change: Change, uris: Iterable[str], caller: Caller) -> tuple[list[str], bool]:
+        """Which of these URIs a change concerns for the caller, and whether it concerns the list."""
+        about = [uri for uri in uris if self._is_about(change, uri, caller)]
+        if change.source in change.topics and not change.tools_changed:
+            return await self._databases.as_seen(change, about, caller)
+        return about, change.list_changed
+
+    def _is_about(self, change: Change, uri: str, caller: Caller) -> bool:
         with suppress(DbmcpError):
             return not change.topics.isdisjoint(self._handler(uri, caller).topics(uri, caller))
         return False

@@ -117,12 +117,9 @@ class Notifier:
 
     async def _tell(self, subscriber: Subscriber, change: Change) -> None:
         events: list[ServerEvent] = [ToolsListChanged(), PromptsListChanged()] if change.tools_changed else []
-        events += [
-            ResourceUpdated(uri=uri)
-            for uri in subscriber.uris
-            if self._resources.is_about(change, uri, subscriber.caller)
-        ]
-        events += [ResourcesListChanged()] if change.list_changed else []
+        uris, list_changed = await self._resources.as_seen(change, subscriber.uris, subscriber.caller)
+        events += [ResourceUpdated(uri=uri) for uri in uris]
+        events += [ResourcesListChanged()] if list_changed else []
         with suppress(Exception):  # The client has gone.
             async with asyncio.timeout(_SEND_SECONDS):
                 for event in events:

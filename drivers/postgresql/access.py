@@ -4,6 +4,7 @@ import json
 
 from dbmcp.objects import Grant, Policy, RowSecurity
 
+from .catalog import CLASSES
 from .reader import CatalogReader
 
 _COMMANDS = {"*": "ALL", "r": "SELECT", "a": "INSERT", "w": "UPDATE", "d": "DELETE"}
@@ -36,6 +37,15 @@ def row_security(reader: CatalogReader, oid: int) -> RowSecurity | None:
         f"SELECT row_security_active(oid) FROM pg_catalog.pg_class WHERE oid = {oid} AND relrowsecurity"
     )
     return RowSecurity(rows[0][0], policies(reader, oid)) if rows else None
+
+
+def filtered_tables(reader: CatalogReader) -> list[tuple[str, str]]:
+    """Those whose row-level security applies to the present role."""
+    if not reader.has("row_security_active"):
+        return []
+    names = f"{reader.text('nspname')}, {reader.text('relname')}"
+    rows = reader.fetch(f"SELECT {names} FROM {CLASSES} WHERE relrowsecurity AND row_security_active(c.oid)")
+    return [(schema, name) for schema, name in rows]
 
 
 def policies(reader: CatalogReader, oid: int) -> list[Policy]:

@@ -38,7 +38,8 @@ def details(reader: CatalogReader, table: Table) -> Details:
             found.indexes = _indexes(reader, oid)
         _add_constraints(reader, oid, found)
         family = storage.parts(reader, oid, with_heirs=False)
-        found.row_estimate, found.size_bytes = storage.row_estimate(family), storage.size_bytes(family)
+        if not (found.row_security and found.row_security.applies):  # They would count the hidden rows too.
+            found.row_estimate, found.size_bytes = storage.row_estimate(family), storage.size_bytes(family)
         if any(part.kind == "p" for part in family) and reader.has("pg_get_partkeydef"):
             found.partition_key = _text_of(reader, "pg_get_partkeydef", oid)
     return found

@@ -9,6 +9,7 @@ from dbmcp.plugin import NotAvailable, SqlConnection, Table
 
 from ..dbapi import query_with
 from . import storage
+from .catalog import CLASSES
 from .reader import CatalogReader
 from .statement_log import IS_APPLICATION_WORK, NOT_VISIBLE, reading_texts, statement_log
 
@@ -30,6 +31,12 @@ _WRITES = """
     SELECT coalesce(sum(n_tup_ins + n_tup_upd - n_tup_hot_upd), 0)::float8 FROM pg_catalog.pg_stat_all_tables
     WHERE relid = ANY (ARRAY(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = {oid}) || {oid}::oid)
 """
+_PARTITIONS = """
+    WITH RECURSIVE family(member) AS (
+        SELECT {oid}::oid UNION SELECT inhrelid FROM family JOIN pg_catalog.pg_inherits ON inhparent = member
+    )
+    SELECT {names} FROM {classes} JOIN family ON member = c.oid WHERE relkind = 'r' ORDER BY 1, 2
+"""
 _ROWS = re.compile(r" rows=(\d+) ")
 
 
@@ -42,6 +49,7 @@ def index_rules(version: str) -> IndexRules:
         includes=major >= 11,
         pattern_key="{} text_pattern_ops",
         unindexable_types=r"jsonb?|xml|tsvector|point|(geo|vector).*",
+        online_word="CONCURRENTLY",
         longest_name=63,
         entry_bytes=12,
         alignment=8,
@@ -83,8 +91,18 @@ def statistics(reader: CatalogReader, table: Table, conditions: Sequence[str]) -
 
     rows = max(rows_where("true"), 1)
     spreads = connection.fetch(query_with(_SPREADS.format(rows=rows), *table.key))
+    oid = storage.oid_of(reader, table) or 0
+    family = storage.parts(reader, oid, with_heirs=False)
     return Statistics(
         {column: Spread(float(distinct), float(width)) for column, distinct, width in spreads},
         {condition: min(rows_where(condition) / rows, 1) for condition in conditions},
-        float(connection.fetch(_WRITES.format(oid=storage.oid_of(reader, table) or 0))[0][0]),
+        float(connection.fetch(_WRITES.format(oid=oid))[0][0]),
+        storage.row_estimate(family) or 0,
+        _partitions(reader, oid) if any(part.kind == "p" for part in family) else (),
     )
+
+
+def _partitions(reader: CatalogReader, oid: int) -> list[tuple[str, str]]:
+    names = f"{reader.text('nspname')}, {reader.text('relname')}"
+    rows = reader.fetch(_PARTITIONS.format(oid=oid, names=names, classes=CLASSES))
+    return [(schema, name) for schema, name in rows]

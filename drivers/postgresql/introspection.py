@@ -8,7 +8,7 @@ from dbmcp.indexing import Recorded, Statistics
 from dbmcp.objects import ObjectReader
 from dbmcp.plugin import Details, Mode, ServerInfo, SqlConnection, Table
 
-from . import catalog, details, privileges, sampling, storage
+from . import access, catalog, details, privileges, sampling, storage
 from .catalog_version import catalog_version
 from .reader import CatalogReader
 
@@ -45,6 +45,9 @@ class PostgreSQLIntrospection(SqlConnection):
 
     def row_estimates(self) -> dict[tuple[str, str], int]:
         return storage.row_estimates(self._catalog_reader)
+
+    def filtered_tables(self) -> list[tuple[str, str]]:
+        return access.filtered_tables(self._catalog_reader)
 
     def spread_sample(self, table: Table, select_list: str, rows: int) -> str | None:
         return sampling.spread_sample(self._catalog_reader, table, select_list, rows)

@@ -30,6 +30,12 @@ _STATEMENT_RECORDS = (
     r"pg_stat_(statements|monitor(_internal)?|(get_(backend_)?)?activity)|pg_qualstats\w*|pg_(store|show)_plans"
 )
 
+# Where it counts a table's rows or bytes, whatever row-level security hides.
+_ROW_COUNTS = (
+    r"pg_class|pg_stat(io)?_(xact_)?(all|user)_(tables|indexes)|pg_stat_get_(xact_)?(\w+_tuples|tuples_\w+)"
+    r"|pg_((total_)?relation|table|indexes)_size|pgstat(tuple|index)\w*|pg_relpages"
+)
+
 _READABLE = f"""
     FROM {CLASSES} LEFT JOIN pg_catalog.pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
         AND NOT has_table_privilege(c.oid, 'SELECT') AND has_column_privilege(c.oid, attnum, 'SELECT')
@@ -68,7 +74,8 @@ def _own_settings(caller: Caller) -> list[tuple[str, str]]:
 @cache
 def among_tenants(rules: Rules) -> Rules:
     """For a caller with settings. The server cannot tell them from others who have the same role."""
-    return replace(rules, privileged_names="|".join(filter(None, (rules.privileged_names, _STATEMENT_RECORDS))))
+    closed = filter(None, (rules.privileged_names, _STATEMENT_RECORDS, _ROW_COUNTS))
+    return replace(rules, privileged_names="|".join(closed))
 
 
 def readable(reader: CatalogReader) -> Readable:

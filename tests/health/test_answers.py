@@ -120,7 +120,7 @@ def test_no_value_is_shown_wherever_the_engine_cuts_the_text(parts, data):
 
 def test_the_names_of_tables_in_quoted_sql():
     sql = 'SELECT extract(year FROM o.day) FROM (SELECT 1 FROM a."B") x JOIN c ON n IS DISTINCT FROM c.n FOR UPDATE'
-    assert list(QuotedSql(sql, RULES.lexicon).table_names()) == [["a", "B"], ["c"]]
+    assert [name.parts for name in QuotedSql(sql, RULES.lexicon).table_names()] == [["a", "B"], ["c"]]
 
 
 @given(st.lists(st.tuples(st.lists(st.sampled_from("abc"), min_size=1, unique=True), st.booleans()), max_size=6))
