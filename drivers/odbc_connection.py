@@ -69,6 +69,13 @@ def open_connection(text: str, timeout_ms: int, **options: Any) -> pyodbc.Connec
     return pyodbc.connect(text, timeout=math.ceil(timeout_ms / 1000), **options)
 
 
+def use_narrow_text(raw: pyodbc.Connection) -> None:
+    """For a driver without wide calls, which takes and gives UTF-8."""
+    raw.setencoding("utf-8", pyodbc.SQL_CHAR)
+    for kind in (pyodbc.SQL_CHAR, pyodbc.SQL_WCHAR):
+        raw.setdecoding(kind, "utf-8", pyodbc.SQL_CHAR)
+
+
 def diagnosis(error: Exception) -> Diagnosis:
     """Takes apart an exception of pyodbc."""
     texts = [str(each) for each in error.args] or [""]
@@ -175,7 +182,10 @@ class OdbcConnection(SqlConnection):
         return batches(cursor.fetchmany)
 
     def info(self) -> ServerInfo:
-        return ServerInfo(self.reported_version(), self.raw.getinfo(pyodbc.SQL_DATABASE_NAME) or "", self.search_path())
+        database = ""
+        with suppress(pyodbc.Error):  # Not every driver tells.
+            database = self.raw.getinfo(pyodbc.SQL_DATABASE_NAME) or ""
+        return ServerInfo(self.reported_version(), database, self.search_path())
 
     def reported_version(self) -> str:
         """The engine's name and version, as its ODBC driver gives them."""

@@ -12,6 +12,7 @@ from . import odbc_handles
 
 # SQLSTATEs with which a driver speaks of its own buffers and settings.
 _DRIVERS_OWN = ("01004", "01S02")
+_NO_SUCH_CALL = "IM001"
 # The layers that passed a message on. What follows SQL Server's name is the message, even if it begins with a bracket.
 _LAYERS = re.compile(r"\A(?:(?:\[[^\]]*\])*?\[SQL Server\]|(?:\[[^\]]*\] ?)*)")
 
@@ -64,6 +65,8 @@ class Results:
         try:
             found: bool = self._cursor.nextset()
         except pyodbc.Error as error:
+            if error.args[0] == _NO_SUCH_CALL:
+                return False
             self.first.ended_by(error)
             raise
         self._take_messages()

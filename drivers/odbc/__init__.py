@@ -26,6 +26,7 @@ _SAFE = frozenset(
     {"driver", "dsn", "sslmode", "sslverify", "forcetls", "tlsversion", "encrypt", "trustservercertificate"}
     | {"hostnameincertificate", "trusted_connection", "applicationintent", "multisubnetfailover", "app", "readonly"}
     | {"encryption", "tds_version", "fksupport", "timeout", "logintimeout", "schema", "warehouse", "role"}
+    | {"dbq"}
 )
 _RENAMED = {"datasource": "DSN", "odbcdriver": "Driver"}
 _FIELDS = {
@@ -197,7 +198,7 @@ def _refuse_hidden_keys(target: Target) -> None:
             "The connect tool takes the name of a registered ODBC driver or data source, and never a path.",
             "For a driver's file, start the server with --conn.",
         )
-    if target.option("dsn") and (target.host or target.port or target.option("driver")):
+    if target.option("dsn") and (target.host or target.port or target.option("driver") or target.option("dbq")):
         raise Refused(
             "The connect tool may not send a data source's stored login to another server or driver.",
             "Give DSN alone, or Driver and Server without it.",

@@ -17,6 +17,7 @@ from ..firebird import dialect as firebird
 from ..mssql.connection import SQLServerConnection
 from ..odbc_connection import Diagnosis, OdbcConnection
 from ..oracle import dialect as oracle
+from .access import AccessSource
 from .mysql import MySQLSource
 from .postgresql import PostgreSQLSource
 from .rules import without_escapes
@@ -89,12 +90,14 @@ _BY_NAME = {
 }
 
 
-def connection_for(raw: pyodbc.Connection, mode: Mode, timeout_ms: int) -> OdbcConnection:
+def connection_for(raw: pyodbc.Connection, mode: Mode, timeout_ms: int) -> OdbcConnection | AccessSource:
     """Wraps an open pyodbc connection, and closes it if that fails."""
     try:
-        name = raw.getinfo(pyodbc.SQL_DBMS_NAME).strip().lower()
+        name = raw.getinfo(pyodbc.SQL_DBMS_NAME).strip(" \0").lower()
         if name == "microsoft sql server":
             return SQLServerConnection(raw, timeout_ms)
+        if name == "mdbtools":
+            return AccessSource(raw, timeout_ms)
         known = (source for pattern, source in _BY_NAME.items() if re.fullmatch(pattern, name))
         return next(known, SourceConnection)(raw, mode)
     except BaseException:

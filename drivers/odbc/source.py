@@ -9,7 +9,7 @@ import pyodbc
 from dbmcp.plugin import Details, Mode, ResultColumn, Table
 
 from .. import odbc_handles
-from ..odbc_connection import OdbcConnection
+from ..odbc_connection import OdbcConnection, use_narrow_text
 from . import catalog
 from .rules import UNKNOWN_RULES
 from .values import Reader, reader
@@ -24,9 +24,7 @@ class SourceConnection(OdbcConnection):
         with self.cursor() as cursor:
             self._wide = odbc_handles.keeps_wide_text(cursor)
         if not self._wide:
-            raw.setencoding("utf-8", pyodbc.SQL_CHAR)
-            for kind in (pyodbc.SQL_CHAR, pyodbc.SQL_WCHAR):
-                raw.setdecoding(kind, "utf-8", pyodbc.SQL_CHAR)
+            use_narrow_text(raw)
         raw.autocommit = True
         self.prepare_session()
         raw.autocommit = False
