@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 
 class DbmcpError(Exception):
@@ -49,6 +49,13 @@ class InvalidArgument(DbmcpError):
     code = "invalid_argument"
 
 
+class Place(NamedTuple):
+    """A spot in a statement, as the text on either side of it up to the nearest placeholder."""
+
+    before: str
+    after: str
+
+
 class SqlError(DbmcpError):
     """The engine rejected a statement.
 
@@ -58,6 +65,7 @@ class SqlError(DbmcpError):
 
     code = "sql_error"
     default_hint = "Correct the statement; describe_table shows a table's columns and rules."
+    place: Place | None = None  # Where the engine found the fault.
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from dbmcp import exact_json
 from dbmcp.plugin import Query, Refused, SqlError
 
 BATCH = 256
+GRACE_MS = 2000  # How long after a call's deadline the server ends the transaction of a client that has stalled.
 _BATCH_BYTES = 1_000_000
 # Small rows say nothing of the next ones, so even they come a few at a time. Larger batches are no faster.
 _BATCH_ROWS = 8

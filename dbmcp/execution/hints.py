@@ -7,7 +7,7 @@ from contextlib import suppress
 from dbmcp.catalog.catalog import Catalog, name_parts
 from dbmcp.catalog.model import Table
 from dbmcp.database.catalog_cache import Fresh
-from dbmcp.errors import DbmcpError, SqlError, nearest
+from dbmcp.errors import DbmcpError, Place, SqlError, nearest
 from dbmcp.execution.request import Request
 from dbmcp.guard.refusals import ModeTooLow, slip_hint
 from dbmcp.guard.statements import Statement
@@ -15,6 +15,7 @@ from dbmcp.modes import Mode
 from dbmcp.roles import has_own_rights
 
 _LISTED_COLUMNS = 40
+_AROUND_A_FAULT = 40  # The characters that are shown on each side.
 _QUOTED_NAME = re.compile(r""""[^"]+"|`[^`]+`|'[^']+'|(?<=for table )\S+|(?<=for view )\S+""")
 _FRESHNESS = {"table": Fresh.NAMES, "column": Fresh.ALL}
 
@@ -23,6 +24,40 @@ def explained(
     request: Request, error: SqlError, statements: Sequence[Statement], *, without_values: bool
 ) -> DbmcpError:
     """The error as the caller gets it. `without_values` withholds a message that may quote a masked value."""
+    meaning = _with_hint(request, error, statements, without_values=without_values)
+    if error.place and isinstance(meaning, SqlError):
+        meaning.message += _pointing_at(error.place, statements, with_text=not without_values)
+    return meaning
+
+
+def _pointing_at(place: Place, statements: Sequence[Statement], *, with_text: bool) -> str:
+    """The line of the caller's own text with a caret under it, as psql shows it."""
+    offset = _offset_of(place, statements)
+    if offset is None:
+        return ""
+    sql = statements[0].sql
+    number = sql.count("\n", 0, offset) + 1
+    before, after = sql[:offset].rpartition("\n")[2], sql[offset:].partition("\n")[0]
+    if not with_text:
+        return f"\nLINE {number}, column {len(before) + 1}"
+    lead = f"LINE {number}: {'...' if len(before) > _AROUND_A_FAULT else ''}{before[-_AROUND_A_FAULT:]}"
+    rest = after.rstrip()[:_AROUND_A_FAULT] + ("..." if len(after.rstrip()) > _AROUND_A_FAULT else "")
+    return f"\n{lead}{rest}\n{' ' * len(lead)}^"
+
+
+def _offset_of(place: Place, statements: Sequence[Statement]) -> int | None:
+    """dbmcp may have put text of its own before the statement or after it, so one side may match alone."""
+    for before, after in (place, ("", place.after), (place.before, "")):
+        for statement in statements if before or after else ():
+            start = statement.sql.find(before + after, statement.tokens[0].start, statement.tokens[-1].end)
+            if start >= 0:
+                return start + len(before)
+    return None
+
+
+def _with_hint(
+    request: Request, error: SqlError, statements: Sequence[Statement], *, without_values: bool
+) -> DbmcpError:
     if without_values:
         withheld = "The database rejected the statement. Its message is withheld, as it may show a masked value."
         error = SqlError(error.without_values or withheld, missing=error.missing)

@@ -30,7 +30,7 @@ def limited_lock_waits(gate: Gate, *, dry_run: bool) -> Iterator[None]:
         if not isinstance(error, LockTimeout) or gate.request.call.is_over:
             raise
         explained = Timeout(
-            f"{error.message} {_blame(_holders(gate, limit_ms, readers_too=has_ddl))}",
+            f"{error.message} {_blame(gate, limit_ms, readers_too=has_ddl)}",
             f"Try again when the lock is free. DDL and dry runs wait at most {limit_ms} ms for one, so that others "
             "do not queue behind them; --lock-timeout sets that limit.",
         )
@@ -46,21 +46,21 @@ def _may_be_ddl(statement: Statement) -> bool:
     return verdict.needs is Mode.FULL and not verdict.is_query and verdict.verb not in _SESSION_VERBS
 
 
-def _holders(gate: Gate, waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
+def _blame(gate: Gate, waited_ms: int, *, readers_too: bool) -> str:
     if not has(connection := gate.connection, NamesLockHolders):
-        return ()
+        return "Another connection holds the lock."
     statements = [gate.current] if gate.current else gate.statements
     words = {word for each in statements for word in each.statement.words}
     try:
         with gate.reading():
-            return connection.lock_holders(words, waited_ms, readers_too=readers_too)
+            return _naming(connection.lock_holders(words, waited_ms, readers_too=readers_too))
     except Exception as raised:
         if gate.connection.translate(raised) is None:
             raise
-        return ()
+        return _naming(())
 
 
-def _blame(holders: Sequence[LockHolder]) -> str:
+def _naming(holders: Sequence[LockHolder]) -> str:
     if not holders:
         return "The session that held the lock has ended its transaction, or cannot be seen by this login."
     named = [_described(holder) for holder in holders[:_NAMED_HOLDERS]]

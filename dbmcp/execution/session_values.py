@@ -35,7 +35,9 @@ def may_read_session(statement: Statement) -> bool:
 @lru_cache(maxsize=64)
 def _readers(rules: Rules) -> re.Pattern[str] | None:
     quirks = rules.quirks
-    phrases = [quirks.insert_ids, quirks.sequence_values, quirks.row_counts, "@" if quirks.user_variables else ""]
+    phrases = [quirks.insert_ids, quirks.sequence_values, quirks.row_counts, quirks.fleeting_counts]
+    if quirks.user_variables:
+        phrases.append("@")
     return re.compile(f" ({'|'.join(filter(None, phrases))}) ") if any(phrases) else None
 
 
@@ -76,9 +78,12 @@ def _spelled(phrase: str) -> str:
 
 def _check_row_counts(gate: "Gate", statement: Statement, earlier: Sequence[Statement]) -> None:
     """dbmcp's own statements come between two calls, and between two recorded writes."""
-    phrase = _found(statement.rules.quirks.row_counts, outline(statement.tokens))
+    quirks, text = statement.rules.quirks, outline(statement.tokens)
     is_recorded = gate.request.options.undo_dir and gate.needs > Mode.READONLY
-    if phrase and (not earlier or is_recorded):
+    phrase = _found(quirks.fleeting_counts, text)
+    if not earlier or is_recorded:
+        phrase = phrase or _found(quirks.row_counts, text)
+    if phrase:
         raise Refused(
             f"{_spelled(phrase)} would not count the rows of your previous statement.",
             "Use the rowsAffected of that statement's answer, or count(*).",

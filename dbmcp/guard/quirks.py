@@ -32,6 +32,7 @@ class Quirks:
     insert_ids: str = ""  # The last id that the engine made. `SELECT phrase` gives 0 or NULL while there is none.
     sequence_values: str = ""  # The value that the session last took from a sequence.
     row_counts: str = ""  # The number of the previous statement's rows.
+    fleeting_counts: str = ""  # The same, where any statement of dbmcp's own in between would replace it.
     user_variables: bool = False  # @name lasts for the session, and is NULL until it is set.
 
     # For the policy.

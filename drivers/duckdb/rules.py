@@ -60,6 +60,7 @@ RULES = Rules(
     lower_case="lower(CAST({} AS VARCHAR))",
     quirks=Rules.Quirks(
         other_verbs=frozenset(_OTHER_VERBS.split()),
+        sequence_values=r"currval \(",
         numbered_markers=r"\?\d*|\$\w+",
         # EXPLAIN QUERY PLAN is a common slip, which the engine's own error explains best.
         explain_options=frozenset({"analyze", "analyse", "verbose", "query", "plan"}),

@@ -52,6 +52,8 @@ class FirebirdConnection(dialect.FirebirdDialect):
     `has_charset` says that the user chose the character set, which then also holds for columns that have none.
     """
 
+    lock_wait_ms = 0
+
     def __init__(self, raw: Connection, database: str, *, embedded: bool, has_charset: bool) -> None:
         self.raw: Any = raw
         self._encoding = CHARSET_MAP[self.raw.charset]
@@ -66,7 +68,7 @@ class FirebirdConnection(dialect.FirebirdDialect):
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
         self._may_write = not read_only
         access = TraAccessMode.READ if read_only else TraAccessMode.WRITE
-        self.raw.begin(tpb(Isolation.SNAPSHOT, dialect.lock_wait_seconds(timeout_ms), access))
+        self.raw.begin(tpb(Isolation.SNAPSHOT, dialect.lock_wait_seconds(timeout_ms, self.lock_wait_ms), access))
 
     def commit(self) -> None:
         self.raw.commit()

@@ -3,11 +3,13 @@
 The read-only lock is not here: a client asks for it in the parameters of a transaction, and not in SQL.
 """
 
+import math
 import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from dbmcp.abilities import LockTimeout
 from dbmcp.objects import ObjectReader
 from dbmcp.plugin import ConnectionLost, DbmcpError, Details, Rules, SqlConnection, SqlError, Table, Timeout
 
@@ -25,7 +27,8 @@ _MAX_LOCK_WAIT_SECONDS = 32767
 
 # The engine's own error codes, which its manuals call GDSCODEs.
 _READ_ONLY = frozenset({335544361, 335544765})  # A read-only transaction, and a read-only database.
-_STOPPED = frozenset({335544794, 335544510})  # A cancel, and a wait for a lock.
+_STOPPED = 335544794
+_LOCKED = frozenset({335544510, 335544451})  # A wait for a table, and for a row or a conflict over it.
 _LOST = frozenset({335544721, 335544726, 335544727, 335544741, 335544856, 335544528})  # The network, or a shutdown.
 _MISSING = re.compile(r"(Table|Column) unknown\n-(.+)")
 _PREAMBLE = re.compile(r"Dynamic SQL Error\n-|SQL error code = -\d+\n-")
@@ -67,10 +70,11 @@ def session_rules(connection: SqlConnection, charset: str | None) -> Rules:
     return rules
 
 
-def lock_wait_seconds(timeout_ms: int) -> int:
-    """How long a transaction may wait for a lock: a little longer than the call, so that the cancel comes first."""
+def lock_wait_seconds(timeout_ms: int, lock_wait_ms: int = 0) -> int:
+    """Without a limit of its own, a wait for a lock outlasts the call, so that the cancel comes first."""
     # The engine counts in whole seconds and may give up one early, with an error that reads like a deadlock.
-    return min(timeout_ms // 1000 + 2, _MAX_LOCK_WAIT_SECONDS)
+    seconds = math.ceil(lock_wait_ms / 1000) + 1 if lock_wait_ms else timeout_ms // 1000 + 2
+    return min(seconds, _MAX_LOCK_WAIT_SECONDS)
 
 
 def error_meaning(codes: Collection[int], state: str, text: str) -> DbmcpError:
@@ -80,7 +84,9 @@ def error_meaning(codes: Collection[int], state: str, text: str) -> DbmcpError:
         return ConnectionLost(message)
     if _READ_ONLY.intersection(codes):
         return stopped_by_lock(message)
-    if _STOPPED.intersection(codes):
+    if not _LOCKED.isdisjoint(codes):
+        return LockTimeout(f"The statement was stopped: {message}.")
+    if _STOPPED in codes:
         return Timeout(f"The statement was stopped: {message}.")
     error = SqlError(message)
     if state.startswith(_WITHOUT_VALUES):

@@ -4,8 +4,11 @@ It has no read-only transactions, and so no lock: a read is always rolled back. 
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from dbmcp.abilities import LockTimeout
 from dbmcp.objects import ObjectReader
 from dbmcp.plugin import (
     ConnectionLost,
@@ -19,7 +22,6 @@ from dbmcp.plugin import (
     SqlConnection,
     SqlError,
     Table,
-    Timeout,
 )
 
 from ..dbapi import conflict, server_is_read_only
@@ -71,6 +73,22 @@ _HINTS = {
 
 class SQLServerDialect(SqlConnection):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
+
+    lock_wait_ms = 0
+
+    @contextmanager
+    def transaction(self, *, read_only: bool, timeout_ms: int) -> Iterator[None]:
+        with super().transaction(read_only=read_only, timeout_ms=timeout_ms):
+            if read_only or not self.lock_wait_ms:
+                yield
+                return
+            before = int(self.fetch("SELECT @@LOCK_TIMEOUT")[0][0])  # -1 stands for no limit.
+            self.fetch(f"SET LOCK_TIMEOUT {self.lock_wait_ms if before < 0 else min(before, self.lock_wait_ms)}")
+            try:
+                yield
+            finally:
+                with suppress(Exception):  # The connection is lost, and the write's own outcome says more.
+                    self.fetch(f"SET LOCK_TIMEOUT {before}")
 
     def session_rules(self) -> Rules:
         """The guard's rules for this database, whose collation says whether letter case counts in a name."""
@@ -137,7 +155,7 @@ def error_meaning(number: int, message: str) -> DbmcpError:
     if number in _LOST:
         return ConnectionLost(message)
     if number == _LOCK_WAIT:
-        return Timeout(f"The statement was stopped: {message}")
+        return LockTimeout(f"The statement was stopped: {message}")
     if number == _READ_ONLY:
         return server_is_read_only(message)
     error = conflict(message) if number in _CONFLICTS else SqlError(message, _HINTS.get(number, ""))

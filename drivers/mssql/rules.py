@@ -71,6 +71,7 @@ RULES = Rules(
     like_symbols="%_[",
     quirks=Rules.Quirks(
         plans_writes=True,
+        insert_ids=r"@@identity|scope_identity \( \)",
         with_list_options=frozenset({"xmlnamespaces"}),
         write_limits=frozenset({"top"}),
         output_clauses=frozenset({"output"}),

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _IN_READ_ONLY_TRANSACTION = 0x2000  # A flag of the status that comes with each reply.
 _LOGIN_RETRY_SECONDS = (0.02, 0.1, 0.3, 0.6)
 _QUERY = re.compile(r"[\W\d]*(select|with|table|values)\b", re.IGNORECASE)
+_INSERT = re.compile(r"[\W\d]*(insert|replace)\b", re.IGNORECASE)
 # These may give rows too, but their columns are known only once they run.
 _UNFORESEEN_ROWS = re.compile(r"(?is)[\W\d]*(call|execute|handler|(insert|replace|update|delete)\b.*\breturning)\b")
 
@@ -39,6 +40,7 @@ class MySQLConnection(RecordableConnection):
         self._arguments = arguments
         self._target = target
         self._mode = mode
+        self.keeps_session = mode is Mode.FULL
         self._is_writing = False
         self.layouts = {}
         self._log_in(timeout_ms, target.password)
@@ -50,7 +52,7 @@ class MySQLConnection(RecordableConnection):
         self._was_dropped = False
         try:
             self.read_session(self.raw.get_server_info())
-            restoring = restoring_statement(self)
+            restoring = restoring_statement(self, self.raised_settings)
         except BaseException:
             internals.abandon(self.raw)
             raise
@@ -127,12 +129,18 @@ class MySQLConnection(RecordableConnection):
             self._limit_rows(limit)
             results = self._results(sql, prepared)
             self.last_counts = results.counts
+            if _INSERT.match(sql):
+                results.first.insert_id = results.insert_id
             if limit is None:
                 results.first.more = results.more()
             try:
                 yield results.first
             finally:
-                self._end(results)
+                warnings = self._end(results)
+            dialect.add_warnings(results.first, sql, warnings, results.warning_count if warnings else 0)
+
+    def is_told_insert_id(self, query: Query) -> bool:
+        return not _UNFORESEEN_ROWS.match(" ".join(query.parts))
 
     def _prepared_if_needed(self, sql: str, stack: ExitStack) -> Prepared | None:
         """Looks at the columns that a statement will give. One that may give a FLOAT must run prepared."""
@@ -170,15 +178,16 @@ class MySQLConnection(RecordableConnection):
             self.raw.query(f"SET {assignment}")
             self._row_limit = assignment
 
-    def _end(self, results: Results) -> None:
-        """The statement's own LIMIT overrides sql_select_limit, so any number of rows may be left."""
+    def _end(self, results: Results) -> list[Sequence[Any]]:
+        """Gives the statement's warnings. Its own LIMIT overrides sql_select_limit, so many rows may be left."""
         try:
             if self.raw.open and results.skip_if_short():
                 results.skip_all()  # Raises if a procedure fails after its first result.
                 if results.warning_count:
-                    dialect.add_warnings(results.first, self.fetch(dialect.SHOW_WARNINGS), results.warning_count)
+                    return self.fetch(dialect.SHOW_WARNINGS)
             elif self.raw.open:
                 self._stop_early(results)
+            return []
         finally:
             results.close()
             if not self.raw.open:
@@ -272,8 +281,8 @@ def _open(arguments: dict[str, Any], target: Target, seconds: float, password: s
     )
     if prefers_tls:
         internals.prefer_tls(connection)
-    if target.passwords:
-        internals.keep_password_from_the_wire(connection)
+    if target.passwords or (prefers_tls and not target.entrance):
+        internals.keep_password_from_the_wire(connection, "" if target.passwords else "ssl-mode=disabled")
     try:
         connection.connect(_dial(target, seconds))
     except pymysql.MySQLError as error:

@@ -1,9 +1,12 @@
 """What is true of MySQL and MariaDB, whichever client library reaches them."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from dbmcp.abilities import LockHolder, LockTimeout
+from dbmcp.guard.statements import Statement
 from dbmcp.indexing import Recorded
 from dbmcp.objects import ObjectReader
 from dbmcp.plugin import (
@@ -20,7 +23,7 @@ from dbmcp.plugin import (
 )
 
 from ..dbapi import conflict, server_is_read_only, stopped_by_lock
-from . import catalog, killing, privileges, sampling
+from . import catalog, cuts, killing, privileges, sampling, waits
 from .geometry import latitude_first_systems
 from .optional import fetch_if_able
 from .rules import RULES, session_rules
@@ -34,6 +37,7 @@ __all__ = ["RULES", "MySQLDialect", "error_meaning", "row_limit", "session_rules
 _NO_ROW_LIMIT = 2**64 - 1
 
 SHOW_WARNINGS = "SHOW WARNINGS LIMIT 1000"  # Its own LIMIT overrides the session's.
+_LAST_ID = "SELECT last_insert_id()"
 
 KILLED = 1317
 # A deadlock, a row or a table that changed meanwhile, NOWAIT, and the conflicts of Group Replication and TiDB.
@@ -43,7 +47,8 @@ _READ_ONLY_SERVER = (1836, 1874)
 _PREVENTED_BY_OPTION = 1290  # The option may be read_only, or another such as secure_file_priv.
 _TOO_MANY_CONNECTIONS = (1040, 1203)
 _OVER_QUOTA = 1226
-_STOPPED = (KILLED, 1969, 3024, 1205)  # A kill, MariaDB's and MySQL's time limits, and a wait for a lock.
+_STOPPED = (KILLED, 1969, 3024)  # A kill, and MariaDB's and MySQL's time limits.
+_LOCK_WAIT = 1205
 # The server ended the session, or (the numbers from 2000 to 2999) the client library found it gone.
 _LOST = (1053, 1927, 4031, 2006, 2013, 2014, 2055)
 _MISSING_TABLE = (1146, 1051)
@@ -60,6 +65,11 @@ class MySQLDialect(MySQLWrites):
     is_locked = False  # Whether the engine has confirmed that a read's transaction is read-only.
     isolation = ""  # The level at which a write begins, if not the session's.
     latitude_first: frozenset[int] | None = None  # Read when a geometry is first expected.
+    lock_wait_ms = 0
+    keeps_session = False  # Whether a later call may get the session as this one leaves it.
+    raised_settings: Sequence[str] = ()  # Those that keep results from being cut.
+    _own_limits: Mapping[str, int] | None = None  # The session's limits on waiting. Read for the first write.
+    _lowered_limits: Mapping[str, int] = {}
 
     def read_session(self, version: str) -> None:
         """Notes which engine and session this is, the login's own time limit, its locks, and how it reads SQL."""
@@ -69,6 +79,7 @@ class MySQLDialect(MySQLWrites):
         found = fetch_if_able(self, f"SELECT @@{self._time_setting}")
         self._login_time_limit = float(found[0][0] or 0) if found else None  # None if the server has no such setting.
         self.session = killing.own_session(self, is_mariadb=self._is_mariadb)
+        self.raised_settings = cuts.raise_limits(self, is_mariadb=self._is_mariadb)
         self.read_rules()
         self._try_locks()
 
@@ -105,12 +116,50 @@ class MySQLDialect(MySQLWrites):
         statements = []
         if self._takes_session_lock:  # DDL would get past the transaction's own lock, by committing it first.
             statements.append(f"SET SESSION TRANSACTION {'READ ONLY' if read_only else 'READ WRITE'}")
+        limits: dict[str, float] = {} if read_only else {**self._write_limits(timeout_ms)}
         if self._login_time_limit is not None:
-            statements.append(f"SET {self._time_setting} = {self._time_limit(timeout_ms)}")
+            limits[self._time_setting] = self._time_limit(timeout_ms)
+        if limits:
+            statements.append(f"SET {', '.join(f'{name} = {limit}' for name, limit in limits.items())}")
         if self.isolation:
             statements.append(f"SET TRANSACTION ISOLATION LEVEL {self.isolation}")
         is_locking = read_only and self._takes_transaction_lock
         return [*statements, "START TRANSACTION READ ONLY" if is_locking else "START TRANSACTION"]
+
+    def _write_limits(self, timeout_ms: int) -> Mapping[str, int]:
+        if self._own_limits is None or self.keeps_session:
+            self._own_limits = waits.own_limits(self)
+        self._lowered_limits = waits.write_limits(self._own_limits, timeout_ms, self.lock_wait_ms)
+        return self._lowered_limits
+
+    @contextmanager
+    def transaction(self, *, read_only: bool, timeout_ms: int) -> Iterator[None]:
+        """A write's limits belong to the session. One that is kept must not end because it is idle between calls."""
+        self._lowered_limits = {}
+        try:
+            with super().transaction(read_only=read_only, timeout_ms=timeout_ms):
+                yield
+        finally:
+            if self.keeps_session and self._own_limits and self._lowered_limits:
+                with suppress(Exception):  # The connection is lost, and the write's own outcome says more.
+                    self.fetch(waits.restoring_statement(self._own_limits, self._lowered_limits))
+
+    def lock_holders(self, words: Collection[str], waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
+        return waits.lock_holders(self, words, waited_ms, readers_too=readers_too)
+
+    @contextmanager
+    def watched(self, statement: Statement, query: Query, running: AbstractContextManager[Rows]) -> Iterator[Rows]:
+        """Asks for an insert's id, where the client library does not get it with the reply."""
+        must_ask = statement.verdict.verb in ("insert", "replace") and not self.is_told_insert_id(query)
+        last_id = self.fetch(_LAST_ID)[0][0] if must_ask else None
+        with running as result:
+            yield result
+        if must_ask and (made := self.fetch(_LAST_ID)[0][0]) != last_id:
+            result.insert_id = int(made)
+
+    def is_told_insert_id(self, query: Query) -> bool:
+        """Whether `execute` fills in `Rows.insert_id` for this insert."""
+        return False
 
     def _time_limit(self, timeout_ms: int) -> float:
         """In seconds for MariaDB and in whole milliseconds for MySQL, and never looser than the login's."""
@@ -183,8 +232,9 @@ def row_limit(limit: int | None) -> str:
     return f"sql_select_limit = {limit or _NO_ROW_LIMIT}"
 
 
-def add_warnings(result: Rows, shown: Sequence[Sequence[Any]], count: int = 0) -> None:
-    """Adds the rows of SHOW WARNINGS. The server cuts a GROUP_CONCAT or a recursion short with no more than one."""
+def add_warnings(result: Rows, sql: str, shown: Sequence[Sequence[Any]], count: int = 0) -> None:
+    """Adds the rows of SHOW WARNINGS. Raises if one of them says that the statement's result was cut."""
+    cuts.refuse_cut_result(sql, shown)
     for level, _, message in shown:
         text = catalog.text(message)
         if level == "Note":
@@ -207,6 +257,8 @@ def error_meaning(number: int, message: str) -> DbmcpError:
         return stopped_by_lock(message)
     if number in _READ_ONLY_SERVER or (number == _PREVENTED_BY_OPTION and re.search("read.only", message)):
         return server_is_read_only(message)
+    if number == _LOCK_WAIT:
+        return LockTimeout(f"The statement was stopped: {message}.")
     if number in _STOPPED:
         return Timeout(f"The statement was stopped: {message}.")
     error = conflict(message) if number in CONFLICTS else SqlError(message)

@@ -9,7 +9,7 @@ import ssl
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dbmcp.plugin import Unavailable
+from ..tunnels import THIS_MACHINE, password_not_sent
 
 _COM_RESET_CONNECTION = 0x1F
 _FIRST_BYTE_OF_END = 0xFE  # That of an error is 0xFF.
@@ -38,17 +38,14 @@ def prefer_tls(connection: Any) -> None:
     connection.ssl, connection.ctx = True, context
 
 
-def keep_password_from_the_wire(connection: Any) -> None:
+def keep_password_from_the_wire(connection: Any, way_around: str = "") -> None:
     """Before `connect`. A cloud's server asks for its token in clear text, which PyMySQL would send without TLS too."""
     answer = connection._process_auth
 
     def answer_in_private(plugin: bytes, *others: Any) -> Any:
-        is_private = connection._secure or connection.host in ("localhost", "127.0.0.1", "::1")
+        is_private = connection._secure or connection.host in THIS_MACHINE
         if plugin in (b"mysql_clear_password", b"dialog") and not is_private:
-            raise Unavailable(
-                "The server asks for the password in clear text, and the connection has no TLS, so it was not sent.",
-                "Add ssl-mode=verify_identity to the connection string, and turn TLS on in the server.",
-            )
+            raise password_not_sent("ssl-mode=verify_identity", way_around)
         return answer(plugin, *others)
 
     connection._process_auth = answer_in_private
@@ -153,6 +150,11 @@ class Reply:
     def affected(self) -> int:
         """For a reply that has no fields."""
         return int(self._result.affected_rows)
+
+    @property
+    def insert_id(self) -> int:
+        """The AUTO_INCREMENT value of an inserted row, or 0."""
+        return int(self._result.insert_id or 0)
 
     @property
     def counts(self) -> list[int]:

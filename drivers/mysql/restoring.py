@@ -1,6 +1,7 @@
 """Brings a session that has been reset back to how it was after the login. A reset does not run init_connect again."""
 
 import re
+from collections.abc import Sequence
 
 from dbmcp.plugin import Query, SqlConnection
 
@@ -17,13 +18,13 @@ _ALWAYS_RESTORED = ("time_zone", "sql_mode")
 _OURS = ("autocommit", "sql_select_limit")
 
 
-def restoring_statement(connection: SqlConnection) -> Query | None:
+def restoring_statement(connection: SqlConnection, own_settings: Sequence[str]) -> Query | None:
     """None if init_connect does more than set constants, so that only a new login gives the same session."""
     found = fetch_if_able(connection, "SELECT @@init_connect")
     script = found[0][0] if found else ""
     if isinstance(script, bytes) or (names := _assigned(script or "")) is None:
         return None
-    names = list(dict.fromkeys([*(f"@@session.{name}" for name in _ALWAYS_RESTORED), *names]))
+    names = list(dict.fromkeys([*(f"@@session.{name}" for name in (*_ALWAYS_RESTORED, *own_settings)), *names]))
     # The values are read and not taken from the script, which the server skips for an administrator.
     if not (rows := fetch_if_able(connection, f"SELECT {', '.join(names)}")):
         return None

@@ -22,6 +22,7 @@ class Results:
         self._connection, self._origin, self._is_binary = connection, origin, is_binary
         self._reply = Reply(connection)
         self.counts = self._reply.counts
+        self.insert_id = self._reply.insert_id or None
         self._has_failed = False
         self._rows: Generator[Sequence[Any], None, None] | None = None
         self.first = Rows([], iter(()))

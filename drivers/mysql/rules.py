@@ -55,6 +55,11 @@ RULES = Rules(
         explain_options=frozenset({"analyze", "extended", "partitions", "verbose", "query", "plan"}),
         write_modifiers=r"low_priority|high_priority|delayed|quick(?= from)|ignore",
         join_words=frozenset({"straight_join", "oj"}),
+        insert_ids=r"last_insert_id \( \)|@ @ (session \. )?(identity|last_insert_id)",
+        sequence_values=r"lastval \(|previous value for|\. currval",
+        row_counts=r"found_rows \( \)",
+        fleeting_counts=r"row_count \( \)",
+        user_variables=True,
         key_aliases=frozenset({"_rowid"}),
         longest_name=63,  # A derived table's column gets a made-up name in place of one that is longer than 64.
         made_up_names=r"name_exp_\d+",

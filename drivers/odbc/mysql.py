@@ -46,6 +46,7 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
         self._remarks = Rows([], iter(()))  # What is to be said of the values that are being read.
         version, charset = self.fetch("SELECT version(), @@character_set_results")[0]
         self._sends_utf8 = str(charset).startswith("utf8")
+        self.keeps_session = self.mode is Mode.FULL
         self.read_session(version)
 
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
@@ -81,7 +82,7 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
             result.note(message)
 
     def _take_warnings(self) -> None:
-        dialect.add_warnings(self._remarks, self.fetch(dialect.SHOW_WARNINGS))
+        dialect.add_warnings(self._remarks, self._sql, self.fetch(dialect.SHOW_WARNINGS))
 
     def limit_rows(self, cursor: pyodbc.Cursor, limit: int | None) -> None:
         """Not through ODBC's own limit, for which the drivers add LIMIT to the statement's text."""

@@ -84,6 +84,7 @@ RULES = Rules(
         plans_writes=True,
         # EXPLAIN ANALYZE and EXPLAIN QUERY PLAN are common slips, which the server's own error explains best.
         explain_options=frozenset({"plan", "analyze", "query"}),
+        sequence_values=r"\. currval",
         returning_synonyms=frozenset({"return"}),
         key_aliases=frozenset({"rowid"}),  # In an index-organized table, it holds the primary key.
         system_columns=frozenset({"rowid"}),

@@ -28,7 +28,8 @@ from dbmcp.roles import Caller, Readable, cannot_act_for, has_own_rights
 
 from ..dbapi import shut_down
 from . import dialect, encodings, leftovers, roles, session_state
-from .statements import Statements, needs_literals
+from .error_places import add_place
+from .statements import Cancels, Statements, needs_literals
 
 if TYPE_CHECKING:
     from dbmcp.undo.model import RowStore
@@ -36,17 +37,20 @@ if TYPE_CHECKING:
 _IN_TRANSACTION = frozenset(map(int, (TransactionStatus.INTRANS, TransactionStatus.INERROR)))
 _UNDO = b"ROLLBACK TO SAVEPOINT dbmcp"
 _REJECTED = ("22", "42", "55P02")  # A role or a setting: unknown, not allowed, or not for a session to change.
+_IS_QUERY = re.compile(r"(?i)[\s(]*(select|with|values|table)\b")
 _GIVES_NO_ROWS = re.compile(r"(?is)(insert|update|delete|merge|create|alter|drop|set)\b(?!.*returning)")
 
 
 class PostgreSQLConnection(dialect.PostgreSQLDialect):
     """A connection through psycopg, to a backend that is ours alone."""
 
-    def __init__(self, raw: psycopg.Connection[Any], mode: Mode) -> None:
+    owns_session = True
+
+    def __init__(self, raw: psycopg.Connection[Any], mode: Mode, cancels: Cancels) -> None:
         self.raw = raw
         self._socket = raw.pgconn.socket
         self._mode = mode
-        self._statements = Statements(raw)
+        self._statements = Statements(raw, cancels)
         self._cleanup: list[bytes] = []  # Removes what a rollback does not.
         self._end_of_read: list[bytes] = []
         self._is_clean = True
@@ -140,7 +144,8 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect):
                 try:
                     yield rows
                 finally:
-                    self._is_clean = self._statements.stop() and len(self._end_of_read) > len(self._cleanup)
+                    is_stopped = self._statements.stop(may_close=True)
+                    self._is_clean = is_stopped and len(self._end_of_read) > len(self._cleanup)
             else:
                 self.begin(read_only=True, timeout_ms=timeout_ms)
                 with self.execute(query, limit) as rows:
@@ -156,7 +161,8 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect):
         if any(isinstance(value, list) for value in query.values):
             return None
         # A cursor stops a scan at once, where a cancel takes milliseconds; but it denies a plan parallel workers.
-        fetch = limit if limit and query.plain_scan else 0
+        needs_cursor = query.plain_scan or (self._statements.cancels.get_lost and _IS_QUERY.match(query.parts[0]))
+        fetch = limit if limit and needs_cursor else 0
         opening = self._opening(True, timeout_ms)
         try:
             rows = self._statements.start(query, opening, self._end_of_read, fetch=fetch, on_begun=self._on_begun)
@@ -167,7 +173,7 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect):
             return self._read_at_once(self._statements.with_literals(query), limit, timeout_ms)
         if not self._statements.columns_unknown:
             return rows
-        self._statements.stop()
+        self._statements.stop(may_close=True)
         self.rollback()
         return None
 
@@ -201,7 +207,7 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect):
         try:
             yield rows
         finally:
-            self._statements.stop()
+            self._statements.stop(may_close=self.is_locked)
         if guarded and self.raw.pgconn.transaction_status == TransactionStatus.INERROR:
             self._run(_UNDO)
 
@@ -244,7 +250,10 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect):
             return ConnectionLost(primary)
         if self._caller and self._is_opening and state.startswith(_REJECTED):
             return cannot_act_for(self._caller, primary)
-        return self.error_meaning(state, primary, diag.message_detail or "", diag.message_hint or "")
+        meaning = self.error_meaning(state, primary, diag.message_detail or "", diag.message_hint or "")
+        if isinstance(meaning, SqlError):
+            add_place(meaning, diag, self._statements.place_of(error))
+        return meaning
 
     def execute_alone(self, query: Query, timeout_ms: int) -> AbstractContextManager[Rows]:
         self.is_locked = False

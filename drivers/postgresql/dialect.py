@@ -1,29 +1,35 @@
 """What is true of PostgreSQL, whichever client library reaches it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
-from dbmcp.plugin import DbmcpError, Query, Rows, Rules, SqlError, Timeout
+from dbmcp.abilities import LockHolder, LockTimeout
+from dbmcp.guard.statements import Statement
+from dbmcp.plugin import DbmcpError, Query, Refused, Rows, Rules, SqlError, Timeout
 
 from ..dbapi import conflict, server_is_read_only, stopped_by_lock
+from . import invalid_indexes, waits
 from .introspection import PostgreSQLIntrospection
 from .rules import BACKSLASH_RULES, RULES
 from .writes import PostgreSQLWrites
 
 __all__ = ["BACKSLASH_RULES", "RULES", "PostgreSQLDialect", "session_rules"]
 
-_SESSION = """
-    SELECT (SELECT setting::int FROM pg_catalog.pg_settings WHERE name = 'statement_timeout'),
-        current_setting('DateStyle') LIKE 'ISO%', current_setting('extra_float_digits')::int > 0,
-        version() LIKE 'PostgreSQL 8.%',
-        EXISTS (SELECT 1 FROM pg_catalog.pg_settings WHERE (name, setting) = ('in_hot_standby', 'on'))
+_SESSION = f"""
+    SELECT name, setting FROM pg_catalog.pg_settings WHERE name IN {(*waits.SETTINGS, "in_hot_standby")}
+    UNION ALL SELECT 'DateStyle', current_setting('DateStyle')
+    UNION ALL SELECT 'extra_float_digits', current_setting('extra_float_digits')
+    UNION ALL SELECT 'version', version()
 """
 
 _READ_ONLY_TRANSACTION = "25006"
 _CONFLICTS = ("40001", "40P01")  # A serialisation failure or a standby's recovery, and a deadlock.
 _NOT_ON_A_STANDBY = ("55000", "0A000")
 _CANNOT_COMMIT = "2D000"
-_STOPPED = ("57014", "55P03")  # A cancel or statement_timeout, and lock_timeout.
+_STOPPED = "57014"  # A cancel or statement_timeout.
+_LOCK_NOT_AVAILABLE = "55P03"
+_NO_SEQUENCE_VALUE = re.compile(r"(currval|lastval)\b.* is not yet defined in this session")
 _UNDEFINED_TABLE, _UNDEFINED_COLUMN = "42P01", "42703"
 _MISSING_NAME = re.compile(r'(?:relation|column) "?(.+?)"? (?:does not|of rel)')
 # Classes of error whose first line names objects and never a row's values.
@@ -37,7 +43,9 @@ class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
     identity = ""  # Of its database, once undo has asked.
     isolation = ""  # The level at which a write begins, if not the session's.
     _is_standby = False
-    _login_timeout_ms = 0
+    lock_wait_ms = 0
+    owns_session = False  # Whether a setting for the session can reach no other client.
+    _own_limits: Mapping[str, int] = {}  # The login's time limits, of those that the server has.
     _output_settings: Sequence[str] = ()
 
     def prepare_session(self) -> None:
@@ -51,22 +59,57 @@ class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
         self._output_settings = [f"SET LOCAL {setting}" for setting in self._read_session()]
 
     def _read_session(self) -> dict[str, bool]:
-        """Notes the login's own time limit. Gives the settings that exact values need, and whether each holds."""
-        timeout_ms, has_iso_dates, has_exact_floats, is_redshift, self._is_standby = self.fetch(_SESSION)[0]
-        self._login_timeout_ms = int(timeout_ms or 0)
-        return {"DateStyle = ISO": has_iso_dates, f"extra_float_digits = {2 if is_redshift else 3}": has_exact_floats}
+        """Notes the login's own time limits. Gives the settings that exact values need, and whether each holds."""
+        settings = {row[0]: row[1] for row in self.fetch(_SESSION)}
+        self._own_limits = {name: int(settings[name]) for name in waits.SETTINGS if settings.get(name, "").isdecimal()}
+        self._is_standby = settings.get("in_hot_standby") == "on"
+        is_redshift = settings["version"].startswith("PostgreSQL 8.")
+        return {
+            "DateStyle = ISO": settings["DateStyle"].startswith("ISO"),
+            f"extra_float_digits = {2 if is_redshift else 3}": int(settings["extra_float_digits"]) > 0,
+        }
+
+    @property
+    def _login_timeout_ms(self) -> int:
+        return self._own_limits.get("statement_timeout", 0)
 
     def opening_statements(self, *, read_only: bool, timeout_ms: int, begun: bool = False) -> list[str]:
         """The read-only lock and the time limit of one transaction, which the client may already have `begun`."""
         self.is_locked = read_only
         # The engine's own limit ends the statement even if this process dies. It never loosens the login's.
-        time_limit = f"SET LOCAL statement_timeout = {min(timeout_ms, self._login_timeout_ms or timeout_ms)}"
+        time_limit = (
+            f"SET LOCAL statement_timeout = {waits.tightened(self._own_limits, 'statement_timeout', timeout_ms)}"
+        )
         settings = [*self._output_settings, time_limit]
         if read_only:
             return [f"{'SET TRANSACTION' if begun else 'BEGIN'} READ ONLY", *settings]
-        return (
-            settings if begun else [f"BEGIN ISOLATION LEVEL {self.isolation}" if self.isolation else "BEGIN", *settings]
-        )
+        settings += waits.write_limits(self._own_limits, timeout_ms, self.lock_wait_ms)
+        if begun:
+            return settings
+        return [f"BEGIN ISOLATION LEVEL {self.isolation}" if self.isolation else "BEGIN", *settings]
+
+    def lock_holders(self, words: Collection[str], waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
+        return waits.lock_holders(self, words, waited_ms, readers_too=readers_too)
+
+    @contextmanager
+    def watched(self, statement: Statement, query: Query, running: AbstractContextManager[Rows]) -> Iterator[Rows]:
+        with ExitStack() as stack:
+            if statement.verdict.standalone:
+                stack.callback(self.rollback)  # Through ODBC, a look at the catalog begins a transaction.
+            if statement.verdict.verb == "create":
+                invalid_indexes.refuse_invalid_namesake(self, statement)
+            if statement.verdict.standalone:
+                stack.enter_context(self._around_standalone(statement))
+            yield stack.enter_context(running)
+
+    def _around_standalone(self, statement: Statement) -> AbstractContextManager[None]:
+        if waits.builds_concurrently(statement):
+            return invalid_indexes.telling_of_leftovers(self, statement)
+        if self.lock_wait_ms and self.owns_session and "lock_timeout" in self._own_limits:
+            return waits.limited_for_session(self, self._own_limits, self.lock_wait_ms)
+        if self.lock_wait_ms:
+            waits.await_free_tables(self, statement, self.lock_wait_ms)
+        return nullcontext()
 
     @property
     def read_only_enforced_by(self) -> Sequence[str]:
@@ -105,8 +148,12 @@ def session_rules(standard_conforming_strings: bool) -> Rules:
 
 
 def _error_meaning(state: str, primary: str, detail: str, hint: str) -> DbmcpError:
-    if state in _STOPPED:
+    if state == _STOPPED:
         return Timeout(f"The statement was stopped: {primary}.")
+    if state == _LOCK_NOT_AVAILABLE:
+        return LockTimeout(f"The statement was stopped: {primary}.")
+    if _NO_SEQUENCE_VALUE.fullmatch(primary):
+        return Refused(f"{primary}.", "Have the insert give its id with RETURNING, and pass that.")
     if state == _CANNOT_COMMIT:
         hint = "Code that commits runs only in a call of its own, and behind a pooler only with no SET remembered."
     message = f"{primary}. {detail}" if detail else primary

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from typing import Any
 
 import psycopg
@@ -9,8 +10,10 @@ import psycopg
 from dbmcp.abilities import TooManyConnections
 from dbmcp.plugin import Mode, Target
 
+from .cleartext import connect_privately, unopened_options
 from .connection import PostgreSQLConnection
 from .options import startup_settings
+from .statements import Cancels
 
 # libpq gives no SQLSTATE for a failed connection. These are PostgreSQL's words, PgBouncer's and Supavisor's.
 _AT_THE_LIMIT = re.compile(
@@ -22,6 +25,7 @@ _OPTIONS_REJECTED = "unsupported startup parameter"
 def open_connection(
     parameters: dict[str, str], target: Target, mode: Mode, *, told_pooled: bool
 ) -> PostgreSQLConnection:
+    cancels = _cancels_to(target.host, target.port)
     if target.entrance:
         parameters = _dialling(target.entrance.host, target.entrance.port, parameters)
     options = parameters.get("options", os.environ.get("PGOPTIONS", ""))
@@ -35,7 +39,7 @@ def open_connection(
     try:
         options = options or raw.info.options  # A service file may have given them.
         if not told_pooled and not _has_made_up_process_id(raw):
-            return PostgreSQLConnection(raw, mode)
+            return PostgreSQLConnection(raw, mode, cancels)
         from .pooled import PooledConnection
         from .sharing import Sharing
 
@@ -45,23 +49,23 @@ def open_connection(
             return target.log_in(lambda password: _connect(probing | ({"password": password} if password else {})))
 
         return PooledConnection(
-            raw, mode, startup_settings(options), Sharing(raw, another_client, told_shared=told_pooled)
+            raw, mode, cancels, startup_settings(options), Sharing(raw, another_client, told_shared=told_pooled)
         )
     except BaseException:
         raw.close()
         raise
 
 
+@cache
+def _cancels_to(host: str, port: int | None) -> Cancels:
+    return Cancels()
+
+
 def _dialling(address: str, port: int, parameters: dict[str, str]) -> dict[str, str]:
     """libpq dials `hostaddr`, and keeps `host` for TLS. A password file's line has the database's port, not this."""
     named = {"host": parameters.get("hostaddr") or os.environ.get("PGHOST") or "localhost"} | parameters
     if "password" not in named:
-        # libpq reads the file before it looks at the address, and with this one it then dials nothing.
-        unopened = psycopg.pq.PGconn.connect_start(
-            psycopg.conninfo.make_conninfo("", **named | {"hostaddr": "-"}).encode()
-        )
-        named["password"] = unopened.password.decode(errors="replace")
-        unopened.finish()
+        named["password"] = unopened_options(named).get("password", "")
     return named | {"hostaddr": address, "port": str(port)}
 
 
@@ -77,6 +81,10 @@ def _connect_in_best_encoding(parameters: dict[str, str]) -> psycopg.Connection[
 
 
 def _connect(parameters: dict[str, str]) -> psycopg.Connection[Any]:
+    return connect_privately(parameters, _log_in)
+
+
+def _log_in(parameters: dict[str, str]) -> psycopg.Connection[Any]:
     try:
         conninfo = psycopg.conninfo.make_conninfo("", **parameters)
         return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)

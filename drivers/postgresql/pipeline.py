@@ -33,6 +33,7 @@ class Pipeline:
         self._selector = _Selector()
         self._selector.register(pgconn.socket, selectors.EVENT_READ)
         self.streaming = False
+        self._has_dropped_error = False
 
     def run(self, commands: Sequence[bytes]) -> list[PGresult]:
         """A result for each command, which may be an error. Those after an error are skipped."""
@@ -90,6 +91,7 @@ class Pipeline:
             if not pgconn.is_busy():
                 result = pgconn.get_result()
                 self.streaming = result is not None and result.status == _CHUNK
+                self._has_dropped_error = result is not None and result.status == _ERROR
             elif self._selector.select(remaining if waiting else 0):
                 pgconn.consume_input()
             else:
@@ -98,8 +100,8 @@ class Pipeline:
 
     def finish(self) -> bool:
         """Drops whatever is still to come. False if there was an error in it."""
-        self.streaming = False
-        return not [result for result in self._rest() if result.status == _ERROR]
+        has_failed, self._has_dropped_error, self.streaming = self._has_dropped_error, False, False
+        return not [result for result in self._rest() if result.status == _ERROR] and not has_failed
 
     def checked(self, result: PGresult) -> PGresult:
         if result.status not in _FAILURES:

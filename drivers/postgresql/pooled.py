@@ -15,6 +15,7 @@ from .connection import PostgreSQLConnection
 from .remembered import RememberedSettings
 from .session_state import SettingChange
 from .sharing import Sharing
+from .statements import Cancels
 
 _NAMES_AND_ROLE = "SELECT current_schemas(false)::text, current_user::text"
 _WHAT_WORKS = "SET, SET LOCAL, ON COMMIT DROP and pg_advisory_xact_lock work here."
@@ -28,9 +29,15 @@ class PooledConnection(PostgreSQLConnection):
     """
 
     is_pooled = True
+    owns_session = False
 
     def __init__(
-        self, raw: psycopg.Connection[Any], mode: Mode, startup_settings: Mapping[str, str], sharing: Sharing
+        self,
+        raw: psycopg.Connection[Any],
+        mode: Mode,
+        cancels: Cancels,
+        startup_settings: Mapping[str, str],
+        sharing: Sharing,
     ) -> None:
         self._sharing = sharing
         self._has_taken_session = False
@@ -39,7 +46,7 @@ class PooledConnection(PostgreSQLConnection):
         self._notes: list[str] = []  # The queries with which the open transaction began.
         self._notes_caller = False  # Whether a note of the role and the caller's settings followed them.
         self._undo: list[bytes] = []  # What follows its end.
-        super().__init__(raw, mode)
+        super().__init__(raw, mode, cancels)
 
     def _prepare(self) -> None:
         self._settings = RememberedSettings(self._startup_settings, self.fetch)
@@ -178,7 +185,7 @@ class PooledConnection(PostgreSQLConnection):
     def _take_session(self, what: str, way_around: str = _WHAT_WORKS) -> None:
         self._refuse_if_shared(what, way_around)
         self._run(*self._encoded(self._settings.hand_over()))
-        self._has_taken_session = True
+        self._has_taken_session = self.owns_session = True
         self._standard_strings = None
 
     def _refuse_if_shared(self, what: str, way_around: str = _WHAT_WORKS) -> None:

@@ -71,6 +71,7 @@ RULES = Rules(
         numbered_markers=r"\$\d+",
         # EXPLAIN QUERY PLAN is a common slip, which the server's own error explains best.
         explain_options=frozenset({"analyze", "analyse", "verbose", "query", "plan"}),
+        sequence_values=r"(currval|lastval) \(",
         system_columns=frozenset({"ctid", "xmin", "xmax", "tableoid"}),
         longest_name=63,  # The server reads no further.
         made_up_names=r"column\d+",

@@ -1,7 +1,7 @@
 """Runs one statement on a connection: binds its parameters, and gives its rows and its notices."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -11,10 +11,12 @@ from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField
 from psycopg.pq.abc import PGresult
 
+from dbmcp.errors import Place
 from dbmcp.plugin import InvalidArgument, Query, ResultColumn, Rows
 
 from ..dbapi import scalar
 from . import encodings, values
+from .error_places import place_of
 from .pipeline import Parameters, Pipeline
 from .types import Types
 
@@ -23,12 +25,30 @@ _MAX_PARAMETERS = 65_535
 _UNBINDABLE = ("42P18", "42P08", "42P02", "42601", "08P01", "0A000")
 _DRAIN_SECONDS = 0.01  # About what a cancel costs.
 _NOTICE_PARTS = (DiagnosticField.MESSAGE_PRIMARY, DiagnosticField.MESSAGE_DETAIL, DiagnosticField.MESSAGE_HINT)
+_CANCEL_SECONDS = 2  # A statement that goes on for so long after a cancel has not had it.
+_DECLARE = "DECLARE dbmcp NO SCROLL CURSOR FOR "
+
+
+@dataclass
+class Cancels:
+    """What all connections to one address have learnt of cancel requests, which not every proxy passes on."""
+
+    get_lost: bool = False
+
+
+@dataclass(frozen=True)
+class _WithLiterals(Query):
+    """A query whose values have been written into its text."""
+
+    own_parts: Sequence[str] = ()
+    literals: Sequence[str] = ()
 
 
 class Statements:
     """After `start` has given rows, nothing else can be sent until `stop`."""
 
-    def __init__(self, raw: psycopg.Connection[Any]) -> None:
+    def __init__(self, raw: psycopg.Connection[Any], cancels: Cancels) -> None:
+        self.cancels = cancels
         # With `connection` and `adapters`, this object is a context that psycopg can load values in.
         self.connection = raw
         self.adapters = values.exact_adapters()
@@ -45,6 +65,7 @@ class Statements:
         self._loader = Transformer(self)
         self._running: Rows | None = None
         self._is_bounded = False
+        self._fault: tuple[BaseException, Place | None] | None = None  # The last error that came with a position.
         raw.pgconn.notice_handler = self._note
 
     def start(
@@ -60,7 +81,7 @@ class Statements:
         statement, parameters = self._bound(query)
         fetching = b"FETCH %d FROM dbmcp" % min(fetch, 2**31 - 1) if fetch else b""
         if fetch:
-            statement = b"DECLARE dbmcp NO SCROLL CURSOR FOR " + statement
+            statement = _DECLARE.encode() + statement
         self._is_bounded = bool(fetch)
         self.pipeline.start(before, statement, parameters, fetching, after)
         try:
@@ -72,6 +93,7 @@ class Statements:
                 self.pipeline.take(1)
             self._read(answer, self.pipeline.chunks())
         except BaseException as error:
+            self._note_place(error, query, len(_DECLARE) if fetch else 0)
             if isinstance(error, psycopg.NotSupportedError) and error.sqlstate is None:
                 self.connection.close()  # The server waits for COPY data that will never come.
             if self._running:
@@ -80,16 +102,41 @@ class Statements:
             raise
         return answer
 
-    def stop(self) -> bool:
-        """Ends the statement if it still runs. False if it, or a command after it, then failed."""
+    def stop(self, *, may_close: bool = False) -> bool:
+        """Ends the statement if it still runs. False if it, or a command after it, then failed.
+
+        If no cancel reaches the server, the rest is read, or with `may_close` the connection is closed.
+        """
         try:
             if self.connection.closed:
                 return False
             if self.pipeline.streaming and not self.pipeline.ends_within(_DRAIN_SECONDS, waiting=self._is_bounded):
-                self.cancel()
+                self.cancels.get_lost = not self._obeys_cancel()
+            if self.pipeline.streaming and may_close:
+                self.connection.close()
+                return False
             return self.pipeline.finish()
         finally:
             self._running = None
+
+    def _obeys_cancel(self) -> bool:
+        try:
+            self.cancel()
+        except psycopg.OperationalError:
+            return False
+        return self.pipeline.ends_within(_CANCEL_SECONDS, waiting=True)
+
+    def _note_place(self, error: BaseException, query: Query, added_in_front: int = 0) -> None:
+        if not isinstance(error, psycopg.Error) or not error.diag.statement_position:
+            return
+        position = int(error.diag.statement_position) - added_in_front
+        if isinstance(query, _WithLiterals):
+            self._fault = error, place_of(position, query.own_parts, query.literals)
+        elif len(query.values) <= _MAX_PARAMETERS:
+            self._fault = error, place_of(position, query.parts, list(map(_marker, query.slots)))
+
+    def place_of(self, error: Exception) -> Place | None:
+        return self._fault[1] if self._fault and self._fault[0] is error else None
 
     def cancel(self) -> None:
         self.connection.cancel_safe(timeout=1)
@@ -142,7 +189,11 @@ class Statements:
         A list then goes as an array, or as JSON where the server expects something else. `{}` would pass for both.
         """
         self._shape = None
-        description = self.pipeline.describe(before, *self._bound(query))
+        try:
+            description = self.pipeline.describe(before, *self._bound(query))
+        except psycopg.Error as error:
+            self._note_place(error, query)
+            raise
         expected = [description.param_type(index) for index in range(description.nparams)]
         self.types.learn([*expected, *map(description.ftype, range(description.nfields))], fetch)
         is_json = dict(enumerate(oid not in self.types.arrays for oid in expected))
@@ -156,7 +207,13 @@ class Statements:
             text = quoted.as_bytes(self.connection).decode(self.codec)
             return f" ({text})" if text.lstrip().startswith("-") else f" {text} "
 
-        return Query((query.text(literal),), plain_scan=query.plain_scan)
+        literals = list(map(literal, range(len(query.values))))
+        return _WithLiterals(
+            (query.text(literals.__getitem__),),
+            plain_scan=query.plain_scan,
+            own_parts=query.parts,
+            literals=[literals[slot] for slot in query.slots],
+        )
 
     def _bound(self, query: Query) -> tuple[bytes, Parameters]:
         if not query.values:
@@ -168,7 +225,11 @@ class Statements:
         parameters = [values.parameter(value) for value in query.values]
         if self.codec != "utf-8":
             parameters = [(text and text.decode().encode(self.codec), oid) for text, oid in parameters]
-        return query.text(lambda slot: f" ${slot + 1} ").encode(self.codec), parameters
+        return query.text(_marker).encode(self.codec), parameters
+
+
+def _marker(slot: int) -> str:
+    return f" ${slot + 1} "
 
 
 def needs_literals(query: Query, error: psycopg.Error) -> bool:

@@ -46,6 +46,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
     """A connection through the standard library's sqlite3."""
 
     rules = dialect.RULES
+    lock_wait_ms = 0
 
     def __init__(
         self, file: Path | None, mode: Mode, foreign_keys: bool, timeout_ms: int, *, immutable: bool = False
@@ -99,12 +100,16 @@ class SQLiteConnection(dialect.SQLiteDialect):
         self._reading = read_only
         self._collations.forget()
         self._control(
-            dialect.lock_wait_limit(timeout_ms),
+            self._lock_wait_limit(timeout_ms),
             dialect.read_only_lock(read_only),
             # A write takes its lock at once, as one that asked for it later would not wait.
             "BEGIN" if read_only else "BEGIN IMMEDIATE",
         )
         self._allowed = Mode.READONLY if read_only else self._mode
+
+    def _lock_wait_limit(self, timeout_ms: int) -> str:
+        """The statement that bounds a wait for another program's lock. SQLite has no limit on a statement's time."""
+        return f"PRAGMA busy_timeout = {min(timeout_ms, self.lock_wait_ms or timeout_ms)}"
 
     def commit(self) -> None:
         self._control("COMMIT")
@@ -116,7 +121,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
             self._control("ROLLBACK")
 
     def execute_alone(self, query: Query, timeout_ms: int) -> AbstractContextManager[Rows]:
-        self._control(dialect.lock_wait_limit(timeout_ms), dialect.read_only_lock(False))
+        self._control(self._lock_wait_limit(timeout_ms), dialect.read_only_lock(False))
         self._allowed = self._mode
         return self.execute(query)
 
@@ -129,7 +134,9 @@ class SQLiteConnection(dialect.SQLiteDialect):
 
             def rows() -> Iterator[Sequence[Any]]:
                 yield from first
-                yield from cursor
+                # Not `yield from`, which closes the cursor when this is collected, after the connection has gone.
+                for row in cursor:  # noqa: UP028
+                    yield row
                 # The cursor gives no count for a write that begins with WITH.
                 changed = self.raw.total_changes != changes_before
                 result.affected = self.raw.execute(dialect.LAST_CHANGES).fetchone()[0] if changed else 0

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from dbmcp.abilities import LockTimeout
+from dbmcp.guard.statements import Statement
 from dbmcp.objects import ObjectReader
-from dbmcp.plugin import DbmcpError, Details, InvalidArgument, Query, SqlError, Table, Timeout, Unavailable
+from dbmcp.plugin import DbmcpError, Details, InvalidArgument, Query, Rows, SqlError, Table, Timeout, Unavailable
 
 from ..dbapi import scalar, stopped_by_lock
-from . import catalog, sampling
+from . import catalog, inserts, sampling
 from .rules import RULES
 from .writes import SQLiteWrites
 
@@ -23,7 +26,6 @@ __all__ = [
     "TOTAL_CHANGES",
     "SQLiteDialect",
     "error_meaning",
-    "lock_wait_limit",
     "parameter",
     "read_only_lock",
 ]
@@ -40,6 +42,11 @@ _MISSING = re.compile(r"no such (table|column): (.+)|table .+ has no column name
 
 class SQLiteDialect(SQLiteWrites):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
+
+    def watched(
+        self, statement: Statement, query: Query, running: AbstractContextManager[Rows]
+    ) -> AbstractContextManager[Rows]:
+        return inserts.watched(self, statement, query, running)
 
     def explain(self, query: Query) -> str:
         """Each step is indented under its parent."""
@@ -86,6 +93,8 @@ def parameter(value: Any) -> Any:
         raise InvalidArgument("An integer parameter is beyond SQLite's 64 bits.", "Pass it as a string.")
     if isinstance(value, Decimal):
         is_integer = value.as_tuple().exponent == 0 and abs(value) < 2**63
+        if not is_integer and inserts.loses_digits(value):
+            raise inserts.digits_would_be_lost(value, "A parameter")
         return int(value) if is_integer else float(value)
     return scalar(value)
 
@@ -95,17 +104,14 @@ def read_only_lock(read_only: bool) -> str:
     return f"PRAGMA query_only = {read_only}"
 
 
-def lock_wait_limit(timeout_ms: int) -> str:
-    """The statement that bounds a wait for another program's lock. SQLite has no limit on a statement's own time."""
-    return f"PRAGMA busy_timeout = {timeout_ms}"
-
-
 def error_meaning(code: int, message: str) -> DbmcpError:
     """What an error means, from its primary or its extended result code."""
     primary = code & 0xFF
     if primary in (_NOT_AUTHORIZED, _READ_ONLY):
         return stopped_by_lock(message)
-    if primary in (_BUSY, _INTERRUPTED):
+    if primary == _BUSY:
+        return LockTimeout(f"The statement was stopped: {message}.")
+    if primary == _INTERRUPTED:
         return Timeout(f"The statement was stopped: {message}.")
     if primary in (_NOT_A_DATABASE, _CANNOT_OPEN, _CORRUPT):
         return Unavailable(f"The file cannot be read as a SQLite database: {message}.", "Check the path.")
