@@ -86,8 +86,11 @@ def test_variables_and_counts_of_an_earlier_call_are_refused(family):
     assert database.run("SELECT * FROM c") == []
     server.ok("run_statement", sql="SELECT @N := NULL; INSERT INTO c VALUES (@n), (LAST_INSERT_ID(7))")
     server.fails("refused", "run_statement", sql="UPDATE c SET p = 1; INSERT INTO c VALUES (ROW_COUNT())")
-    found = server.ok("run_query", sql="SELECT SQL_CALC_FOUND_ROWS * FROM c LIMIT 1; SELECT FOUND_ROWS() AS n")
-    assert found["results"][1]["rows"] == [{"n": 2}]
+    counting = "SELECT SQL_CALC_FOUND_ROWS * FROM c LIMIT 1; SELECT FOUND_ROWS() AS n"
+    if database.engine.driver_id == "ODBC":
+        server.fails("refused", "run_query", sql=counting)
+    else:
+        assert server.ok("run_query", sql=counting)["results"][1]["rows"] == [{"n": 2}]
 
 
 @pytest.mark.engines("postgresql")

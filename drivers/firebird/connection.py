@@ -150,7 +150,7 @@ class FirebirdConnection(dialect.FirebirdDialect):
         if not isinstance(error, Error):
             return None
         codes, state = getattr(error, "gds_codes", ()), getattr(error, "sqlstate", None) or ""
-        return dialect.error_meaning(codes, state, str(error))
+        return dialect.error_meaning(codes, state, str(error), limits_lock_waits=bool(self.lock_wait_ms))
 
     def cancel(self) -> None:
         with suppress(DatabaseError):  # There is nothing to cancel between two fetches.

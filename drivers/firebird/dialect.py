@@ -13,7 +13,7 @@ from dbmcp.abilities import LockTimeout
 from dbmcp.objects import ObjectReader
 from dbmcp.plugin import ConnectionLost, DbmcpError, Details, Rules, SqlConnection, SqlError, Table, Timeout
 
-from ..dbapi import stopped_by_lock
+from ..dbapi import conflict, stopped_by_lock
 from . import catalog
 from .rules import DOUBLE_BYTE_RULES, RULES
 
@@ -28,7 +28,8 @@ _MAX_LOCK_WAIT_SECONDS = 32767
 # The engine's own error codes, which its manuals call GDSCODEs.
 _READ_ONLY = frozenset({335544361, 335544765})  # A read-only transaction, and a read-only database.
 _STOPPED = 335544794
-_LOCKED = frozenset({335544510, 335544451})  # A wait for a table, and for a row or a conflict over it.
+_LOCK_WAIT = 335544510
+_UPDATE_CONFLICT = 335544451  # Also ends a wait for a row.
 _LOST = frozenset({335544721, 335544726, 335544727, 335544741, 335544856, 335544528})  # The network, or a shutdown.
 _MISSING = re.compile(r"(Table|Column) unknown\n-(.+)")
 _PREAMBLE = re.compile(r"Dynamic SQL Error\n-|SQL error code = -\d+\n-")
@@ -77,18 +78,18 @@ def lock_wait_seconds(timeout_ms: int, lock_wait_ms: int = 0) -> int:
     return min(seconds, _MAX_LOCK_WAIT_SECONDS)
 
 
-def error_meaning(codes: Collection[int], state: str, text: str) -> DbmcpError:
+def error_meaning(codes: Collection[int], state: str, text: str, *, limits_lock_waits: bool = False) -> DbmcpError:
     """What an error means, from the engine's codes for it, its SQLSTATE and its text."""
     message = _PREAMBLE.sub("", text).replace("\n-", "; ")
     if _LOST.intersection(codes):
         return ConnectionLost(message)
     if _READ_ONLY.intersection(codes):
         return stopped_by_lock(message)
-    if not _LOCKED.isdisjoint(codes):
+    if _LOCK_WAIT in codes or (limits_lock_waits and _UPDATE_CONFLICT in codes):
         return LockTimeout(f"The statement was stopped: {message}.")
     if _STOPPED in codes:
         return Timeout(f"The statement was stopped: {message}.")
-    error = SqlError(message)
+    error = conflict(message) if _UPDATE_CONFLICT in codes else SqlError(message)
     if state.startswith(_WITHOUT_VALUES):
         error.without_values = _VALUES.sub("", message)
     if state.startswith("42S") and (missing := _MISSING.search(text)):

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pyodbc
 
-from dbmcp.plugin import DbmcpError, Mode, Query, ResultColumn, Rows, SqlError, text_or_bytes
+from dbmcp.plugin import DbmcpError, Mode, Query, ResultColumn, Rows, Rules, SqlError, text_or_bytes
 
 from .. import odbc_handles
 from ..mysql import dialect, killing, values
@@ -48,6 +50,10 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
         self._sends_utf8 = str(charset).startswith("utf8")
         self.keeps_session = self.mode is Mode.FULL
         self.read_session(version)
+
+    def read_rules(self) -> None:
+        super().read_rules()
+        self.rules = _without_row_counts(self.rules)
 
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
         for statement in self.opening_statements(read_only=read_only, timeout_ms=timeout_ms):
@@ -150,6 +156,13 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
     def reset(self, wrote: bool) -> bool:
         """Even a read can leave variables and named locks behind, and ODBC has no way to clear them."""
         return False
+
+
+@cache
+def _without_row_counts(rules: Rules) -> Rules:
+    """The queries that fetch warnings come between any two statements."""
+    quirks = rules.quirks
+    return replace(rules, quirks=replace(quirks, fleeting_counts=f"{quirks.fleeting_counts}|{quirks.row_counts}"))
 
 
 def _from_bytes(fetcher: odbc_handles.Fetcher, decode: Callable[[bytes], Any]) -> Reader:
