@@ -47,6 +47,10 @@ def _pointing_at(place: Place, statements: Sequence[Statement], *, with_text: bo
 
 def _offset_of(place: Place, statements: Sequence[Statement]) -> int | None:
     """dbmcp may have put text of its own before the statement or after it, so one side may match alone."""
+    for statement in statements if not place.after else ():
+        start, end = statement.tokens[0].start, statement.tokens[-1].end
+        if place.before.endswith(statement.sql[start:end]):
+            return end
     for before, after in (place, ("", place.after), (place.before, "")):
         for statement in statements if before or after else ():
             start = statement.sql.find(before + after, statement.tokens[0].start, statement.tokens[-1].end)

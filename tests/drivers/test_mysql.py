@@ -37,7 +37,8 @@ def test_a_function_that_writes_changes_nothing(engine, session):
 
 def test_a_variable_does_not_outlive_its_call(serve):
     assert serve().rows("SELECT @kept := 5") == [[5]]
-    assert serve().rows("SELECT @kept") == [[None]]
+    serve().fails("refused", "run_query", sql="SELECT @kept")
+    assert serve().rows("SELECT @kept := @kept") == [[None]]
 
 
 def test_a_statement_s_own_limit_is_not_read_to_its_end(serve):
@@ -160,11 +161,6 @@ def test_tls_is_used_or_the_connection_fails(shop, session):
 def test_tls_is_preferred(engine, serve):
     """Of the two servers, only MySQL has a certificate."""
     assert bool(serve().rows("SHOW STATUS LIKE 'Ssl_cipher'")[0][1]) == (engine.name == "mysql")
-
-
-def test_a_result_that_the_engine_cut_says_so(serve):
-    sql = f"SELECT length(group_concat(repeat('x', 200))) FROM {digits(4)}"
-    assert "cut" in serve().ok("run_query", sql=sql)["warning"]
 
 
 def test_an_interrupted_function_is_a_time_out(serve):

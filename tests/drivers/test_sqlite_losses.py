@@ -1,5 +1,6 @@
 """SQLite rounds a long number in silence, and dbmcp does not let it."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -22,7 +23,7 @@ def test_a_number_that_would_lose_digits_is_an_error(engine):
         def insert(column, written, **params):
             sql = f"INSERT INTO t ({column}) VALUES ({written})"
             server.write(exact_json.dumps(tool_call(0, "run_statement", sql=sql, params=params)).encode())
-            return answer_in(exact_json.loads(server.process.stdout.readline()))
+            return answer_in(json.loads(server.process.stdout.readline()))
 
         for answer in (
             insert("amount", ":n", n=Decimal(LONG)),
