@@ -15,7 +15,7 @@ from dbmcp.abilities import TooManyConnections
 from dbmcp.plugin import ConnectionLost, DbmcpError, Mode, Query, Rows, SqlError, Target
 
 from ..dbapi import query_with
-from . import dialect, internals, killing, values
+from . import cuts, dialect, internals, killing, values
 from .columns import Origin, loses_digits_as_text
 from .prepared import Prepared
 from .recordable import RecordableConnection
@@ -137,7 +137,7 @@ class MySQLConnection(RecordableConnection):
                 yield results.first
             finally:
                 warnings = self._end(results)
-            dialect.add_warnings(results.first, sql, warnings, results.warning_count if warnings else 0)
+            cuts.refuse_cut_result(sql, warnings)
 
     def is_told_insert_id(self, query: Query) -> bool:
         return not _UNFORESEEN_ROWS.match(" ".join(query.parts))
@@ -180,14 +180,16 @@ class MySQLConnection(RecordableConnection):
 
     def _end(self, results: Results) -> list[Sequence[Any]]:
         """Gives the statement's warnings. Its own LIMIT overrides sql_select_limit, so many rows may be left."""
+        warnings: list[Sequence[Any]] = []
         try:
             if self.raw.open and results.skip_if_short():
                 results.skip_all()  # Raises if a procedure fails after its first result.
                 if results.warning_count:
-                    return self.fetch(dialect.SHOW_WARNINGS)
+                    warnings = self.fetch(dialect.SHOW_WARNINGS)
+                    dialect.add_warnings(results.first, warnings, results.warning_count)
             elif self.raw.open:
                 self._stop_early(results)
-            return []
+            return warnings
         finally:
             results.close()
             if not self.raw.open:

@@ -232,9 +232,8 @@ def row_limit(limit: int | None) -> str:
     return f"sql_select_limit = {limit or _NO_ROW_LIMIT}"
 
 
-def add_warnings(result: Rows, sql: str, shown: Sequence[Sequence[Any]], count: int = 0) -> None:
-    """Adds the rows of SHOW WARNINGS. Raises if one of them says that the statement's result was cut."""
-    cuts.refuse_cut_result(sql, shown)
+def add_warnings(result: Rows, shown: Sequence[Sequence[Any]], count: int = 0) -> None:
+    """Adds the rows of SHOW WARNINGS."""
     for level, _, message in shown:
         text = catalog.text(message)
         if level == "Note":

@@ -12,7 +12,7 @@ import pyodbc
 from dbmcp.plugin import DbmcpError, Mode, Query, ResultColumn, Rows, Rules, SqlError, text_or_bytes
 
 from .. import odbc_handles
-from ..mysql import dialect, killing, values
+from ..mysql import cuts, dialect, killing, values
 from ..mysql.geometry import GeometryDecoder
 from ..odbc_connection import Diagnosis
 from .source import SourceConnection
@@ -88,7 +88,9 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
             result.note(message)
 
     def _take_warnings(self) -> None:
-        dialect.add_warnings(self._remarks, self._sql, self.fetch(dialect.SHOW_WARNINGS))
+        warnings = self.fetch(dialect.SHOW_WARNINGS)
+        cuts.refuse_cut_result(self._sql, warnings)
+        dialect.add_warnings(self._remarks, warnings)
 
     def limit_rows(self, cursor: pyodbc.Cursor, limit: int | None) -> None:
         """Not through ODBC's own limit, for which the drivers add LIMIT to the statement's text."""
