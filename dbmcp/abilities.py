@@ -263,6 +263,15 @@ class WatchesTables(Protocol):
         ...
 
 
+@runtime_checkable
+class NoticesDiscards(Protocol):
+    """A connection on which a trigger or a function can truncate or drop a table, which no tally shows."""
+
+    def watch_discards(self) -> Callable[[], Sequence[TableKey]]:
+        """Comes before a statement. What it gives is called after it, and has the tables that lost their storage."""
+        ...
+
+
 class SessionTotals(NamedTuple):
     """Running totals, which include the statements that triggers and routines run, and may leave out cascades."""
 

@@ -236,6 +236,7 @@ def test_the_limit_and_the_policy_see_code_that_no_text_foretells(engine, sessio
         "CREATE CONSTRAINT TRIGGER late AFTER INSERT ON late INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION purges()",
         "CREATE TRIGGER dynamic AFTER INSERT ON dynamic FOR EACH ROW EXECUTE FUNCTION purges()",
         *after(engine, "INSERT", "cut", "TRUNCATE secret"),
+        "CREATE FUNCTION run(text) RETURNS int LANGUAGE plpgsql AS 'BEGIN EXECUTE $1; RETURN 1; END'",
     )
     limited = session("--conn", database.conn, *LIMITED)
     hiding = session("--conn", database.conn, *READWRITE, "--deny-tables", "secret")
@@ -243,6 +244,11 @@ def test_the_limit_and_the_policy_see_code_that_no_text_foretells(engine, sessio
         assert over(limited, f"INSERT INTO {table} (id) VALUES (1)") == 101
         hiding.fails("refused", "run_statement", sql=f"INSERT INTO {table} (id) VALUES (1)")
     assert "TRUNCATE" in limited.fails("refused", "run_statement", sql="INSERT INTO cut VALUES (1)")["message"]
+    for ddl in ("TRUNCATE secret", "DROP TABLE secret"):
+        call = {"sql": "INSERT INTO filled VALUES (1, run(:ddl))", "params": {"ddl": ddl}}
+        assert "drops a table" in limited.fails("rolled_back", "run_statement", **call)["message"]
+        hiding.fails("refused", "run_statement", **call)
+    limited.ok("run_statement", sql="INSERT INTO filled VALUES (1, run('CREATE TEMP TABLE x (); DROP TABLE x'))")
     assert count(database, "secret") == 100
 
 

@@ -1,10 +1,20 @@
 """Counts every row that one statement changes, for --max-affected and for a dry run's `alsoAffects`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from dbmcp.abilities import HidesReferrers, NotCaptured, SessionTotals, Tally, TotalsSession, WatchesTables, has
+from dbmcp.abilities import (
+    HidesReferrers,
+    NotCaptured,
+    NoticesDiscards,
+    SessionTotals,
+    Tally,
+    TotalsSession,
+    WatchesTables,
+    has,
+)
+from dbmcp.catalog.model import TableKey
 from dbmcp.execution.cascades import Cascaded, ComparedTables, FollowedKeys, begin_count
 from dbmcp.execution.counting import Meter, rise, rows_of, tallied_as
 from dbmcp.execution.gate import Gate
@@ -24,6 +34,8 @@ class ChangeCount:
         self.meter: Meter | None = None
         self.doubt = ""  # Why some of its rows may be missing from the count.
         self.by_code: Tally | None = None  # The rows of all tables together, if its triggers ran a write.
+        self.discarded: Sequence[TableKey] = ()  # Tables that its code truncated or dropped.
+        self._discards: Callable[[], Sequence[TableKey]] | None = None
         self._session: SessionTotals | None = None
         self._cascades: FollowedKeys | ComparedTables | None = None
         self._cascaded = Cascaded(0, {})
@@ -39,6 +51,8 @@ class ChangeCount:
         return self.is_metered or self._session is not None
 
     def start(self) -> None:
+        if self._reach.may_run_ddl and has(self._connection, NoticesDiscards):
+            self._discards = self._connection.watch_discards()
         if has(self._connection, WatchesTables) and not self._reach.goes_further:
             return
         self.meter = Meter(self._connection, self._reach)
@@ -90,6 +104,10 @@ class ChangeCount:
     def stop(self) -> None:
         if self.meter:
             self.meter.stop()
+        if self._discards:
+            self.discarded = self._discards()
+        if self.discarded:
+            self.doubt = "A trigger or a function truncates, rewrites or drops a table."
         if not self._session or not has(self._connection, TotalsSession):
             return
         before, now = self._session, self._connection.session_totals()

@@ -44,6 +44,13 @@ def observed(reach: Reach, meter: Meter, tracer: Tracer) -> list[Affected]:
     return [(relation, via) for relation in found if relation]
 
 
+def discarded(reach: Reach, tables: Sequence[TableKey], tracer: Tracer) -> list[Affected]:
+    """The tables that code truncated or dropped, and that no text foretold."""
+    known = {key for step in reach.steps if step.event == "TRUNCATE" for key in (step.key, *step.relation.members)}
+    relations = [tracer.find(key) or Relation(Table(*key), is_on_path=False) for key in tables if key not in known]
+    return [(relation, "DDL in a trigger or a function") for relation in relations]
+
+
 def replaced(reach: Reach, meter: Meter) -> list[tuple[Relation, int]]:
     """The tables in which a conflict removed rows, each with their number."""
     relations = {step.key: step.relation for step in reach.steps}

@@ -70,6 +70,8 @@ class DryRun:
         tables = dependants.foreseen(reach) + dropped
         rows = count.by_route(affected) if count else {}
         meter = count.meter if count else None
+        if count:
+            tables += dependants.discarded(reach, count.discarded, self._tracer)
         if meter:
             tables += dependants.observed(reach, meter, self._tracer)
             for relation, replaced in dependants.replaced(reach, meter):

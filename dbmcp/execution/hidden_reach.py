@@ -26,6 +26,9 @@ class HiddenTables:
         foreseen |= {member for step in reach.steps for member in step.relation.members}
         self._check(Table(*key) for key, tally in meter.changed.items() if rows_of(tally) and key not in foreseen)
 
+    def check_discarded(self, tables: Iterable[TableKey]) -> None:
+        self._check(Table(*key) for key in tables)
+
     def _check(self, tables: Iterable[Table]) -> None:
         if any(map(self._is_hidden, tables)):
             raise Refused(

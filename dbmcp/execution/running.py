@@ -216,6 +216,7 @@ class Runner:
 
     def _finish_count(self, count: ChangeCount, reach: Reach, answer: Answer) -> None:
         if self._hidden and count.meter:
+            self._hidden.check_discarded(count.discarded)
             self._hidden.check_changes(count.meter, reach)
         if self._hidden and reach.has_unseen_code and count.by_code:
             raise unseen_code()

@@ -1,5 +1,6 @@
 """Which tables a write reaches, by itself and through cascades, triggers and routines, and whether it can be undone."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +16,7 @@ from dbmcp.guard.statements import Statement
 from dbmcp.guard.writes import Write
 
 _MAX_STEPS = 500
+_DDL_OR_DYNAMIC = re.compile(r"(?i)\b(drop|truncate|alter|execute)\b")
 _ACTING = ("CASCADE", "SET NULL", "SET DEFAULT", "UNKNOWN")
 ROWID_NAMES = frozenset({"rowid", "_rowid_", "_rowid", "oid"})  # What some engines also call an integer key.
 
@@ -71,6 +73,8 @@ class Reach:
     unfound: list[str] = field(default_factory=list)  # Tables that code writes, and that the login cannot see.
     diverts: bool = False  # A trigger or a rule can write other rows in place of the statement's own.
     calls_writer: bool = False  # The statement itself calls a function that may write.
+    has_code: bool = False  # It runs a trigger or a routine, if only one that seems to write nothing.
+    may_run_ddl: bool = False  # Some of that code does, or cannot be read.
     replacing: set[TableKey] = field(default_factory=set)  # Tables in which a conflict deletes rows.
 
     @property
@@ -89,8 +93,7 @@ class Reach:
 
     @property
     def may_run_code(self) -> bool:
-        """With the triggers that seem to write nothing."""
-        return self.code_may_write or any(step.via.startswith("trigger ") for step in self.steps)
+        return self.has_code or self.has_unseen_code
 
     @property
     def goes_further(self) -> bool:
@@ -234,6 +237,8 @@ class _Walk:
             self._reach.unread.append(via)
 
     def _follow_code(self, code: Code, via: str, *, is_own: bool) -> None:
+        self._reach.has_code = True
+        self._reach.may_run_ddl |= code.body is None or bool(_DDL_OR_DYNAMIC.search(code.body))
         if code.escapes:
             self._reach.escaping.append(code.label)
         actions = body_actions(self._tokens(code.body, code.label), self._rules)

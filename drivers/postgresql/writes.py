@@ -6,7 +6,7 @@ No query here takes or gives an array, as ODBC has none. A column that older ser
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -114,6 +114,14 @@ _TALLIES = """
     ) own WHERE inserted + updated + deleted > 0
     UNION ALL SELECT NULL, 0, 0, 0 WHERE current_setting('track_counts') <> 'on'
 """
+_STORAGE = """
+    SELECT c.oid::text, relfilenode::text, nspname, relname
+    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+    WHERE relkind = 'r' AND relpersistence <> 't' AND nspname NOT IN ('pg_catalog', 'information_schema')
+"""
+_OWN_EXCLUSIVE_LOCKS = """
+    SELECT relation::text FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND mode = 'AccessExclusiveLock'
+"""
 # Each table, and then the partitioned tables above it.
 _ANCESTORS = """
     WITH RECURSIVE up(own, oid, depth) AS (
@@ -199,6 +207,19 @@ class PostgreSQLWrites(SqlConnection):
             sums = found.get(key, Tally())
             found[key] = Tally(sums.inserted + inserted, sums.updated + updated, sums.deleted + deleted, is_partitioned)
         return found
+
+    def watch_discards(self) -> Callable[[], Sequence[tuple[str, str]]]:
+        before = self.fetch(_STORAGE)
+
+        def discarded() -> Sequence[tuple[str, str]]:
+            files = {row[1] for row in self.fetch(_STORAGE)}
+            gone = {oid: (schema, name) for oid, file, schema, name in before if file not in files}
+            if not gone:
+                return []
+            # The lock tells this transaction's doing from another session's.
+            return [gone[oid] for (oid,) in self.fetch(_OWN_EXCLUSIVE_LOCKS) if oid in gone]
+
+        return discarded
 
     def capture(self, write: RowWrite, limit: int) -> Capture | None:
         return WrittenRows.of(self, write, limit)
