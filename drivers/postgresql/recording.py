@@ -1,20 +1,19 @@
 """Records a write's rows on PostgreSQL. It runs in a WITH, whose outer query still sees the rows as they were."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial, reduce
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from dbmcp.abilities import NotCaptured, Tally
-from dbmcp.plugin import Query, Rows
-from dbmcp.undo.model import MAX_ROWS, Job, Layout, Pair, Scope, TooManyRows, Values, values_of
+from dbmcp.undo.model import Job, Layout, Pair, Scope, Values, values_of
 from dbmcp.undo.watch import Watch, changed, compare_whole_tables
 
-from .rows import PostgreSQLRows
+from .returned import Returned, row_lock, sets_key
+from .rows import Overtaken, PostgreSQLRows
 
-_BATCH = 1000
-_OLD = "dbmcp_old"
+# With one of these, a condition may hold for other rows when it is tested a second time.
+_VARYING = frozenset({"random", "nextval", "clock_timestamp", "gen_random_uuid", "tablesample", "limit", "fetch"})
 
 _Changes = Mapping[Layout, Sequence[Pair]]
 
@@ -32,22 +31,76 @@ class PostgreSQLRecorder(PostgreSQLRows):
         assigned = frozenset(each.names[0] for each in job.parts.assignments if each.names)
         if any(target.fields[place].is_counter for place in target.among(assigned)):
             raise NotCaptured("It sets a column that is GENERATED ALWAYS, which no UPDATE can set back.")
+        if scope.is_for_undo and self._may_run_unseen_code(job):
+            scope.runs_compiled_code = True
         is_returnable = scope.is_direct and job.parts.verb != "merge" and not _narrows(target, job)
-        if is_returnable and _is_simple(job, target):
-            _Returned(self, job, target, partial(job.sink.add, target)).run()
-            return
+        is_returnable = is_returnable and not _upsert_sets_key(job, target)
+        if not is_returnable or not self._can_lock(job, target):
+            self.need_snapshot()
+        with self.recording(f"{row_lock(job, target)} OF t"):
+            if is_returnable and _is_simple(scope) and not self._is_locked_upsert(job, target):
+                Returned(self, job, target, partial(job.sink.add, target)).run()
+                return
+            for layout, pairs in self._changes(job, target, is_returnable=is_returnable).items():
+                job.sink.add(layout, self._read_again(layout, pairs) if scope.has_late_triggers else pairs)
+
+    def _may_run_unseen_code(self, job: Job) -> bool:
+        scope = job.scope
+        takes_defaults = job.parts.verb != "delete" and not self.with_own_defaults.isdisjoint(scope.events)
+        if takes_defaults and self.may_run_writers("pg_attrdef"):
+            return True
+        return scope.may_read_views and self.may_run_writers("pg_rewrite")
+
+    def _can_lock(self, job: Job, target: Layout) -> bool:
+        scope, parts = job.scope, job.parts
+        if parts.verb == "update" and parts.has_from and any(token.key in _VARYING for token in parts.body):
+            return False
+        if scope.links:
+            return not _is_upsert(job, target) and self.lockable.issuperset(scope.events)
+        return not _is_upsert(job, target) or target in self.lockable
+
+    def _is_locked_upsert(self, job: Job, target: Layout) -> bool:
+        return self.takes_locks and _is_upsert(job, target)
+
+    def _changes(self, job: Job, target: Layout, *, is_returnable: bool) -> _Changes:
         with self.savepoint("dbmcp_record") as roll_back:
-            try:
-                if not is_returnable:
-                    raise _Unproved
-                changes = self._from_the_write(job, target, roll_back)
-            except _Unproved:
-                roll_back()
-                changes = self._tallied(
-                    scope, lambda: compare_whole_tables(self, job), may_miss_rows=target.is_filtered
-                )
-        for layout, pairs in changes.items():
-            job.sink.add(layout, self._read_again(layout, pairs) if scope.has_late_triggers else pairs)
+            if self._is_locked_upsert(job, target):
+                return self._locked_upsert(job, target, roll_back)
+            if is_returnable:
+                try:
+                    return self._from_the_write(job, target, roll_back)
+                except _Unproved:
+                    if self.takes_locks:
+                        raise Overtaken from None
+                    roll_back()
+            compare = partial(compare_whole_tables, self, job)
+            return self._tallied(job.scope, compare, may_miss_rows=target.is_filtered)
+
+    def _own_rows(self, job: Job, target: Layout) -> list[Pair]:
+        own: list[Pair] = []
+        Returned(self, job, target, lambda pairs: own.extend(self.held_pairs(target, pairs))).run()
+        return own
+
+    def _locked_upsert(self, job: Job, target: Layout, roll_back: Callable[[], None]) -> _Changes:
+        """A first run shows which rows to lock. In the second, no other may be updated, nor pass for a new one."""
+        keys = [target.key_of(after) for _, after in self._own_rows(job, target) if after]
+        roll_back()
+        locked = set(map(target.key_of, self.find(target, keys)))
+        start = self._net_inserts(target)
+        changes = self._tallied(job.scope, lambda: {target: self._own_rows(job, target)})
+        updated = [target.key_of(before) for before, _ in changes[target] if before]
+        inserted = len(changes[target]) - len(updated)
+        if not locked.issuperset(updated) or self._net_inserts(target) - start != inserted:
+            raise Overtaken
+        return changes
+
+    def _net_inserts(self, layout: Layout) -> int:
+        """An insert that meets another transaction's is tallied, and then deleted."""
+        tallies = self.connection.tallies()
+        if tallies is None:
+            self.need_snapshot()
+        tally = (tallies or {}).get(self._root(layout), Tally())
+        return tally.inserted - tally.deleted
 
     def _read_again(self, layout: Layout, pairs: Sequence[Pair]) -> list[Pair]:
         keys = [layout.key_of(after) for _, after in pairs if after]
@@ -58,21 +111,17 @@ class PostgreSQLRecorder(PostgreSQLRows):
 
     def _from_the_write(self, job: Job, target: Layout, roll_back: Callable[[], None]) -> _Changes:
         """Which rows a cascade takes is known only from the write's own. So it is rolled back, and runs once more."""
-
-        def own_rows() -> list[Pair]:
-            pairs: list[Pair] = []
-            _Returned(self, job, target, pairs.extend).run()
-            return pairs
-
         if not job.scope.links:
-            return self._tallied(job.scope, lambda: {target: own_rows()})
-        own = own_rows()
+            return self._tallied(job.scope, lambda: {target: self._own_rows(job, target)})
+        own = self._own_rows(job, target)
         if not _needs_tallies(job.scope) and not any(_cascades(job.scope, target, *pair) for pair in own):
             return {target: own}
         roll_back()
         watch = Watch(self, job.scope)
-        watch.add_named(target, [before for before, _ in own if before])
-        del own
+        rows = [before for before, _ in own if before]
+        with self.savepoint("dbmcp_watch"):  # Its release ends the one that each query has made.
+            watch.add_named(target, self.find(target, list(map(target.key_of, rows))) if self.takes_locks else rows)
+        del own, rows
 
         def with_cascades() -> _Changes:
             known, inserted = watch.rows[target], list[Pair]()
@@ -81,13 +130,13 @@ class PostgreSQLRecorder(PostgreSQLRows):
 
             def take(pairs: list[Pair]) -> None:
                 """The watch has the old rows, and reads the new ones once the cascades have run."""
-                inserted.extend(pair for pair in pairs if not pair[0])
+                inserted.extend(self.held_pairs(target, [pair for pair in pairs if not pair[0]]))
                 for key, after in ((target.key_of(before), after) for before, after in pairs if before):
                     met.add(key)
                     if after and target.key_of(after) != key:
                         moves[key] = target.key_of(after)
 
-            _Returned(self, job, target, take).run()
+            Returned(self, job, target, take).run()
             if not met <= known.keys():
                 raise _Unproved
             found = watch.pairs({target: moves})
@@ -112,7 +161,7 @@ class PostgreSQLRecorder(PostgreSQLRows):
             count = inserted + updated + deleted - (min(inserted, deleted) if now.is_partitioned else 0)
             is_all_seen = any(root == table and not layout.is_filtered for layout, root in roots.items())
             if count > seen[table] and not is_all_seen:
-                raise NotCaptured("It changes rows that cannot be read, through a cascade, a trigger or row security.")
+                raise NotCaptured("It changes rows that cannot be followed, through a cascade, code or row security.")
         return changes
 
     def _root(self, layout: Layout) -> tuple[str, str]:
@@ -137,21 +186,18 @@ def _needs_tallies(scope: Scope) -> bool:
     return scope.runs_compiled_code or any(link.child.is_filtered for link in scope.links)
 
 
-def _is_simple(job: Job, target: Layout) -> bool:
+def _is_simple(scope: Scope) -> bool:
     """Whether what the write returns is certainly all."""
-    scope = job.scope
-    return not (scope.links or scope.runs_compiled_code or scope.has_late_triggers) and not _upsert_sets_key(
-        job, target
-    )
+    return not (scope.links or scope.runs_compiled_code or scope.has_late_triggers)
 
 
-def _sets_key(job: Job, target: Layout) -> bool:
-    return "UPDATE" in job.scope.named[target] and not target.among(job.scope.assigned).isdisjoint(target.key)
+def _is_upsert(job: Job, target: Layout) -> bool:
+    return job.parts.verb == "insert" and "UPDATE" in job.scope.named[target]
 
 
 def _upsert_sets_key(job: Job, target: Layout) -> bool:
     """Unless the conflict is on the key, and it is set to what it is, as programs that list every column do."""
-    if job.parts.verb != "insert" or not _sets_key(job, target):
+    if job.parts.verb != "insert" or not sets_key(job, target):
         return False
     names = {target.fields[place].name.lower() for place in target.key}
     given = {each.names[0]: [token.name.lower() for token in each.value] for each in job.parts.assignments}
@@ -166,77 +212,3 @@ def _cascades(scope: Scope, target: Layout, before: Sequence[Any] | None, after:
     return any(
         link.on_update and values_of(before, link.references) != values_of(after, link.references) for link in links
     )
-
-
-class _Returned:
-    """One run of the write. Each row of the result has the old values, the new ones, and then the write's own."""
-
-    def __init__(self, store: PostgreSQLRows, job: Job, layout: Layout, take: Callable[[list[Pair]], None]) -> None:
-        self._store, self._job, self._layout, self._take = store, job, layout, take
-        events, width = job.scope.named[layout], len(layout.fields)
-        self._is_joined = "UPDATE" in events
-        self._own_at = 2 * width if self._is_joined else width
-        self._is_delete = job.parts.verb == "delete"
-
-    def run(self) -> None:
-        if _upsert_sets_key(self._job, self._layout):
-            raise _Unproved
-        self._job.send(self._query(), self._take_rows)
-
-    def _query(self) -> Query:
-        store, job, layout, parts = self._store, self._job, self._layout, self._job.parts
-        handle = job.query(parts.target.handle).parts[0]
-        keys = [store.column(layout, place) for place in layout.key]
-        is_rekeying = parts.verb == "update" and _sets_key(job, layout)
-        returned = [f"{text} AS dbmcp_new{place}" for place, text in enumerate(store.texts(layout, handle))]
-        old, join = [], ""
-        if self._is_joined:
-            sources = [f"{_OLD}.{_OLD}{n}" if is_rekeying else f"{handle}.{key}" for n, key in enumerate(keys)]
-            returned += [f"{source} AS dbmcp_key{n}" for n, source in enumerate(sources)]
-            old = store.texts(layout, "o")
-            same = " AND ".join(f"o.{key} = w.dbmcp_key{n}" for n, key in enumerate(keys))
-            join = f"LEFT JOIN {store.name(layout)} o ON {same}"
-        shown = ["w.*"] if parts.returning else [f"w.dbmcp_new{place}" for place in range(len(layout.fields))]
-        pieces = [
-            *([job.query(parts.with_list), Query.of(",")] if parts.with_list else [Query.of("WITH")]),
-            Query.of("dbmcp_written AS ("),
-            *(self._with_old_keys(handle, keys) if is_rekeying else [job.query(parts.body)]),
-            Query.of(f"RETURNING {', '.join(returned)}"),
-            *([Query.of(","), job.query(parts.returning)] if parts.returning else []),
-            Query.of(f") SELECT {', '.join([*old, *shown])} FROM dbmcp_written w {join}"),
-        ]
-        return reduce(Query.then, pieces)
-
-    def _with_old_keys(self, handle: str, keys: Sequence[str]) -> list[Query]:
-        """RETURNING has only the new key, so the table is joined to itself."""
-        job, parts = self._job, self._job.parts
-        listed = ", ".join(f"{key} AS {_OLD}{n}" for n, key in enumerate(keys))
-        same = " AND ".join(f"{handle}.{key} = {_OLD}.{_OLD}{n}" for n, key in enumerate(keys))
-        source = f"(SELECT {listed} FROM {self._store.name(self._layout)}) {_OLD}"
-        condition = [Query.of("AND ("), job.query(parts.selection[1:]), Query.of(")")] if parts.selection else []
-        joined = Query.of(f"{',' if parts.has_from else 'FROM'} {source} WHERE {same}")
-        return [job.query(parts.before_selection), joined, *condition]
-
-    def _take_rows(self, result: Rows) -> None:
-        columns = list(enumerate(result.columns))[self._own_at :]
-        own = [place for place, column in columns if not column.name.startswith(("dbmcp_key", _OLD))]
-        result.columns, result.rows = [result.columns[place] for place in own], self._own_rows(result, result.rows, own)
-
-    def _own_rows(self, result: Rows, rows: Iterator[Sequence[Any]], own: Sequence[int]) -> Iterator[Sequence[Any]]:
-        count = 0
-        while batch := list(islice(rows, _BATCH)):
-            if (count := count + len(batch)) > MAX_ROWS:
-                raise TooManyRows
-            self._take(self._pairs(self._store.checked(batch)))
-            yield from ([row[place] for place in own] for row in batch) if own else ()
-        result.affected = count
-
-    def _pairs(self, rows: Sequence[Sequence[Any]]) -> list[Pair]:
-        width, key = len(self._layout.fields), self._layout.key[0]
-        if self._is_delete:
-            return [(row[:width], None) for row in rows]
-        if not self._is_joined:
-            return [(None, row[:width]) for row in rows]
-        if self._job.parts.verb == "update" and any(row[key] is None for row in rows):
-            raise NotCaptured("A trigger changed a row's key, by which it is found again.")
-        return [(None if row[key] is None else row[:width], row[width : 2 * width]) for row in rows]

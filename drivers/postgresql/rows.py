@@ -1,16 +1,17 @@
 """Reads and writes whole rows on PostgreSQL, for undo. Each value is the engine's own text for it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 import psycopg
 
 from dbmcp.abilities import NotCaptured, Relation
 from dbmcp.plugin import Query
-from dbmcp.undo.model import Field, InProgress, Layout, Link, Origin, Row, RowStore, Values
+from dbmcp.undo.model import MAX_ROWS, Field, InProgress, Layout, Link, Origin, Row, RowStore, Values
+from dbmcp.undo.shelf import batches, size_of
 
 from ..dbapi import query_with
 from .dialect import PostgreSQLDialect
@@ -27,9 +28,15 @@ _DATABASE = """
     FROM pg_catalog.pg_database WHERE datname = current_database()
 """
 # One query, as planning it takes longer than a small write. What is said of the table stands in each row.
+# A function that is not built in has an oid from 16384 on.
 _LAYOUT = """
     SELECT attname, format_type(atttypid, atttypmod), NOT attnotnull, {generated} <> '', {identity} = 'a',
         attnum, has_column_privilege(attrelid, attnum, 'SELECT'), row_security_active(attrelid),
+        has_column_privilege(attrelid, attnum, 'UPDATE'),
+        CASE WHEN atthasdef THEN (
+            SELECT adbin::text ~ ':funcid ([2-9][0-9]{{4}}|1[6-9][0-9]{{3}}|[0-9]{{6}})' FROM pg_catalog.pg_attrdef
+            WHERE adrelid = attrelid AND adnum = attnum
+        ) END,
         (
             SELECT string_agg(concat({key_width}, ' ', indkey), ',' ORDER BY NOT indisprimary, indexrelid)
             FROM pg_catalog.pg_index
@@ -40,27 +47,54 @@ _LAYOUT = """
         )
     FROM pg_catalog.pg_attribute WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+# Whether a view, or a column's default, calls a function that could write.
+_CALLS_VOLATILE_CODE = """
+    SELECT 1 FROM pg_catalog.pg_depend JOIN pg_catalog.pg_proc p ON p.oid = refobjid
+    JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+    WHERE refclassid = 'pg_catalog.pg_proc'::regclass AND classid = 'pg_catalog.{caller}'::regclass
+        AND p.provolatile = 'v' AND l.lanname NOT IN ('c', 'internal') LIMIT 1
+"""
+# It looks up each row's children as the cascade does. A join could scan the table once for each level.
+_DESCENDANTS = """
+    WITH RECURSIVE dbmcp_found ({names}) AS (SELECT {given} FROM {values}
+        UNION SELECT c.* FROM dbmcp_found p, LATERAL (SELECT {referred} FROM {table} t WHERE {same} OFFSET 0) c
+    )
+    SELECT c.* FROM dbmcp_found p, LATERAL (SELECT {texts} FROM {table} t WHERE {same} OFFSET 0 {lock}) c LIMIT {limit}
+"""
+_BYTES_PER_STATEMENT = 16_000_000
+_FEW_PARENTS = 20
 _IS_PARTITIONED = "SELECT relkind = 'p' FROM pg_catalog.pg_class WHERE oid = ?::text::regclass"
 _MAX_COLUMNS = 800  # A recorded row has each twice, and a query gives at most 1664.
 _INTEGERS = ("smallint", "integer", "bigint")
 _SERIALIZATION_FAILURE = "40001"
+_SNAPSHOT, _LOCKING = "REPEATABLE READ", "READ COMMITTED"
 
 
-class _NeedsSerializable(Exception):
-    """The session's own isolation level is the stricter one."""
+class _NeedsOtherLevel(Exception):
+    """The transaction must begin again, at another isolation level."""
+
+
+class Overtaken(Exception):
+    """Another transaction has changed a row between two statements that read it."""
 
 
 class PostgreSQLRows(RowStore):
     """Under REPEATABLE READ a write fails unless the row that it replaces is the one that the snapshot shows.
 
-    So a row that was read is what was overwritten, with no lock and with no right to take one.
+    So a row that was read is what was overwritten, with no lock and with no right to take one. On a busy table such
+    a write fails each time. It then runs under READ COMMITTED, as it would without a record, and rows are locked.
     """
 
     def __init__(self, connection: PostgreSQLDialect, info: psycopg.ConnectionInfo) -> None:
         self.connection, self._info = connection, info
         self._version = info.server_version
-        self._isolation = "REPEATABLE READ"
+        self._isolation = _SNAPSHOT
         self._is_open = False
+        self._is_recording = False
+        self._needs_snapshot = False
+        self._row_lock = ""  # What ends the queries of `find` and `children`.
+        self.lockable: set[Layout] = set()
+        self.with_own_defaults: set[Layout] = set()  # A column's default calls a function that is not built in.
 
     def run(self, sql: str) -> None:
         self.connection.fetch(sql)
@@ -73,22 +107,62 @@ class PostgreSQLRows(RowStore):
                 if self._version < 120_000:
                     self.run("SET LOCAL extra_float_digits = 3")
                 yield
+        except psycopg.Error as error:
+            if self._is_recording and not self._needs_snapshot and self.should_retry(error):
+                self._isolation = _LOCKING
+            raise
         finally:
             self.connection.isolation = ""
 
+    @property
+    def takes_locks(self) -> bool:
+        return self._isolation == _LOCKING
+
+    @property
+    def gives_all_descendants(self) -> bool:  # type: ignore[override]
+        """A row can get a new child until it is locked."""
+        return not self.takes_locks
+
+    def need_snapshot(self) -> None:
+        """For a write whose rows cannot be locked beforehand."""
+        self._needs_snapshot = True
+        if self.takes_locks:
+            self._isolation = _SNAPSHOT
+            raise _NeedsOtherLevel
+
+    @contextmanager
+    def recording(self, row_lock: str) -> Iterator[None]:
+        self._is_recording = True
+        self._row_lock = row_lock if self.takes_locks else ""
+        try:
+            yield
+        finally:
+            self._row_lock = ""
+
     def should_retry(self, error: Exception) -> bool:
         """A trigger may raise the same code each time, but it is then not the engine's own."""
-        is_conflict = isinstance(error, psycopg.Error) and error.sqlstate == _SERIALIZATION_FAILURE
-        is_ours = isinstance(error, psycopg.Error) and error.diag.source_file != "pl_exec.c"
-        return isinstance(error, _NeedsSerializable) or (self._is_open and is_conflict and is_ours)
+        if not isinstance(error, psycopg.Error):
+            return isinstance(error, _NeedsOtherLevel | Overtaken)
+        is_ours = error.diag.source_file != "pl_exec.c"
+        return self._is_open and error.sqlstate == _SERIALIZATION_FAILURE and is_ours
+
+    def is_conflict(self, error: Exception) -> bool:
+        return not isinstance(error, _NeedsOtherLevel)
 
     def origin(self) -> Origin:
         isolation, transaction, *settings = self.connection.fetch(_SESSION)[0]
+        self._needs_snapshot |= isolation in ("repeatable read", "serializable")
         if isolation == "serializable" and self._isolation != "SERIALIZABLE":
             self._isolation = "SERIALIZABLE"
-            raise _NeedsSerializable
+            raise _NeedsOtherLevel
         session = {"transaction": transaction, **dict(zip(_TEXT_SETTINGS, settings, strict=True))}
         return Origin(self._identity(), session)
+
+    def clock(self) -> float:
+        return float(self.connection.fetch("SELECT extract(epoch FROM clock_timestamp())::float8")[0][0])
+
+    def may_run_writers(self, caller: Literal["pg_rewrite", "pg_attrdef"]) -> bool:
+        return bool(self.connection.fetch(_CALLS_VOLATILE_CODE.format(caller=caller)))
 
     def _identity(self) -> str:
         """A copy of a whole cluster keeps its identifier, so the host and the port count too."""
@@ -126,7 +200,7 @@ class PostgreSQLRows(RowStore):
         )
         rows = fetch(query_with(sql, name, name, name))
         places = {row[5]: place for place, row in enumerate(rows)}
-        keys, cascades = rows[0][8:] if rows else (None, False)
+        keys, cascades = rows[0][10:] if rows else (None, False)
         layout.fields = fields = [Field(*row[:5]) for row in rows]
         indexes = [list(map(int, key.split())) for key in keys.split(",")] if keys else []
         layout.unique = [[places[number] for number in numbers[:width]] for width, *numbers in indexes]
@@ -134,6 +208,10 @@ class PostgreSQLRows(RowStore):
         layout.key = next((key for key in layout.unique if not any(fields[place].nullable for place in key)), ())
         layout.indexed = frozenset(place for key in layout.unique for place in key)
         layout.is_filtered = any(row[7] or not row[6] for row in rows)
+        if not layout.is_filtered and any(row[8] for row in rows):
+            self.lockable.add(layout)
+        if any(row[9] for row in rows):
+            self.with_own_defaults.add(layout)
         if not all(row[6] for row in rows):
             layout.obstacle = "may not be read whole"
         elif len(fields) > _MAX_COLUMNS:
@@ -149,39 +227,66 @@ class PostgreSQLRows(RowStore):
         names = [(f"{table}.{self.column(layout, place)}", each.type) for place, each in enumerate(layout.fields)]
         return [f"textin(bpcharout({name}))" if kind == "bpchar" else f"{name}::text" for name, kind in names]
 
-    def checked(self, rows: list[Any]) -> list[Any]:
-        if self._info.parameter_status("server_encoding") == "SQL_ASCII" and any(
-            isinstance(value, bytes) for row in rows for value in row
-        ):
-            raise NotCaptured("A value is not valid in the connection's encoding.")
-        return rows
+    def checked(self, rows: Iterable[Row]) -> Iterable[Row]:
+        if self._info.parameter_status("server_encoding") != "SQL_ASCII":
+            return rows
+        return map(_decoded, rows)
 
-    def _rows(self, query: Query) -> list[Row]:
+    def _rows(self, layout: Layout, query: Query) -> list[Row]:
         with self.connection.execute(query) as result:
-            return self.checked(list(result.rows))
+            return self.held(layout, self.checked(result.rows))
 
     def _given(self, before: str, values: Sequence[Any], after: str) -> Query:
         """The values come as the rows `k` of one JSON parameter."""
         text = orjson.dumps(values).decode()
         return Query([f"{before} jsonb_array_elements(", f"::text::jsonb) k(v) {after}"], [0], [text])
 
+    def _write(self, before: str, values: Iterable[Sequence[Any]], after: str) -> None:
+        for some in batches(values, size_of, _BYTES_PER_STATEMENT, MAX_ROWS):
+            self.connection.fetch(self._given(before, some, after))
+
     def _matching(self, layout: Layout, places: Sequence[int], like: Sequence[Field] = ()) -> str:
         typed = like or [layout.fields[place] for place in places]
         return " AND ".join(f"t.{self.column(layout, place)} = {_cast(n, typed[n])}" for n, place in enumerate(places))
 
+    def _select(self, layout: Layout) -> str:
+        return f"SELECT {', '.join(self.texts(layout, 't'))} FROM {self.name(layout)} t"
+
     def all_rows(self, layout: Layout, limit: int) -> list[Row]:
-        return self._rows(
-            Query.of(f"SELECT {', '.join(self.texts(layout, 't'))} FROM {self.name(layout)} t LIMIT {limit}")
-        )
+        return self._rows(layout, Query.of(f"{self._select(layout)} LIMIT {limit}"))
 
     def find(self, layout: Layout, keys: Sequence[Values]) -> list[Row]:
-        select = f"SELECT {', '.join(self.texts(layout, 't'))} FROM {self.name(layout)} t,"
-        return self._rows(self._given(select, keys, f"WHERE {self._matching(layout, layout.key)}"))
+        ending = f"WHERE {self._matching(layout, layout.key)} {self._row_lock}"
+        return self._rows(layout, self._given(f"{self._select(layout)},", keys, ending))
 
     def children(self, link: Link, references: Sequence[Values], limit: int) -> list[Row]:
-        select = f"SELECT {', '.join(self.texts(link.child, 't'))} FROM {self.name(link.child)} t,"
+        """The planner takes any list for a hundred values, and so would scan the table for each link of a chain."""
+        select = self._select(link.child)
         condition = self._matching(link.child, link.columns, [link.parent.fields[n] for n in link.references])
-        return self._rows(self._given(select, references, f"WHERE {condition} LIMIT {limit}"))
+        if len(references) <= _FEW_PARENTS:
+            lookup = f", LATERAL ({select} WHERE {condition} OFFSET 0 {self._row_lock}) c LIMIT {limit}"
+            return self._rows(link.child, self._given("SELECT c.* FROM", references, lookup))
+        ending = f"WHERE {condition} LIMIT {limit} {self._row_lock}"
+        return self._rows(link.child, self._given(f"{select},", references, ending))
+
+    def descendants(self, link: Link, references: Sequence[Values], limit: int) -> list[Row]:
+        """Referred values go from level to level as text, which every type can be compared as."""
+        layout, texts = link.child, self.texts(link.child, "t")
+        kinds = [layout.fields[place].type for place in link.references]
+        same = [f"t.{self.column(layout, c)} = CAST(p.r{n} AS {kinds[n]})" for n, c in enumerate(link.columns)]
+        sql = _DESCENDANTS.format(
+            values="\0",
+            names=", ".join(f"r{n}" for n in range(len(kinds))),
+            given=", ".join(f'(k.v ->> {n}) COLLATE "C"' for n in range(len(kinds))),
+            referred=", ".join(f'{texts[place]} COLLATE "C"' for place in link.references),
+            table=self.name(layout),
+            same=" AND ".join(same),
+            texts=", ".join(texts),
+            lock=self._row_lock,
+            limit=limit,
+        )
+        before, _, after = sql.partition("\0")
+        return self._rows(layout, self._given(before, references, after))
 
     def prepare_restoring(self, origin: Origin) -> None:
         settings = json.dumps({name: origin.session[name] for name in _TEXT_SETTINGS})
@@ -198,9 +303,7 @@ class PostgreSQLRows(RowStore):
         names = ", ".join(self.column(layout, place) for place in written)
         values = ", ".join(_cast(place, layout.fields[place]) for place in written)
         overriding = "OVERRIDING SYSTEM VALUE" if any(each.is_counter for each in layout.fields) else ""
-        self._rows(
-            self._given(f"INSERT INTO {self.name(layout)} ({names}) {overriding} SELECT {values} FROM", rows, "")
-        )
+        self._write(f"INSERT INTO {self.name(layout)} ({names}) {overriding} SELECT {values} FROM", rows, "")
 
     def update(self, layout: Layout, columns: Sequence[int], rows: Sequence[tuple[Values, Row]]) -> None:
         numbered = enumerate(columns, len(layout.key))
@@ -209,17 +312,23 @@ class PostgreSQLRows(RowStore):
         )
         values = [[*key, *(row[place] for place in columns)] for key, row in rows]
         update = f"UPDATE {self.name(layout)} t SET {assignments} FROM"
-        self._rows(self._given(update, values, f"WHERE {self._matching(layout, layout.key)}"))
+        self._write(update, values, f"WHERE {self._matching(layout, layout.key)}")
 
     def delete(self, layout: Layout, keys: Sequence[Values]) -> None:
         delete = f"DELETE FROM {self.name(layout)} t USING"
-        self._rows(self._given(delete, keys, f"WHERE {self._matching(layout, layout.key)}"))
+        self._write(delete, keys, f"WHERE {self._matching(layout, layout.key)}")
 
     def is_constraint_error(self, error: Exception) -> bool:
         return isinstance(error, psycopg.IntegrityError)
 
     def shown(self, column: Field, value: Any) -> Any:
         return int(value) if column.type in _INTEGERS else value
+
+
+def _decoded(row: Row) -> Row:
+    if any(isinstance(value, bytes) for value in row):
+        raise NotCaptured("A value is not valid in the connection's encoding.")
+    return row
 
 
 def _cast(place: int, column: Field) -> str:
