@@ -77,6 +77,13 @@ class Bench:
             body = f"BEGIN {body}; END"
         self.run(f"CREATE TRIGGER {name} {when} ON {table} FOR EACH ROW {body}")
 
+    def setting_trigger(self, name, event, table, column, value):
+        if self.kind == "SQLite":
+            body = f"UPDATE {table} SET {column} = {value} WHERE rowid = NEW.rowid"
+            self.trigger(name, f"AFTER {event}", table, body)
+        else:
+            self.trigger(name, f"BEFORE {event}", table, f"{'SET' * (self.kind == 'MySQL')} NEW.{column} = {value}")
+
     def numbers(self, table, places):
         self.run("CREATE TABLE @digit (n INT)", f"INSERT INTO @digit VALUES {', '.join(f'({n})' for n in range(10))}")
         value = " + ".join(f"d{place}.n * {10**place}" for place in range(places))
@@ -202,6 +209,69 @@ def test_a_trigger_that_stamps_its_own_row_is_no_obstacle(bench):
     bench.run("UPDATE @t SET v = 1 WHERE id = 1")  # Only the stamp shows it.
     assert bench.server.fails("rolled_back", "undo", id=answer["undoId"])["conflicts"] == 1
     bench.round_trip("DELETE FROM @t")
+
+
+@EVERY
+def test_a_value_that_a_trigger_changes_again_stops_the_undo(bench):
+    bench.run("CREATE TABLE @t (id INT PRIMARY KEY, pw VARCHAR(90))", "INSERT INTO @t VALUES (1, 'old')")
+    hashed = "'#' || NEW.pw" if bench.kind == "SQLite" else "concat('#', NEW.pw)"
+    bench.setting_trigger("@hash_new", "INSERT", "@t", "pw", hashed)
+    bench.round_trip("DELETE FROM @t")
+    bench.setting_trigger("@hash_set", "UPDATE", "@t", "pw", hashed)
+    record = bench.write("DELETE FROM @t")["undoId"]
+    assert bench.sql("@t.pw") in bench.server.fails("rolled_back", "undo", id=record)["message"]
+    assert bench.run("SELECT * FROM @t") == []
+    bench.run("DROP TRIGGER @hash_set" + " ON @t" * (bench.kind == "PG"))
+    bench.server.ok("undo", id=record)
+    assert bench.run("SELECT * FROM @t") == [(1, "old")]
+
+
+@EVERY
+def test_only_a_time_of_modification_may_come_back_changed(bench):
+    time, old = "DATETIME" if bench.kind == "MySQL" else "TIMESTAMP", "'2001-02-03 04:05:06'"
+    bench.run(f"CREATE TABLE @t (id INT PRIMARY KEY, v INT, geaendert {time}, paid {time}, born {time})")
+    bench.run(f"INSERT INTO @t VALUES (1, 1, {old}, {old}, {old})")
+    bench.setting_trigger(
+        "@a", "UPDATE", "@t", "paid", "CASE WHEN NEW.v = OLD.v THEN NEW.paid ELSE CURRENT_TIMESTAMP END"
+    )
+    bench.round_trip("UPDATE @t SET v = 2")
+    bench.setting_trigger("@b", "UPDATE", "@t", "geaendert", "CURRENT_TIMESTAMP")
+    answer = bench.server.ok("undo", id=bench.write("UPDATE @t SET v = 2")["undoId"])
+    assert [each["column"] for each in answer["changedByTriggers"]] == ["geaendert"]
+    if bench.kind != "SQLite":
+        bench.setting_trigger("@c", "INSERT", "@t", "born", "CURRENT_TIMESTAMP")
+        bench.setting_trigger("@d", "UPDATE", "@t", "born", "OLD.born")
+        record = bench.write("DELETE FROM @t")["undoId"]
+        assert "born" in bench.server.fails("rolled_back", "undo", id=record)["message"]
+
+
+@EVERY
+def test_a_delete_is_refused_if_a_trigger_would_give_its_row_another_key(bench):
+    bench.family()
+    bench.setting_trigger("@keep", "INSERT", "@b", "id", "coalesce(NEW.id, 99)")
+    assert "undoUnavailable" not in bench.write("DELETE FROM @a WHERE id = 1", dry_run=True)
+    bench.round_trip("DELETE FROM @a WHERE id = 1")
+    bench.setting_trigger("@number", "INSERT", "@c", "id", "NEW.id + 100")
+    before = bench.state()
+    answer = bench.write("DELETE FROM @c WHERE id < 3", dry_run=True)
+    assert (answer["rowsAffected"], "its own key" in answer["undoUnavailable"], bench.state()) == (2, True, before)
+    bench.refused("DELETE FROM @c WHERE id < 3", "its own key")
+    bench.round_trip("UPDATE @c SET b = 1")
+
+
+@pytest.mark.engines("pgbouncer", "mariadb")
+def test_a_function_that_writes_behind_a_view_or_a_default_is_noticed(bench):
+    bench.family()
+    if bench.kind == "PG":
+        bench.run("CREATE FUNCTION @tick() RETURNS int LANGUAGE sql AS 'UPDATE @c SET b = 1; SELECT 7'")
+        bench.run("CREATE TABLE @t (id INT PRIMARY KEY, n INT DEFAULT @tick())")
+        bench.refused("INSERT INTO @t (id) VALUES (1)", "code")
+        bench.round_trip("INSERT INTO @t VALUES (1, 1)")
+    else:
+        bench.run("CREATE FUNCTION @tick() RETURNS INT BEGIN UPDATE @c SET b = 1; RETURN 7; END")
+    bench.run("CREATE VIEW @view AS SELECT @tick() AS n")
+    bench.refused("INSERT INTO @a SELECT n, 'x' FROM @view", "code")
+    bench.round_trip("INSERT INTO @a SELECT id + 10, v FROM @a")
 
 
 @pytest.mark.engines("pgbouncer", "sqlite")
@@ -337,6 +407,40 @@ def test_the_forms_of_mysql(bench):
     bench.run("DROP TABLE @plain")
 
 
+@MYSQL
+def test_writes_whose_rows_cannot_be_foretold_on_mysql(bench):
+    bench.family()
+    bench.run(
+        "CREATE TABLE @t (id CHAR(36) PRIMARY KEY DEFAULT (uuid()), code INT UNIQUE, n DOUBLE)",
+        "INSERT INTO @t (code, n) VALUES (1, 0), (2, 0)",
+        "CREATE VIEW @view AS SELECT * FROM @a",
+    )
+    for sql in (
+        "INSERT INTO @t () VALUES (), ()",
+        "INSERT IGNORE INTO @t VALUES (uuid(), 1, 0.5), (uuid(), 3, 0.5)",
+        "INSERT INTO @t (code) VALUES (1), (1), (5), (5) ON DUPLICATE KEY UPDATE n = coalesce(n, 0) + 1",
+        "REPLACE INTO @t VALUES (uuid(), 1, 0.5)",
+        "UPDATE @t SET id = uuid()",
+        "UPDATE @view SET v = 'seen' WHERE id = 1",
+        "INSERT INTO @view VALUES (7, 'seven')",
+        "DELETE FROM @view WHERE id = 1",
+    ):
+        bench.round_trip(sql)
+    variable = "@n"
+    renumbering = bench.sql("UPDATE @c SET id = ({0} := {0} + 1) ORDER BY id").format(variable)
+    bench.server.ok("run_statement", sql=f"SELECT {variable} := 10; {renumbering}")
+    assert bench.run("SELECT id FROM @c ORDER BY 1") == [(11,), (12,), (13,), (14,)]
+
+
+@pytest.mark.engines("mysql")
+def test_json_that_its_text_would_not_bring_back_is_not_overwritten(bench):
+    bench.run("CREATE TABLE @t (id INT PRIMARY KEY, n INT, doc JSON)")
+    bench.run("INSERT INTO @t VALUES (1, 0, json_object('d', date '2024-01-02')), (2, 0, json_object('p', 1.10))")
+    bench.round_trip("UPDATE @t SET n = 1")
+    bench.refused("DELETE FROM @t WHERE id = 1", "JSON")
+    bench.refused("UPDATE @t SET doc = NULL WHERE id = 2", "JSON")
+
+
 @SQLITE
 def test_the_forms_of_sqlite(bench):
     bench.run(
@@ -413,7 +517,7 @@ def test_the_policy_holds_for_records(engine, session, tmp_path):
         "undoId"
     ]
     server = undoing(session, database, tmp_path, "--mask", "*.email", "--deny-tables", "line")
-    cascading = server.ok("run_statement", sql="DELETE FROM customer WHERE id = 1")["undoId"]
+    cascading = earlier.ok("run_statement", sql="DELETE FROM customer WHERE id = 1")["undoId"]
     database.run("UPDATE login SET n = 3", f"INSERT INTO customer VALUES (9, 'New', '{PLANTED}-1@example.com', NULL)")
     answers = [
         server.ok("undo"),

@@ -72,6 +72,12 @@ def test_a_trigger_that_the_login_cannot_see_is_noticed(engine, session, tmp_pat
     for record in reversed([server.ok("run_statement", sql=sql)["undoId"] for sql in writes]):
         server.ok("undo", id=record)
     assert "TRIGGER" in server.fails("refused", "run_statement", sql="UPDATE watched SET v = 2")["message"]
+    database.run("CREATE TRIGGER born AFTER INSERT ON watched FOR EACH ROW INSERT INTO log VALUES (NEW.v)")
+    deleted = server.call("run_statement", sql="DELETE FROM watched")
+    if "undoId" in deleted:  # The engine does not even list the trigger.
+        assert "TRIGGER" in server.fails("refused", "undo", id=deleted["undoId"])["message"]
+        database.run("DROP TRIGGER born")
+        server.ok("undo", id=deleted["undoId"])
     assert database.run("SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM log), v FROM watched") == [(0, 0, 1)]
 
 
@@ -85,3 +91,15 @@ def test_a_cascade_to_a_table_that_the_login_may_only_read_is_recorded(engine, s
     server = session("--conn", conn, "--mode", "readwrite", "--undo-dir", tmp_path)
     server.ok("run_statement", sql="DELETE FROM customer WHERE id = 1")
     assert server.ok("undo")["writes"][0]["rows"] == 5
+
+
+@pytest.mark.engines("mariadb")
+def test_an_insert_is_refused_if_its_undo_could_cascade_to_a_table_that_the_login_cannot_see(engine, session, tmp_path):
+    database = engine.shop()
+    login = f"{database.name}@'127.0.0.1'"
+    database.run(f"CREATE USER {login} IDENTIFIED BY '{PASSWORD}'", f"GRANT ALL ON customer TO {login}")
+    conn = database.conn.replace("app:", f"{database.name}:")
+    server = session("--conn", conn, "--mode", "readwrite", "--undo-dir", tmp_path)
+    answer = server.fails("refused", "run_statement", sql="INSERT INTO customer (id, name) VALUES (9, 'New')")
+    assert "whole database" in answer["message"]
+    server.ok("undo", id=server.ok("run_statement", sql="UPDATE customer SET name = ''")["undoId"])

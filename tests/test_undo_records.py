@@ -96,6 +96,17 @@ def test_a_record_in_doubt_is_not_applied_when_another_program_makes_its_rows(en
     assert "error" in server.call("undo", id=record.stem)
 
 
+@pytest.mark.engines("sqlite", "mariadb")
+def test_a_record_whose_commit_was_never_sent_does_not_take_back_the_same_change_by_another(engine, session, tmp_path):
+    database = database_with(engine, *TABLE)
+    killed_at("flushed", database, tmp_path, "run_statement", f"sql={WRITE}")
+    (record,) = records(tmp_path)
+    database.run(WRITE)
+    server = undoing(session, database, tmp_path)
+    assert listed(server) == []
+    server.fails("refused", "undo", id=record.stem)
+
+
 @pytest.mark.engines("pgbouncer", "mariadb")
 def test_with_a_full_disk_the_write_does_not_happen(engine, tmp_path):
     """A limit on the size of files fails a write just as a full disk does."""

@@ -1,11 +1,10 @@
 """Keeps a record and its transaction in step: the record is on disk first, and counts only once the commit is known."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from dbmcp.catalog.model import TableKey
 from dbmcp.errors import SqlError, Unavailable
 from dbmcp.execution.gate import Gate
 from dbmcp.execution.recorded_sql import recorded
@@ -47,11 +46,17 @@ class Entry:
         self.id = header.id
         self.writer = RecordWriter(file, header)
 
-    def commit(self, affected: int, named: Sequence[TableKey]) -> None:
+    def read(self) -> Record:
+        """Once the writer has finished."""
+        with self._journal.pending_path(self.id).open("rb") as file:
+            return read_record(file)
+
+    def commit(self) -> None:
+        """Once the writer has finished."""
         call, connection = self._gate.request.call, self._gate.connection
-        self.writer.finish(affected, named)
         self._journal.flush_pending()
         call.check_deadline()
+        self._journal.mark_sent(self.id)
         call.may_have_committed = True
         try:
             connection.commit()
@@ -67,6 +72,17 @@ class Entry:
 
 
 @contextmanager
+def saving() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NotSaved(
+            f"The undo record cannot be written ({error.strerror}), so the write did not happen.",
+            "Free space on the disk of --undo-dir, or correct its permissions.",
+        ) from None
+
+
+@contextmanager
 def new_entry(gate: Gate, origin: Origin, sql: str, undoes: str | None = None) -> Iterator[Entry]:
     request, journal = gate.request, journal_of(gate.request)
     text = recorded(sql.strip(), request.source, request.caller, has_masks=bool(request.source.visibility.mask))
@@ -74,14 +90,10 @@ def new_entry(gate: Gate, origin: Origin, sql: str, undoes: str | None = None) -
     header = Header(new_id(), timestamp(), request.caller.name, origin, shortened, undoes)
     file = None
     try:
-        journal.sweep()
-        file = journal.create(header.id)
-        yield Entry(gate, journal, file, header)
-    except OSError as error:
-        raise NotSaved(
-            f"The undo record cannot be written ({error.strerror}), so the write did not happen.",
-            "Free space on the disk of --undo-dir, or correct its permissions.",
-        ) from None
+        with saving():
+            journal.sweep()
+            file = journal.create(header.id)
+            yield Entry(gate, journal, file, header)
     finally:
         if file:
             with suppress(OSError):
@@ -101,7 +113,8 @@ def settle(journal: Journal, store: RowStore, survey: Survey, origin: Origin) ->
                 record = read_record(file)
             except Damaged:  # It was never finished, so no commit was sent.
                 record = None
-            is_committed = record is not None and _is_committed(record, store, survey)
+            is_draft = journal.is_draft(record_id)
+            is_committed = record is not None and _is_committed(record, store, survey, is_draft=is_draft)
             let_go(file)
             if record and is_committed:
                 journal.confirm(record_id, record.header.undoes)
@@ -111,8 +124,11 @@ def settle(journal: Journal, store: RowStore, survey: Survey, origin: Origin) ->
                 journal.discard(record_id)
 
 
-def _is_committed(record: Record, store: RowStore, survey: Survey) -> bool | None:
-    """If the engine remembers no transactions, the rows tell: all are as the write left them, or as it found them."""
+def _is_committed(record: Record, store: RowStore, survey: Survey, *, is_draft: bool) -> bool | None:
+    """If the engine remembers no transactions, the rows tell: all are as the write left them, or as it found them.
+
+    If a draft's rows have changed, another program has changed them, or a power cut has lost the record's new name.
+    """
     if (known := store.is_committed(record.header.origin)) is not None:
         return known
     try:
@@ -122,7 +138,7 @@ def _is_committed(record: Record, store: RowStore, survey: Survey) -> bool | Non
     now = net.present(store, last)
     if not any(net.mismatches(first, now)):
         return False
-    return None if any(net.mismatches(last, now)) else True
+    return None if is_draft or any(net.mismatches(last, now)) else True
 
 
 def live_steps(record: Record, survey: Survey) -> list[Step]:

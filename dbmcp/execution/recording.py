@@ -1,18 +1,24 @@
 """Runs a write so that its rows are on disk before its commit, or refuses it."""
 
+import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbmcp.abilities import NotCaptured, Rewrite, TracesWrites, has
+from dbmcp.catalog.model import TableKey
 from dbmcp.database.catalog_cache import Fresh
 from dbmcp.errors import DbmcpError, Refused
 from dbmcp.execution.disclosure import Disclosure
-from dbmcp.execution.entries import Entry, NotSaved, journal_of, new_entry, settle
+from dbmcp.execution.entries import Entry, NotSaved, journal_of, new_entry, saving, settle
 from dbmcp.execution.gate import Admitted, Gate
 from dbmcp.execution.request import Answer
+from dbmcp.execution.retries import Contended, Retries
+from dbmcp.execution.reversal import Reversal
 from dbmcp.execution.reversibility import obstacle_in_text
 from dbmcp.execution.side_effects import Tracer
 from dbmcp.execution.survey import Survey
@@ -20,6 +26,7 @@ from dbmcp.guard.parameters import Query, bind
 from dbmcp.guard.write_parts import WriteParts
 from dbmcp.modes import Mode
 from dbmcp.results.rows import Rows
+from dbmcp.undo.journal import Unrecorded, new_id
 from dbmcp.undo.model import Job, KeepsUndo, RowStore, Scope, Sink
 
 NO_UNDO = (
@@ -93,7 +100,10 @@ class Recording:
         self._gate, self._sql, self._params = gate, sql, params
         self.is_optional = is_optional  # The call has said without_undo.
         self._foreseen = ""
+        self._database: str | None = None
+        self._masked_tables: list[TableKey] | None = None  # Those whose masked columns it may set, if they are known.
         self._store = store_of(gate)
+        self._retries = Retries(self._store, gate.request.call) if self._store else None
         self._scopes: dict[int, Scope] = {}
 
     def refusal(self, reason: str) -> Refused:
@@ -107,8 +117,24 @@ class Recording:
 
     @contextmanager
     def waived(self) -> Iterator[None]:
-        """Around the write, when it runs with no record."""
-        yield
+        """Around the write, when it runs with no record. If it may set a masked column, later undos must know."""
+        request = self._gate.request
+        if not self._store or not request.source.visibility.mask or self._masked_tables == []:
+            yield
+            return
+        journal, note_id = journal_of(request), new_id()
+        latest_end = time.time_ns() + 2 * request.call.remaining_ms() * 1_000_000
+        note = Unrecorded(self._database, self._masked_tables, latest_end)
+        with saving():
+            journal.note_unrecorded(note_id, note)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                if request.call.may_have_committed:
+                    journal.note_unrecorded(note_id, note._replace(until=time.time_ns()))
+                else:
+                    journal.drop_note(note_id)
 
     def is_known_to_fail(self) -> bool:
         return bool(self._foreseen or self._obstacle_in_texts())
@@ -136,21 +162,64 @@ class Recording:
         return self._store.transaction(self._gate.request.call.remaining_ms())
 
     def should_retry(self, error: Exception) -> bool:
-        return bool(self._store and self._store.should_retry(error) and not self._gate.request.call.is_over)
+        try:
+            return self._retries is not None and self._retries.allow(error)
+        except Contended:
+            reason = "Other transactions keep changing its tables while its rows are read. Later it may succeed."
+            raise self.refusal(reason) from None
 
     def foreseen_obstacle(self) -> str:
         """For a dry run: why the write would be refused, as far as that shows before it runs."""
         self._foreseen = self._obstacle_in_texts()
         if not self._foreseen:
             try:
-                self._survey()
+                self._foresee()
             except NotCaptured as error:
                 self._foreseen = str(error)
         return self._foreseen
 
+    def _foresee(self) -> None:
+        """Only a rehearsal of the undo shows what a trigger does to a key, so the write is then tried here too."""
+        assert self._store
+        store, survey = self._store, self._survey()
+        if not self._needs_rehearsal(survey):
+            return
+        store.run("SAVEPOINT dbmcp_foresight")
+        obstacle = None
+        try:
+            self._try_with_undo(survey)
+        except NotCaptured as reason:
+            obstacle = reason
+        store.run("ROLLBACK TO SAVEPOINT dbmcp_foresight")
+        store.stop_restoring()
+        if obstacle:
+            raise obstacle
+
+    def _try_with_undo(self, survey: Survey) -> None:
+        assert self._store
+        with new_entry(self._gate, self._store.origin(), self._sql) as entry:
+            for admitted in self._gate.statements:
+                self.run(admitted, entry, partial(self._send_unseen, admitted))
+            self._gate.current = None
+            entry.writer.finish(0, [], [])
+            Reversal(self._gate, self._store, survey, entry.read()).rehearse()
+
+    def _send_unseen(self, admitted: Admitted, rewrite: Rewrite | None) -> Answer:
+        with self._gate.write(replace(admitted, query=rewrite.query) if rewrite else admitted) as result:
+            if rewrite:
+                rewrite.take_rows(result)
+            deque(result.rows, maxlen=0)
+        return {"rowsAffected": max(result.affected or 0, 0)}
+
+    def _needs_rehearsal(self, survey: Survey) -> bool:
+        return any(map(survey.needs_rehearsal, self._scopes.values()))
+
     def _survey(self) -> Survey:
         assert self._store
         survey = new_survey(self._gate, self._store, self._disclosure)
+        if self._gate.request.source.visibility.mask:
+            found = [survey.masked_tables_set_by(each.statement) for each in self._gate.statements]
+            self._masked_tables = None if None in found else [key for keys in found for key in keys or ()]
         for admitted in self._gate.statements:
             self._gate.current, statement = admitted, admitted.statement
             parts = WriteParts(statement) if statement.verdict.writes_at else None
@@ -163,9 +232,10 @@ class Recording:
         """Inside the transaction. Every statement is checked before the first one runs."""
         assert self._store
         request, origin = self._gate.request, self._store.origin()
+        self._database = origin.database
         try:
-            survey = self._survey()
-            settle(journal_of(request), self._store, survey, origin)
+            self._surveyed = self._survey()
+            settle(journal_of(request), self._store, self._surveyed, origin)
             with new_entry(self._gate, origin, self._sql) as entry:
                 yield entry
         except NotCaptured as reason:
@@ -179,9 +249,19 @@ class Recording:
         return record(self._store, admitted, self._params, self._scopes[id(admitted)], entry.writer, run, folder)
 
     def commit(self, entry: Entry, affected: int) -> Answer:
+        assert self._store
         named = list(dict.fromkeys(layout.table for scope in self._scopes.values() for layout in scope.named))
         if not named:
             self._gate.connection.commit()
             return {}
-        entry.commit(affected, named)
+        entry.writer.finish(affected, named, self._compared_masked_tables())
+        if self._needs_rehearsal(self._surveyed):
+            Reversal(self._gate, self._store, self._surveyed, entry.read()).rehearse()
+        entry.commit()
         return {"undoId": entry.id}
+
+    def _compared_masked_tables(self) -> list[TableKey]:
+        """A comparison records only the rows that changed, which would tell whether a guess at a value was right."""
+        compared = [layout for scope in self._scopes.values() if scope.is_compared for layout in scope.named]
+        masked = [layout.table for layout in compared if self._surveyed.masked(layout)]
+        return [table for table in masked if self._masked_tables is None or table in self._masked_tables]

@@ -44,6 +44,44 @@ class Survey:
     def name(self, layout: Layout) -> str:
         return self.disclosure.name(self.relations[layout]) or "another table"
 
+    def masked(self, layout: Layout) -> set[str]:
+        return self.disclosure.masked(self.relations[layout], [each.name for each in layout.fields])
+
+    def masked_tables_set_by(self, statement: Statement) -> list[TableKey] | None:
+        """Those in which it may give a masked column a value of its own choice. None if they are not known."""
+        reach = self._tracer.reach(statement, with_every_cascade=False)
+        if reach.unread or reach.unfound:
+            return None
+        tables = []
+        for step in reach.steps:
+            if not step.is_write or step.event == "DELETE" or step.relation.table.type == "view":
+                continue
+            masked = {name.lower() for name in self.masked(self.layout(step.relation))}
+            if step.event == "UPDATE" and step.columns is not None:
+                masked &= step.columns
+            if masked:
+                tables.append(step.key)
+        return tables
+
+    def needs_rehearsal(self, scope: Scope) -> bool:
+        """Whether its undo would fire a trigger that may give a row another key, or drop it."""
+        for layout, events in scope.events.items():
+            sets_key = not layout.among(scope.assigned).isdisjoint(layout.key)
+            fired = [_INVERSE[event] for event in events if event in _INVERSE and (event != "UPDATE" or sets_key)]
+            if any(self._may_move_row(layout, each) for event in fired for each in self.triggers(layout, event)):
+                return True
+        return False
+
+    def _may_move_row(self, layout: Layout, trigger: Code) -> bool:
+        if trigger.body is None:  # Whatever it writes in a rehearsal must be rolled back.
+            return not self._tracer.has_irreversible_tables()
+        if not trigger.body:
+            return "INSERT" in trigger.events
+        keys = "|".join(re.escape(layout.fields[place].name) for place in layout.key)
+        assigned = rf"(?<!where )(?<!and )(?<!\w)({keys})\W?\s*:?=|\binto\b[^;]*\bnew\b|\bnew\s*:?="
+        skipped = r"\braise\s*\(\s*ignore"
+        return trigger.diverts or bool(re.search(f"{assigned}|{skipped}", trigger.body, re.IGNORECASE))
+
     def links(self, parents: Iterable[Layout], *, to_others_too: bool = False) -> list[Link]:
         """The foreign keys among these tables, and with `to_others_too` those that cascade to any other."""
         parents, links = list(parents), []

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
 
 from dbmcp.errors import DbmcpError, RolledBack
 from dbmcp.execution.bounds import rows
@@ -15,7 +14,7 @@ from dbmcp.execution.survey import Survey
 from dbmcp.guard.lexer import tokenize
 from dbmcp.results.page import fitting
 from dbmcp.secrets import HIDDEN
-from dbmcp.undo.model import Layout, RowStore, Values
+from dbmcp.undo.model import Field, Layout, RowStore, Values
 from dbmcp.undo.record import Header, Record, Summary
 
 _MAX_LISTED_SQL = 300
@@ -32,7 +31,18 @@ def listed(gate: Gate, disclosure: Disclosure, header: Header, summary: Summary)
     elif not header.undoes and gate.request.source.visibility.mask:
         sql = _without_literals(gate, sql)
     shown = sql if len(sql) <= _MAX_LISTED_SQL else f"{sql[:_MAX_LISTED_SQL]}..."
-    return {"id": header.id, "time": header.time, "sql": shown, "rows": summary.rows}
+    return {"id": header.id, "time": header.time, "sql": shown, "rows": shown_rows(disclosure, summary)}
+
+
+def shown_rows(disclosure: Disclosure, summary: Summary) -> int:
+    """A record's rows, as far as their number tells nothing of a hidden table or of a masked value."""
+    if summary.compared:
+        return summary.affected
+    if disclosure.shows(summary.tables):
+        return summary.rows
+    if not summary.counts:
+        return summary.affected
+    return sum(count for table, count in zip(summary.tables, summary.counts, strict=True) if disclosure.shows([table]))
 
 
 def _without_literals(gate: Gate, sql: str) -> str:
@@ -61,7 +71,7 @@ def listing(request: Request, writes: Sequence[Answer], damaged: Sequence[str], 
 
 
 def outcome(request: Request, survey: Survey, record: Record, changed_again: Mapping[Layout, Counter[str]]) -> Answer:
-    answer: Answer = {"success": True, "restored": record.summary.rows}
+    answer: Answer = {"success": True, "restored": shown_rows(survey.disclosure, record.summary)}
     again = [
         {"table": name, "column": column, "rows": count}
         for layout, columns in changed_again.items()
@@ -84,6 +94,12 @@ def question(request: Request, write: Answer, trial: Answer) -> Question:
 
 
 def conflict(store: RowStore, survey: Survey, changed: Sequence[Place], dependants: Sequence[Place]) -> RolledBack:
+    """Rows of a hidden table are neither named nor counted."""
+    shown = {layout for layout, relation in survey.relations.items() if survey.disclosure.name(relation)}
+    changed = [place for place in changed if place[0] in shown]
+    dependants = [place for place in dependants if place[0] in shown]
+    if not changed and not dependants:
+        return in_hidden_table()
     reasons = []
     if changed:
         reasons.append(f"{rows(len(changed))} of that write {'has' if len(changed) == 1 else 'have'} changed since")
@@ -94,15 +110,42 @@ def conflict(store: RowStore, survey: Survey, changed: Sequence[Place], dependan
         f"{text[0].upper()}{text[1:]}, so nothing was undone.",
         "Undo the later writes first, or correct the rows by hand.",
     )
-    keys = (_key(store, survey, *place) for place in (*changed, *dependants))
-    error.fields |= {"conflicts": len(changed) + len(dependants), "keys": list(islice(filter(None, keys), _MAX_KEYS))}
+    places = [*changed, *dependants]
+    error.fields |= {"conflicts": len(places), "keys": [_key(store, survey, *place) for place in places[:_MAX_KEYS]]}
     return error
 
 
-def _key(store: RowStore, survey: Survey, layout: Layout, key: Values) -> Answer | None:
+def in_hidden_table() -> RolledBack:
+    return RolledBack("The rows cannot be put back, as it reaches a table that is not available.", "Nothing changed.")
+
+
+def overwritten() -> RolledBack:
+    return RolledBack(
+        "A later write may have set a masked column of the same rows, so nothing was undone.",
+        "Undo the later writes first. If one has no record, it takes a server without --mask.",
+    )
+
+
+def not_restored(survey: Survey, layout: Layout) -> RolledBack:
+    return RolledBack(
+        f"The database did not take back a row of {survey.name(layout)} exactly as it was.",
+        "Nothing changed. A trigger, a policy or a setting may stand in the way.",
+    )
+
+
+def changed_by_trigger(survey: Survey, layout: Layout, column: Field) -> RolledBack:
+    table = survey.disclosure.name(survey.relations[layout])
+    if not table:
+        return in_hidden_table()
+    return RolledBack(
+        f"A trigger gives {table}.{column.name} another value when its row is put back, so nothing was undone.",
+        "The record can still be used. Undo it while that trigger is disabled.",
+    )
+
+
+def _key(store: RowStore, survey: Survey, layout: Layout, key: Values) -> Answer:
     relation, columns = survey.relations[layout], [layout.fields[place] for place in layout.key]
-    if not (table := survey.disclosure.name(relation)):
-        return None
+    table = survey.name(layout)
     masked = survey.disclosure.masked(relation, [column.name for column in columns])
     values = zip(columns, key, strict=True)
     shown = {each.name: HIDDEN if each.name in masked else short(store.shown(each, value)) for each, value in values}

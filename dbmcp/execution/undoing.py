@@ -11,11 +11,12 @@ from dbmcp.errors import InvalidArgument, NotAvailable, Refused, RolledBack, Sql
 from dbmcp.execution import undo_answers
 from dbmcp.execution.bounds import Bounds
 from dbmcp.execution.client import NeedsApproval
-from dbmcp.execution.entries import Reshaped, journal_of, live_steps, new_entry, settle
+from dbmcp.execution.entries import Reshaped, journal_of, new_entry, settle
 from dbmcp.execution.gate import Gate
 from dbmcp.execution.hints import explained
 from dbmcp.execution.recording import NO_UNDO, disclosure_of, new_survey, store_of
 from dbmcp.execution.request import Answer, Request
+from dbmcp.execution.retries import Contended, Retries
 from dbmcp.execution.reversal import Reversal
 from dbmcp.execution.survey import Survey
 from dbmcp.undo.journal import ID, Busy, claimed, let_go
@@ -36,6 +37,8 @@ def undo(request: Request, record_id: str, *, dry_run: bool) -> Answer:
             if not (store := store_of(gate)):
                 raise NotAvailable(NO_UNDO, "Writes here need without_undo: true.")
             return _attempts(gate, store, record_id, dry_run)
+    except Contended:
+        raise RolledBack("Other transactions keep changing these rows.", "Nothing changed. Try again later.") from None
     except SqlError as raised:
         error = explained(request, raised, (), without_values=bool(request.source.visibility.mask))
         if not request.call.wrote:
@@ -48,13 +51,14 @@ def undo(request: Request, record_id: str, *, dry_run: bool) -> Answer:
 
 def _attempts(gate: Gate, store: RowStore, record_id: str, dry_run: bool) -> Answer:
     call, disclosure = gate.request.call, disclosure_of(gate, Fresh.ALL)
+    retries = Retries(store, call)
     while True:
         try:
             with store.transaction(call.remaining_ms()):
                 desk = _Desk(gate, store, new_survey(gate, store, disclosure))
                 return desk.undo(record_id, dry_run) if record_id else desk.listing()
         except Exception as error:
-            if not store.should_retry(error):
+            if not retries.allow(error):
                 raise
 
 
@@ -94,9 +98,11 @@ class _Desk:
 
     def undo(self, record_id: str, dry_run: bool) -> Answer:
         request = self._request
-        with self._opened(record_id) as (file, record):
+        with self._opened(record_id) as (file, record), self._sparing_hidden_tables(record):
             reversal = self._reversal(record)
-            Bounds(most=request.options.max_affected).check(record.summary.affected)
+            summary = record.summary
+            others = undo_answers.shown_rows(self._survey.disclosure, summary) - summary.affected
+            Bounds(most=request.options.max_affected).check(summary.affected, others=max(others, 0))
             self._gate.note_write()
             try:
                 outcome = reversal.run(self._aliases(record_id))
@@ -111,20 +117,32 @@ class _Desk:
                 raise NeedsApproval(undo_answers.question(request, listed, answer))
             with new_entry(self._gate, self._origin, f"undo {record_id}", undoes=record_id) as entry:
                 reversal.write(entry.writer, outcome)
+                entry.writer.finish(summary.affected, summary.named, summary.compared)
                 let_go(file)
-                entry.commit(record.summary.affected, record.summary.named)
+                entry.commit()
             return answer | {"undoId": entry.id}
 
     def _reversal(self, record: Record) -> Reversal:
         try:
-            steps = live_steps(record, self._survey)
+            return Reversal(self._gate, self._store, self._survey, record)
         except Reshaped as reshaped:
             table = self._survey.name(reshaped.layout) if reshaped.layout else "one of its tables"
             raise Refused(
                 f"The write cannot be undone: {table} has been altered or dropped since, or can no longer be read.",
                 "Nothing changed. It can be undone once the table has its former columns and key.",
             ) from None
-        return Reversal(self._gate, self._store, self._survey, record.header.origin, steps)
+
+    @contextmanager
+    def _sparing_hidden_tables(self, record: Record) -> Iterator[None]:
+        """The engine's error may quote a value of a hidden table without naming the table."""
+        try:
+            yield
+        except Exception as error:
+            is_rejected = isinstance(self._gate.connection.translate(error), SqlError)
+            has_hidden_rows = not self._survey.disclosure.shows(record.summary.tables)
+            if is_rejected and has_hidden_rows and not self._store.should_retry(error):
+                raise undo_answers.in_hidden_table() from None
+            raise
 
     @contextmanager
     def _opened(self, record_id: str) -> Iterator[tuple[BinaryIO, Record]]:

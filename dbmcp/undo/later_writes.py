@@ -37,8 +37,10 @@ def later_writes(journal: Journal, record: Record, tables: Collection[TableKey])
         written = {*write.summary.tables, *write.summary.compared}.intersection(tables)
         if not written.isdisjoint([*write.summary.compared, *record.summary.compared]):
             return LaterWrites(set(), may_reach_any_row=True)
-        if written:
-            rows.update(_rows_of(write.path))
+        try:
+            rows.update(_rows_of(write.path) if written else ())
+        except (Damaged, OSError):
+            return LaterWrites(set(), may_reach_any_row=True)
     return LaterWrites(rows, may_reach_any_row=False)
 
 

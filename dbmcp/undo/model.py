@@ -144,6 +144,7 @@ class Scope:
     has_late_triggers: bool = False  # One updates its own row with a statement, after RETURNING has read it.
     runs_compiled_code: bool = False  # One of the triggers has no body to read, and is taken to write nothing.
     may_hide_triggers: bool = False
+    is_compared: bool = False  # Set once its tables are compared whole, which misses the rows that it left alone.
     may_read_views: bool = False  # Their functions are not followed, and could write.
 
 

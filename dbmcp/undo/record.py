@@ -4,7 +4,8 @@ import hashlib
 import math
 import os
 import re
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -13,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import orjson
 
 from dbmcp.catalog.model import TableKey
+from dbmcp.undo.journal import time_of
 from dbmcp.undo.model import MAX_ROWS, Field, Layout, Origin, Pair, Row, TooManyRows
 from dbmcp.undo.shelf import MAX_BYTES, Shelved, TooManyBytes, batches, size_of
 
@@ -43,6 +45,9 @@ class Summary(NamedTuple):
     named: Sequence[TableKey]  # The tables that the write named.
     tables: Sequence[TableKey]  # Those that have rows here.
     has_aliases: bool
+    counts: Sequence[int]  # The rows of each of the `tables`. Empty in a record of the first release.
+    compared: Sequence[TableKey]  # It may have set a masked column of these, in rows that it left as they were.
+    sealed: int  # When its write held all its locks, in nanoseconds since 1970.
 
 
 @dataclass
@@ -65,7 +70,8 @@ class RecordWriter:
         self._file = file
         self._digest = hashlib.sha256()
         self._numbers: dict[Layout, int] = {}
-        self._step = self._bytes = self.rows = 0
+        self._step = self._bytes = 0
+        self._counts = Counter[TableKey]()
         self._has_aliases = False
         self._is_of_undo = bool(header.undoes)  # It has the rows of a record that fitted, and may be a little larger.
         fields = header._asdict()
@@ -85,17 +91,17 @@ class RecordWriter:
 
     def begin_step(self) -> None:
         self._step += 1
-        self._start = self._bytes, self._digest.copy(), dict(self._numbers), self.rows
+        self._start = self._bytes, self._digest.copy(), dict(self._numbers), self._counts.copy()
 
     def start_over(self) -> None:
-        self._bytes, digest, numbers, self.rows = self._start
-        self._digest, self._numbers = digest.copy(), dict(numbers)
+        self._bytes, digest, numbers, counts = self._start
+        self._digest, self._numbers, self._counts = digest.copy(), dict(numbers), counts.copy()
         self._file.seek(self._bytes)
         self._file.truncate()
 
     def add(self, layout: Layout, pairs: Sequence[Pair]) -> None:
-        self.rows += len(pairs)
-        if self.rows > MAX_ROWS:
+        self._counts[layout.table] += len(pairs)
+        if self._counts.total() > MAX_ROWS:
             raise TooManyRows
         if pairs and layout not in self._numbers:
             self._numbers[layout] = number = len(self._numbers)
@@ -110,11 +116,20 @@ class RecordWriter:
             self._has_aliases = True
             self._line({"aliases": aliases})
 
-    def finish(self, affected: int, named: Sequence[TableKey]) -> None:
+    def finish(self, affected: int, named: Sequence[TableKey], compared: Sequence[TableKey]) -> None:
         """The record is on the disk when this returns."""
         tables = list(dict.fromkeys(layout.table for layout in self._numbers))
-        counts = {"rows": self.rows, "affected": affected}
-        self._line({"summary": counts | {"named": named, "tables": tables, "hasAliases": self._has_aliases}})
+        summary = {
+            "rows": self._counts.total(),
+            "affected": affected,
+            "named": named,
+            "tables": tables,
+            "hasAliases": self._has_aliases,
+            "counts": [self._counts[table] for table in tables],
+            "compared": compared,
+            "sealed": time.time_ns(),
+        }
+        self._line({"summary": summary})
         self._file.write(_seal(self._digest.hexdigest()))
         self._file.flush()
         os.fsync(self._file.fileno())
@@ -184,10 +199,22 @@ def read_summary(file: BinaryIO) -> Summary:
     file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
     try:
         line = orjson.loads(file.read().splitlines()[-2])["summary"]
-        named, tables = ([(schema, name) for schema, name in line[key]] for key in ("named", "tables"))
-        return Summary(line["rows"], line["affected"], named, tables, line["hasAliases"])
+        return Summary(
+            rows=line["rows"],
+            affected=line["affected"],
+            named=_table_keys(line["named"]),
+            tables=_table_keys(line["tables"]),
+            has_aliases=line["hasAliases"],
+            counts=line.get("counts", ()),
+            compared=_table_keys(line.get("compared", ())),
+            sealed=line.get("sealed") or time_of(read_header(file).id),
+        )
     except (ValueError, LookupError, TypeError):
         raise Damaged("is damaged") from None
+
+
+def _table_keys(pairs: Sequence[Sequence[str]]) -> list[TableKey]:
+    return [(schema, name) for schema, name in pairs]
 
 
 def read_record(file: BinaryIO) -> Record:

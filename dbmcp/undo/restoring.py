@@ -51,6 +51,10 @@ class Restorer:
             self._try(_Batch(layout, "INSERT", partial(self._store.insert, layout), rows))
         self._complete({each: [old for old, _ in reversed(step[each]) if old] for each in tables})
 
+    def correct(self, layout: Layout, columns: set[int], rows: Sequence[Row]) -> None:
+        """Sets columns once more to which triggers gave other values, as they may do only when others change."""
+        self._update(layout, columns, [(layout.key_of(row), row) for row in rows])
+
     def _complete(self, meant: Mapping[Layout, Sequence[Row]]) -> None:
         self._retry_waiting()
         for _ in range(2):

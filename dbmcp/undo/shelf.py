@@ -81,7 +81,8 @@ class Shelf:
         self._files.close()
 
     def _new_file(self) -> IO[bytes]:
-        return self._files.enter_context(SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder))
+        folder = str(self._folder) if self._folder else None
+        return self._files.enter_context(SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder))
 
     def shortened(self, row: Sequence[Any], spared: Collection[int]) -> Sequence[Any]:
         """The columns in `spared` keep their values, as rows are looked up by them."""

@@ -24,15 +24,21 @@ class Period(NamedTuple):
     start: float
     end: float
 
+    def holds(self, moment: float) -> bool:
+        """In any time zone."""
+        start, end = self.start - _SLACK_SECONDS, self.end + _SLACK_SECONDS
+        if abs(moment - start) > _FARTHEST_ZONE_SECONDS + end - start:
+            return False
+        return (moment - start) % _ZONE_STEP_SECONDS <= end - start
+
 
 class Stamps:
     """For one table."""
 
-    def __init__(self, bodies: Sequence[str | None], period: Period) -> None:
+    def __init__(self, bodies: Sequence[str | None]) -> None:
         """`bodies` are those of its triggers, with None for one that cannot be read."""
         self._is_unread = not all(bodies)
         self._text = " ".join(filter(None, bodies))
-        self._period = period
 
     def is_stamp(self, column: Field) -> bool:
         """Whether it says when or by whom a row was last modified, or counts its edits."""
@@ -45,7 +51,7 @@ class Stamps:
         is_revision = _REVISION.fullmatch(column.name) and re.search("int|num|dec|serial", column.type)
         return bool(is_revision or re.search(counts_edits, self._text))
 
-    def is_modification_time(self, column: Field, value: Any, *, was_inserted: bool) -> bool:
+    def is_modification_time(self, column: Field, value: Any, period: Period, *, was_inserted: bool) -> bool:
         """Of a value that an UPDATE of nothing else has failed to set back, whatever its column is called.
 
         In a row that was inserted again, it may be a time of creation, which a trigger keeps from being changed.
@@ -53,14 +59,7 @@ class Stamps:
         may_be_kept = self._is_unread or re.search(rf"(?i)\bold\.\W?{re.escape(column.name)}(?!\w)", self._text)
         if was_inserted and may_be_kept:
             return False
-        return any(map(self._is_now, _moments(value)))
-
-    def _is_now(self, moment: float) -> bool:
-        """In any time zone."""
-        start, end = self._period.start - _SLACK_SECONDS, self._period.end + _SLACK_SECONDS
-        if abs(moment - start) > _FARTHEST_ZONE_SECONDS + end - start:
-            return False
-        return (moment - start) % _ZONE_STEP_SECONDS <= end - start
+        return any(period.holds(moment) for moment in _moments(value))
 
 
 def _moments(value: Any) -> list[float]:

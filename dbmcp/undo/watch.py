@@ -122,6 +122,7 @@ def changed(layout: Layout, pairs: Iterable[Pair], kept: Collection[Values] = ()
 
 def whole_tables(store: RowStore, scope: Scope, most: int = MAX_ROWS) -> Tables:
     """All the rows of the tables that the statement writes itself."""
+    scope.is_compared = True
     tables = {}
     for layout in scope.named:
         rows = store.all_rows(layout, most + 1)

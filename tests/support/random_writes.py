@@ -69,6 +69,22 @@ TYPES = {
         "blob": ["x''", "x'00ff'", "'text'"],
     },
 }
+# Past a page on each engine, and as a literal past MySQL's packet in `small_packets`. Most are short, to be quick.
+_LONG = {
+    "PG": {
+        "text": ["(SELECT string_agg(md5(i::text), ' ') FROM generate_series(1, 900) i)", "repeat('é', 600000)"],
+        "bytea": ["decode(repeat('00ff5c', 30000), 'hex')"],
+    },
+    "MySQL": {
+        "longtext": ["repeat(char(39 USING utf8mb4), 600000)", "repeat('😀\\\\', 5000)"],
+        "longblob": ["repeat(x'00ff27', 300000)", "repeat(x'5c', 20000)"],
+        "mediumtext character set cp932": ["repeat(_cp932 x'8790', 280000)"],
+    },
+    "SQLite": {
+        "text": ["printf('%.*c', 600000, char(39))", "printf('%.*c', 9000, 'x') || CAST(x'ff' AS TEXT)"],
+        "blob": ["CAST(printf('%.*c', 70000, 'b') AS BLOB)"],
+    },
+}
 _COUNTER = {
     "PG": "int GENERATED ALWAYS AS IDENTITY",
     "MySQL": "int NOT NULL AUTO_INCREMENT",
@@ -89,7 +105,7 @@ class Table:
 class World:
     def __init__(self, chance, driver_id, prefix):
         self.chance, self.engine, self.prefix = chance, driver_id, prefix
-        self.tables, self.schema = [], []
+        self.tables, self.schema, self.triggers = [], [], []
         self.next_number = 1
         if driver_id == "PG":
             self.schema += [f"CREATE TYPE {prefix}mood AS ENUM ('sad', 'it''s')"]
@@ -98,6 +114,8 @@ class World:
         chance.shuffle(types)
         for number in range(4):
             self._add_table(f"{prefix}t{number}", types[number::4])
+        for table in chance.sample(self.tables, 2):
+            self._add_trigger(table.name, chance.choice(["INSERT", "UPDATE"]))
 
     def __str__(self):
         return ";\n".join(self.schema)
@@ -124,6 +142,9 @@ class World:
         for number, each in enumerate(types):
             table.values[f"v{number}"] = [*TYPES[self.engine][each], "NULL"]
             columns.append(f"v{number} {each.replace('{prefix}', self.prefix)}")
+        for number, (each, values) in enumerate(_LONG[self.engine].items()):
+            table.values[f"long{number}"] = [*values, *["''", "NULL"] * 5]
+            columns.append(f"long{number} {each}")
         columns += ["twice int GENERATED ALWAYS AS (n * 2) STORED"] * (chance.random() < 0.5)
         is_partitioned = self.engine == "PG" and not table.is_numbered and chance.random() < 0.4
         constraints += ["UNIQUE (place)"] * (not is_partitioned and chance.random() < 0.5)
@@ -136,6 +157,28 @@ class World:
                 f"CREATE TABLE {name}_{suffix} PARTITION OF {name} FOR VALUES FROM {bounds}"
             ] * is_partitioned
         self.tables.append(table)
+
+    def _add_trigger(self, table, event):
+        """It changes a value again when a row is put back."""
+        name = f"{table}_bend"
+        head = (
+            f"CREATE TRIGGER {name} {'AFTER' if self.engine == 'SQLite' else 'BEFORE'} {event} ON {table} FOR EACH ROW"
+        )
+        if self.engine == "PG":
+            body = "BEGIN NEW.n := (NEW.n + 3) % 10; RETURN NEW; END"
+            self.schema.append(f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS '{body}'")
+            self.schema.append(f"{head} EXECUTE PROCEDURE {name}()")
+        elif self.engine == "MySQL":
+            self.schema.append(f"{head} SET NEW.n = (NEW.n + 3) % 10")
+        else:
+            key = next(each.key for each in self.tables if each.name == table)
+            own_row = " AND ".join(f"{column} = NEW.{column}" for column in key)
+            self.schema.append(f"{head} BEGIN UPDATE {table} SET n = (n + 3) % 10 WHERE {own_row}; END")
+        self.triggers.append(f"{name} ON {table}" if self.engine == "PG" else name)
+
+    def drop_triggers(self, database):
+        database.run(*(f"DROP TRIGGER {trigger}" for trigger in self.triggers))
+        self.triggers = []
 
     def create(self, database):
         database.run(*self.schema)

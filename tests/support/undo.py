@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from tests.support.programs import program
 
@@ -12,6 +12,20 @@ _COUNTERS = re.compile(r"setval\(|sqlite_sequence|^\\(un)?restrict|^--")  # An u
 
 def undoing(session, database, folder, *arguments, mode="readwrite", **options):
     return session("--conn", database.conn, "--mode", mode, "--undo-dir", folder / "undo", *arguments, **options)
+
+
+@contextmanager
+def small_packets(engine):
+    """MySQL's new sessions take one megabyte at most, so that a value past half of that is quick to make."""
+    if engine.driver_id != "MySQL":
+        yield
+        return
+    with closing(engine.connect("mysql")) as connection, connection.cursor() as cursor:
+        cursor.execute("SET GLOBAL max_allowed_packet = 1048576")
+        try:
+            yield
+        finally:
+            cursor.execute("SET GLOBAL max_allowed_packet = DEFAULT")
 
 
 def dump(database):
