@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 
 import pytest
 
@@ -11,7 +12,7 @@ from dbmcp.cli.merge import merged
 from dbmcp.errors import InvalidArgument
 from dbmcp.option_kinds import Choice, File, NameOrFolder, Names, Number, Switch
 from dbmcp.options import OPTIONS
-from tests.support.client import ROOT
+from tests.support.client import ROOT, run
 
 TEXTS = {"conn": "postgresql://ada@db/shop", "conn_env": "SHOP", "password_command": "vault read 'a b'"}
 
@@ -102,3 +103,21 @@ def test_paths_within_a_text_are_made_whole(entry, tmp_path):
 def test_a_password_for_the_bastion_is_refused(entry):
     with pytest.raises(InvalidArgument, match="no password"):
         entry("--ssh", "ada:hunter2@bastion")
+
+
+def test_a_client_that_filters_the_environment_is_told_what_the_entry_relies_on(tmp_path):
+    env = {"PGSSLMODE": "verify-full", "VAULT_ADDR": "https://vault", "TNS_ADMIN": "/etc", "FIELD": "a", "OTHER": "b"}
+
+    def codex(*arguments):
+        return tomllib.loads(run("client-config", "codex", *arguments, env=env).stdout)["mcp_servers"]["dbmcp"]
+
+    conn = ("--conn", TEXTS["conn"])
+    entry = codex(*conn, "--ssh", "bastion", "--password-command", "sh -c 'vault read $FIELD'", "--timeout", 120_000)
+    assert set(entry["env_vars"]) & {*env, "SSH_AUTH_SOCK"} == {"PGSSLMODE", "VAULT_ADDR", "FIELD", "SSH_AUTH_SOCK"}
+    assert (entry["startup_timeout_sec"], entry["tool_timeout_sec"]) == (60, 130)
+    assert codex("--demo").keys() == {"command", "args", "startup_timeout_sec"}
+
+    (tmp_path / "c.yaml").write_text("kind: source\nname: a\nconn: ${A}\nssh: bastion")
+    assert {"A", "PGSSLMODE", "SSH_AUTH_SOCK"} <= set(codex("--config", tmp_path / "c.yaml")["env_vars"])
+    desktop = json.loads(run("client-config", "claude-desktop", *conn, env=env).stdout)["mcpServers"]["dbmcp"]
+    assert desktop["env"]["PGSSLMODE"] == "${PGSSLMODE}"

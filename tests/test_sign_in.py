@@ -127,6 +127,16 @@ def test_the_401_points_to_the_metadata(provider, stateless):
         ({"sub": None}, 401, "sub"),
         ({"sub": 7}, 401, "type"),
         ({"sub": ""}, 403, "sub is empty"),
+        ({"scope": "calendar.read"}, 403, "lacks the scope db"),
+        ({"scope": "openid dbx"}, 403, "lacks the scope db"),
+        ({"scope": None}, 403, "lacks the scope db"),
+        ({"scope": None, "scp": ["openid", "db"]}, 200, ""),
+        ({"scope": "openid db", "typ": "Bearer", "nonce": "n"}, 200, ""),
+        ({"typ": "ID"}, 401, "ID token"),
+        ({"typ": "Refresh"}, 401, "ID token"),
+        ({"token_use": "id"}, 401, "ID token"),
+        ({"scope": None, "nonce": "n"}, 401, "ID token"),
+        ({"headers": {"typ": "logout+jwt"}}, 401, "ID token"),
         ({"groups": ["guests"]}, 403, "No grant"),
         ({"groups": None}, 403, "no claim groups"),
     ],
@@ -288,7 +298,7 @@ def test_two_replicas_serve_the_same_tokens(provider, stateless, site, session, 
 
 
 def test_an_audience_need_not_be_the_url(provider, site, tmp_path):
-    text = CONFIG.replace("scopes: [db]", "url: https://example.com/data/mcp")
+    text = CONFIG.replace("scopes: [db]", "url: https://example.com/data/mcp\nscopes: [api://dbmcp/db, offline_access]")
     served = site("--demo", "--stateless", *configured(tmp_path, provider.issuer, "a-client-id", text))
     assert knock(served, provider.token(aud="a-client-id", **ANALYST))[0] == 200
     assert knock(served, provider.token(aud="https://example.com/data/mcp", **ANALYST))[0] == 401

@@ -4,8 +4,10 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -153,6 +155,26 @@ def test_a_call_that_waits_for_a_person_is_logged_at_the_end(scene, tmp_path):
     for descriptor in (keyboard, terminal):
         os.close(descriptor)
     assert list(scene.outcomes().values()) == [["started", "cancelled"]] * 2
+
+
+@pytest.mark.engines("sqlite")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a signal to one thread")
+def test_a_signal_that_another_thread_gets_wakes_the_loop(shop):
+    keyboard, terminal = os.openpty()
+    options = ["--conn", shop.conn, "--mode", "readwrite", "--confirm"]
+    command = [*DBMCP, "call", "run_statement", "sql=DELETE FROM note", *options]
+    with subprocess.Popen(command, stdin=terminal, stderr=subprocess.PIPE, env=environment()) as process:
+        try:
+            assert process.stderr.readline().startswith(b"Run this")
+            threads = Path(f"/proc/{process.pid}/task")
+            eventually(lambda: ") S " in (threads / str(process.pid) / "stat").read_text())
+            other = max(int(each.name) for each in threads.iterdir() if int(each.name) != process.pid)
+            os.kill(other, signal.SIGINT)  # Linux offers it first to the thread whose id it is sent to.
+            assert process.wait(30) == 130
+        finally:
+            process.kill()
+    for descriptor in (keyboard, terminal):
+        os.close(descriptor)
 
 
 def test_the_end_of_the_call_command(scene):

@@ -5,35 +5,42 @@ import os
 import shutil
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import click
 
 from dbmcp.cli.carrying import carried
+from dbmcp.cli.inherited import inherited_variables
 from dbmcp.errors import InvalidArgument
 from dbmcp.option_kinds import Folders
 from dbmcp.options import OPTIONS, flag
 
+if TYPE_CHECKING:
+    from dbmcp.database.driver import Driver
+
 SECRET_VARIABLE = "DATABASE_URL"
+_START_SECONDS = 60  # Codex otherwise waits 10 for a start, and 60 for a call.
+_CALL_SECONDS = 60
 
 
 class _Client(NamedTuple):
     file: str
     reference: str = "${{{}}}"  # How its settings name a variable of the environment.
     key: str = "mcpServers"
+    passes_all_variables: bool = True
 
 
 CLIENTS = {
-    "claude-desktop": _Client("claude_desktop_config.json"),
+    "claude-desktop": _Client("claude_desktop_config.json", passes_all_variables=False),
     "claude-code": _Client(".mcp.json"),
     "cursor": _Client(".cursor/mcp.json", "${{env:{}}}"),
     "vscode": _Client(".vscode/mcp.json", "${{env:{}}}", "servers"),
-    "codex": _Client("~/.codex/config.toml"),
-    "gemini": _Client(".gemini/settings.json"),
+    "codex": _Client("~/.codex/config.toml", passes_all_variables=False),
+    "gemini": _Client(".gemini/settings.json", passes_all_variables=False),
 }
 
 
@@ -47,16 +54,21 @@ def print_entry(name: str, given: Mapping[str, Any]) -> None:
     if not all(each.isidentifier() for each in variables):
         raise InvalidArgument("--conn-env takes the name of a variable, and not its value.")
     variables += withheld
-    variables += _config_variables(options["config"]) if "config" in options else []
+    documents = _config_documents(options["config"]) if "config" in options else []
+    variables += _config_variables(documents)
+    in_effect = [given, *map(_as_options, documents)]
+    if not client.passes_all_variables:
+        drivers = _possible_drivers(given)
+        variables += [variable for each in in_effect for variable in inherited_variables(each, drivers)]
+    if name == "codex" and any(each.get("ssh") for each in in_effect):
+        variables.append("SSH_AUTH_SOCK")  # Codex passes over one that is not set, so an agent may come later.
+    variables = list(dict.fromkeys(variables))
     command, *arguments = _command() + _arguments(options)
     if name == "codex":
-        lines = {"command": command, "args": arguments} | ({"env_vars": variables} if variables else {})
-        text = "\n".join(
-            [
-                "[mcp_servers.dbmcp]",
-                *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in lines.items()),
-            ]
-        )
+        keys: dict[str, Any] = {"command": command, "args": arguments} | ({"env_vars": variables} if variables else {})
+        keys |= _codex_timeouts(in_effect)
+        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
+        text = "\n".join(["[mcp_servers.dbmcp]", *lines])
     else:
         entry: dict[str, Any] = {"type": "stdio"} if name == "vscode" else {}
         entry |= {"command": command, "args": arguments}
@@ -70,6 +82,28 @@ def print_entry(name: str, given: Mapping[str, Any]) -> None:
         click.echo("Claude Desktop fills in no variables: replace each ${...} with its value.", err=True)
     elif variables:
         click.echo(f"Set {', '.join(variables)} in the environment that the client starts in.", err=True)
+
+
+def _codex_timeouts(in_effect: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """A call that the client gives up before dbmcp does would lose its answer, also that of a write."""
+    timeouts = {"startup_timeout_sec": _START_SECONDS}
+    written = [str(each.get("timeout")).strip() for each in in_effect]
+    seconds = max((int(each) for each in written if each.isdecimal()), default=0) // 1000 + 10
+    if seconds > _CALL_SECONDS:
+        timeouts["tool_timeout_sec"] = seconds
+    return timeouts
+
+
+def _possible_drivers(given: Mapping[str, Any]) -> Sequence[type["Driver"]]:
+    """All of them, unless the only connection string is at hand."""
+    from dbmcp.connstring.read import read_connection_string
+    from dbmcp.database.registry import driver_classes, driver_for
+
+    if "config" in given:
+        return driver_classes()
+    if "conn" in given:
+        return [type(driver_for(read_connection_string(given["conn"]), trusted=True))]
+    return [] if given.get("demo") else driver_classes()
 
 
 def _without_secret(options: dict[str, Any]) -> dict[str, Any]:
@@ -96,14 +130,26 @@ def _only_stdio() -> InvalidArgument:
     )
 
 
-def _config_variables(file: Path) -> list[str]:
+def _config_documents(file: Path) -> list[dict[str, Any]]:
+    from dbmcp.yaml_documents import read_documents
+
+    return [each.values for each in read_documents(file, fill=False) if isinstance(each.values, dict)]
+
+
+def _as_options(document: Mapping[str, Any]) -> dict[str, Any]:
+    names = {option.config_key.lower(): name for name, option in OPTIONS.items()}
+    return {names[key.lower()]: str(value) for key, value in document.items() if key.lower() in names and value}
+
+
+def _config_variables(documents: Sequence[Mapping[str, Any]]) -> list[str]:
     """The variables that a config file uses.
 
     One with a default counts only if it is set, because a client would pass an unset one as the text `${NAME}`.
     """
-    from dbmcp.yaml_documents import VARIABLE, read_documents
+    if not documents:
+        return []
+    from dbmcp.yaml_documents import VARIABLE
 
-    documents = [each.values for each in read_documents(file, fill=False) if isinstance(each.values, dict)]
     keys = {key.lower(): value for document in documents for key, value in document.items()}
     if keys.get("http"):
         raise _only_stdio()

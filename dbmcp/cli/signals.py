@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import socket
+import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -36,7 +38,7 @@ class Stop:
                 signal.alarm(_LONGEST_END_SECONDS)
             loop.call_soon_threadsafe(self.requested.set)
 
-        with handling_signals(request):
+        with _woken_by_signals(loop), handling_signals(request):
             try:
                 return loop.run_until_complete(work)
             finally:
@@ -53,6 +55,24 @@ class Stop:
         await stop_all()
         await asyncio.wait([task], timeout=_RESULT_SECONDS)
         return None if task.cancel() else task.result()
+
+
+@contextmanager
+def _woken_by_signals(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """A handler runs only once the main thread does, and the system may give a signal to any other."""
+    if sys.platform == "win32":  # Its loop does the same by itself.
+        yield
+        return
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.setblocking(False)
+        loop.add_reader(reader, reader.recv, 1024)
+        before = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(before)
+            loop.remove_reader(reader)
 
 
 @contextmanager

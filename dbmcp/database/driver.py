@@ -158,6 +158,7 @@ class Driver(ABC):
     # All its other options, which only `--conn` may set. None if it passes on options that it does not know.
     other_options: ClassVar[frozenset[str] | None] = None
     install: str = ""  # The command that installs the client library.
+    variables: ClassVar[str] = ""  # A pattern for the environment variables that the client library reads.
     default_timeout_ms: ClassVar[int] = 30_000
     read_only_enforced_by: Sequence[str] = ("guard", "rollback")
 

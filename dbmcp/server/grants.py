@@ -14,11 +14,21 @@ CLAIM = re.compile(r"\{([\w.:/@\-]+)\}")  # How a role or a setting names one.
 _MAX_CLAIM = 1000
 _NAMING = ("preferred_username", "email", "upn")
 _SPACE_SEPARATED = ("scope", "scp")
+# They ask for an ID token, a refresh token or whatever was consented to, and give no right of their own.
+_NO_RIGHTS = frozenset({"openid", "profile", "email", "address", "phone", "offline_access", ".default"})
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 class Forbidden(Exception):
     """The token is valid, and gives no rights here."""
+
+
+def check_scopes(claims: Claims, scopes: Sequence[str]) -> None:
+    """The token needs one of the scopes that clients ask for. Entra ID puts only a URL's last part into it."""
+    wanted = [scope for scope in scopes if scope.rpartition("/")[2] not in _NO_RIGHTS]
+    spellings = {spelling for scope in wanted for spelling in (scope, scope.rpartition("/")[2])}
+    if wanted and not any(_holds(claims, name, each) for name in _SPACE_SEPARATED for each in spellings):
+        raise Forbidden(f"The token lacks the scope {' or '.join(wanted)}.")
 
 
 def caller_for(claims: Claims, grants: Sequence[Grant]) -> Caller:

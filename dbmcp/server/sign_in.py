@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jwt
 
 from dbmcp.server.denial import Denial
-from dbmcp.server.grants import Claims, Forbidden, caller_for
+from dbmcp.server.grants import Claims, Forbidden, caller_for, check_scopes
 from dbmcp.server.provider_keys import Key, ProviderKeys
 from dbmcp.settings import Caller, Grant, Provider
 
@@ -19,6 +19,8 @@ _ALGORITHMS = "RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA".spli
 _SKEW_SECONDS = 60  # How far the provider's clock may be ahead. The expiry gets no such grace.
 MAX_REMEMBERED = 10_000
 _EXPIRED = "The token has expired."
+_NO_ACCESS_TOKEN = "The token is an ID token or of another kind, and an access token is needed."
+_OTHER_TYPES = frozenset({"id", "id_token", "refresh", "offline", "logout"})
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +64,10 @@ class SignIn:
             raise Denial(401, "The token's signature fits no key of the identity provider.")
         if time.time() >= (expires := int(claims["exp"])):
             raise Denial(401, _EXPIRED)
+        if _is_for_another_use(claims):
+            raise Denial(401, _NO_ACCESS_TOKEN)
         try:
+            check_scopes(claims, self.provider.scopes)
             return _Verified(caller_for(claims, self._grants), expires, self.published.keys)
         except Forbidden as error:
             log.info("The subject %.200s was turned away. %s", claims["sub"], error)
@@ -77,6 +82,8 @@ class SignIn:
         header = parts["header"]
         if header.get("alg") not in _ALGORITHMS:
             raise Denial(401, f"The token's algorithm is not one of {', '.join(_ALGORITHMS)}.")
+        if str(header.get("typ")).lower().removeprefix("application/").removesuffix("+jwt") in _OTHER_TYPES:
+            raise Denial(401, _NO_ACCESS_TOKEN)
         if parts["payload"].get("iss") != self.provider.issuer:
             raise Denial(401, f"The token's issuer is not {self.provider.issuer}.")
         return header["alg"], header.get("kid")
@@ -119,3 +126,12 @@ class SignIn:
             case jwt.MissingRequiredClaimError():
                 return f"The token has no claim {error.claim}."
         return "One of the token's standard claims has the wrong type."
+
+
+def _is_for_another_use(claims: Claims) -> bool:
+    """A provider signs its ID tokens with the same keys, and may give them the same audience."""
+    declared = claims.get("typ") or claims.get("token_use")  # Keycloak's claim, and Cognito's.
+    if declared:
+        return str(declared).lower() in _OTHER_TYPES
+    has_scopes = "scope" in claims or "scp" in claims
+    return not has_scopes and any(name in claims for name in ("nonce", "at_hash", "c_hash"))

@@ -42,6 +42,7 @@ class Firebird(SqlDriver):
     """The driver for a Firebird server, and for a `.fdb` or `.gdb` file that the embedded engine opens."""
 
     id = "FB"
+    variables = r"ISC_(USER|PASSWORD)|FIREBIRD(_\w+)?"
     title = "Firebird"
     schemes = ("firebird", "firebirdsql", "fb", "ib")
     rules = RULES

@@ -66,7 +66,7 @@ class IdentityProvider:
     def token(self, key=None, headers=None, **claims):
         """One that the provider could have issued. A claim that is None is left out."""
         key = key or self.keys[0]
-        usual = {"iss": self.issuer, "aud": AUDIENCE, "sub": "ada", "exp": int(time.time()) + 3600}
+        usual = {"iss": self.issuer, "aud": AUDIENCE, "sub": "ada", "scope": "db", "exp": int(time.time()) + 3600}
         claims = {name: value for name, value in (usual | claims).items() if value is not None}
         payload = json.dumps({"jti": uuid.uuid4().hex, **claims}).encode()
         return jwt.api_jws.encode(payload, key.private, key.algorithm, {"kid": key.id} if headers is None else headers)
