@@ -303,7 +303,8 @@ def test_an_audience_need_not_be_the_url(provider, site, tmp_path):
     assert knock(served, provider.token(aud="a-client-id", **ANALYST))[0] == 200
     assert knock(served, provider.token(aud="https://example.com/data/mcp", **ANALYST))[0] == 401
     path = "/.well-known/oauth-protected-resource/data/mcp"
-    assert served.get("/mcp").headers["WWW-Authenticate"] == f'Bearer resource_metadata="https://example.com{path}"'
+    challenge = f'Bearer resource_metadata="https://example.com{path}", scope="api://dbmcp/db offline_access"'
+    assert served.get("/mcp").headers["WWW-Authenticate"] == challenge
     assert served.get(path).json()["resource"] == "https://example.com/data/mcp"
 
 

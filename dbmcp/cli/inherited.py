@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dbmcp.database.driver import Driver
 
-_NETWORK = r"SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|(HTTPS?|ALL|NO)_PROXY|(https?|all|no)_proxy"
+_AUTHORITIES = "SSL_CERT_(FILE|DIR)"
+_ASKS_FOR_TLS = re.compile(r"ssl|tls|tcps|encrypt|\+srv", re.IGNORECASE)
+_NETWORK = rf"{_AUTHORITIES}|REQUESTS_CA_BUNDLE|(HTTPS?|ALL|NO)_PROXY|(https?|all|no)_proxy"
 # By the option that needs them.
 _OF_OPTIONS = {
     "ssh": r"SSH_AUTH_SOCK|KRB5\w+",
@@ -25,4 +27,6 @@ def inherited_variables(options: Mapping[str, Any], drivers: Sequence[type["Driv
     patterns = [pattern for name, pattern in _OF_OPTIONS.items() if options.get(name)]
     patterns += [driver.variables for driver in drivers if driver.variables]
     patterns += _IN_A_SHELL_COMMAND.findall(options.get("password_command") or "")
+    if _ASKS_FOR_TLS.search(options.get("conn") or ""):
+        patterns.append(_AUTHORITIES)
     return sorted(name for name in os.environ if any(re.fullmatch(pattern, name) for pattern in patterns))

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 class MongoDB(DocumentDriver):
     id = "MongoDB"
-    variables = r"AWS_\w+|KRB5\w+|SSL_CERT_(FILE|DIR)"
+    variables = r"KRB5\w+"
     schemes = ("mongodb", "mongo")
     safe_options = _SAFE
     other_options = _OTHERS

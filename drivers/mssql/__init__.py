@@ -14,7 +14,7 @@ class SQLServer(SqlDriver):
     """The driver for `mssql://` and `sqlserver://` URLs, and for ADO.NET connection strings."""
 
     id = "MSSQL"
-    variables = r"ODBC(SYSINI|INSTINI|INI)|FREETDS(CONF)?|TDSVER|KRB5\w+|SSL_CERT_(FILE|DIR)|OPENSSL_CONF"
+    variables = r"ODBC(SYSINI|INSTINI|INI)|FREETDS(CONF)?|TDSVER|KRB5\w+|OPENSSL_CONF"
     title = "SQL Server"
     schemes = ("mssql", "sqlserver", "mssqlms", "sqlsrv", "pdo-sqlsrv", "pdo_sqlsrv")
     rules = RULES

@@ -20,7 +20,6 @@ class MySQL(SqlDriver):
     """The driver for `mysql://` and `mariadb://` URLs, and for frameworks' names for them."""
 
     id = "MySQL"
-    variables = "SSL_CERT_(FILE|DIR)"
     title = "MySQL or MariaDB"
     schemes = ("mysql", "mariadb", *_FRAMEWORK_SCHEMES)
     rules = RULES

@@ -36,7 +36,7 @@ class Oracle(SqlDriver):
     """The driver for `oracle://` URLs, and for SQL*Plus's, JDBC's, ODP.NET's and FireDAC's ways to name Oracle."""
 
     id = "Ora"
-    variables = "TNS_ADMIN|ORACLE_HOME|SSL_CERT_(FILE|DIR)"
+    variables = "TNS_ADMIN|ORACLE_HOME"
     title = "Oracle"
     schemes = ("oracle", "ora", "oraclegis", "oracle-enhanced", "oci8", "pdo-oci", "pdo_oci")
     rules = RULES

@@ -21,7 +21,7 @@ class PostgreSQL(SqlDriver):
     """The driver for `postgresql://` URLs, and for libpq's `key=value` strings."""
 
     id = "PG"
-    variables = r"PG[A-Z_]+|KRB5\w+|SSL_CERT_(FILE|DIR)"
+    variables = r"PG[A-Z_]+|KRB5\w+"
     title = "PostgreSQL"
     schemes = ("postgresql", "postgres", "pg", *_FRAMEWORK_SCHEMES)
     rules = RULES
