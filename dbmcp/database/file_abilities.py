@@ -5,7 +5,26 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 # In a source's folder these are tables, under its policy, and so are never served as plain files too.
-DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+DATA_SUFFIXES = (
+    *_TEXT_SUFFIXES,
+    *(f"{suffix}.gz" for suffix in _TEXT_SUFFIXES),
+    *(".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+)
+
+
+def folders_serving(path: Path) -> list[Path]:
+    """The folders that would have this file as a table, or as a part of one, if they were sources."""
+    name = path.name.lower()
+    if not name.endswith(DATA_SUFFIXES):
+        return []
+    folders = [path.parent]
+    if name.endswith(".parquet"):
+        while "=" in folders[-1].name:  # A partition, such as year=2020.
+            folders.append(folders[-1].parent)
+        if len(folders) > 1 or folders[0].name.lower().endswith(".parquet"):
+            folders.append(folders[-1].parent)
+    return folders
 
 
 @runtime_checkable

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 import orjson
 
-from dbmcp.database.file_abilities import DATA_SUFFIXES
+from dbmcp.database.file_abilities import DATA_SUFFIXES, folders_serving
 from dbmcp.errors import DbmcpError, NotAvailable, Refused
 from dbmcp.execution.audit import AuditEntry
 from dbmcp.resources.handler import Handler, Page, Template, position
@@ -66,7 +66,7 @@ class Folder(Handler):
         if path.parent == self._exports and path.suffix.lower() in _EXPORTED:
             return False
         owner = path.with_name(_COMPANION.sub("", path.name) or path.name) if path.name else path
-        places = {path, owner} | ({path.parent} if path.suffix.lower() in DATA_SUFFIXES else set())
+        places = {path, owner, *folders_serving(path)}
         return not any(own == each or _same_file(own, each) for own in self._private() for each in places)
 
     def _locate(self, relative: str) -> Path:
