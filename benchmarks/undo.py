@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import answered, dbmcp, medians, milliseconds, report, running
+from tests.support.application import Application
 
 _COLUMNS = "id INT PRIMARY KEY, name VARCHAR(40), email VARCHAR(60), total DECIMAL(10,2), day DATE, n INT"
 _ROWS = 100_000
@@ -30,6 +31,10 @@ def costs(postgresql) -> None:
                 "undo": stack.enter_context(dbmcp(database.conn, *options, "--undo-dir", folder)),
             }
             _measure(name, clients)
+            _chain(name, engine, (*options, "--undo-dir", folder))
+            _refusal(name, engine, options, folder)
+            if name == "postgresql":
+                _beside_application(database, clients)
 
 
 def _filled(engine):
@@ -63,6 +68,56 @@ def _measure(name, clients) -> None:
     report(f"{name}: memory for that", f"{more:.0f} MB more", "100 MB", more < 100)
     record = answered(clients["undo"], "run_statement", sql="UPDATE person SET n = n + 1")["undoId"]
     report(f"{name}: its undo", f"{milliseconds(lambda: answered(clients['undo'], 'undo', id=record)):.0f} ms")
+
+
+def _chain(name, engine, options) -> None:
+    """Only PostgreSQL lets a cascade go that deep."""
+    if name != "postgresql":
+        return
+    times = []
+    for length in (2000, 8000):
+        database = engine.empty_database()
+        database.run(
+            "CREATE TABLE link (id INT PRIMARY KEY, up INT REFERENCES link ON DELETE CASCADE)",
+            "CREATE INDEX ON link (up)",
+            f"INSERT INTO link SELECT n, nullif(n - 1, 0) FROM generate_series(1, {length}) n",
+        )
+        with dbmcp(database.conn, *options) as client:
+            answered(client, "run_statement", sql="DELETE FROM link WHERE id = 0")
+            times.append(milliseconds(partial(answered, client, "run_statement", sql="DELETE FROM link WHERE id = 1")))
+    figure = f"{times[0]:.0f} ms and {times[1]:.0f}"
+    report(f"{name}: deleting chains of 2,000 and 8,000 rows", figure, "6 times", times[1] < 6 * times[0])
+
+
+def _refusal(name, engine, options, folder) -> None:
+    """Rows of 200 kB, which are too large for a record, directly and through a cascade."""
+    database = engine.empty_database()
+    text = {"postgresql": "repeat(md5(id::text), 6250)", "sqlite": "printf('%d%.*c', id, 200000, 'x')"}
+    database.run(
+        "CREATE TABLE folder (id INT PRIMARY KEY)",
+        f"CREATE TABLE doc (id INT PRIMARY KEY, folder INT, n INT, body {'TEXT' if name in text else 'LONGTEXT'},"
+        " FOREIGN KEY (folder) REFERENCES folder (id) ON DELETE CASCADE)",
+        "INSERT INTO folder VALUES (1)",
+        f"INSERT INTO doc (id, folder, n) VALUES {', '.join(f'({n}, 1, 0)' for n in range(1400))}",
+        f"UPDATE doc SET body = {text.get(name, 'repeat(sha2(id, 256), 3125)')}",
+    )
+    for sql in ("UPDATE doc SET n = n + 1", "DELETE FROM folder"):
+        with dbmcp(database.conn, *options, "--undo-dir", folder) as client:
+            answered(client, "run_statement", sql="UPDATE doc SET n = 0 WHERE id = 1")
+            start = _peak_megabytes(client)
+            assert "256 MB" in client.call("run_statement", sql=sql)["message"]
+            more = _peak_megabytes(client) - start
+        report(f"{name}: memory to refuse {sql}", f"{more:.0f} MB more", "60 MB", more < 60)
+
+
+def _beside_application(database, clients) -> None:
+    sql = "UPDATE person SET n = n + 1 WHERE id < 30000"
+    for key, client in clients.items():
+        task = "UPDATE person SET total = total + 1 WHERE id = {n} * 7919 % 30000"
+        with Application(database, task, keys=30_000, pause=0.02) as application:
+            time = milliseconds(partial(answered, client, "run_statement", sql=sql))
+        figure = f"{time:.0f} ms, with a longest wait of {application.longest_wait * 1000:.0f}"
+        report(f"postgresql: 30,000 rows beside 50 updates a second, {key}", figure)
 
 
 def _peak_megabytes(client) -> float:

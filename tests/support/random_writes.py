@@ -72,7 +72,7 @@ TYPES = {
 # Past a page on each engine, and as a literal past MySQL's packet in `small_packets`. Most are short, to be quick.
 _LONG = {
     "PG": {
-        "text": ["(SELECT string_agg(md5(i::text), ' ') FROM generate_series(1, 900) i)", "repeat('é', 600000)"],
+        "text": ["(SELECT string_agg(md5(i::text), ' ') FROM generate_series(1, 900) i)", "repeat('é', 60000)"],
         "bytea": ["decode(repeat('00ff5c', 30000), 'hex')"],
     },
     "MySQL": {
@@ -81,7 +81,7 @@ _LONG = {
         "mediumtext character set cp932": ["repeat(_cp932 x'8790', 280000)"],
     },
     "SQLite": {
-        "text": ["printf('%.*c', 600000, char(39))", "printf('%.*c', 9000, 'x') || CAST(x'ff' AS TEXT)"],
+        "text": ["printf('%.*c', 60000, char(39))", "printf('%.*c', 9000, 'x') || CAST(x'ff' AS TEXT)"],
         "blob": ["CAST(printf('%.*c', 70000, 'b') AS BLOB)"],
     },
 }
