@@ -276,6 +276,7 @@ class SessionTotals(NamedTuple):
     """Running totals, which include the statements that triggers and routines run, and may leave out cascades."""
 
     writes: int  # Statements that change rows.
+    inserts: int  # Those of them that are an INSERT.
     deletes: int  # Those of them that can remove rows.
     rows: Tally
 

@@ -5,7 +5,10 @@ import random
 
 import pytest
 
+from dbmcp.drivers.oracle.rules import RULES as ORACLE
+from dbmcp.guard.bodies import body_actions
 from dbmcp.guard.discards import uncounted_loss
+from dbmcp.guard.lexer import tokenize
 from dbmcp.guard.rules import Rules
 from dbmcp.guard.statements import read_statements
 from tests.support.client import folded
@@ -207,6 +210,7 @@ def test_what_a_login_cannot_see_does_not_pass_the_limit_or_the_policy(engine, s
         "INSERT INTO t SELECT n, 0 FROM digit",
         f"INSERT INTO stock SELECT n, 0 FROM {HUNDRED}",
         *after(engine, "UPDATE", "t", "UPDATE stock SET v = v + 1 WHERE id < new.v"),
+        *after(engine, "INSERT", "t", "INSERT INTO stock VALUES (100 + new.id, 0)"),
     )
     user = f"few_{database.name}"
     database.run(
@@ -274,6 +278,28 @@ def test_a_write_that_reaches_a_hidden_table_is_refused(engine, session):
     if engine.name != "firebird":
         conflict = "DUPLICATE KEY UPDATE" if "m" in engine.name else "CONFLICT (id) DO UPDATE SET"
         server.ok("run_statement", sql=f"INSERT INTO account VALUES (1, 1) ON {conflict} up = 1")
+
+
+@pytest.mark.engines(*WITH_TRIGGERS)
+def test_a_trigger_may_add_rows_to_a_hidden_table_and_nothing_tells_of_them(engine, session):
+    database = database_with(
+        engine,
+        *DIGITS,
+        f"CREATE TABLE t ({KEY})",
+        "CREATE TABLE secret (n INTEGER)",
+        *after(engine, "INSERT", "t", "INSERT INTO secret SELECT n FROM digit"),
+    )
+    server = session("--conn", database.conn, *LIMITED, "--deny-tables", "secret", env=engine.env)
+    assert dry_run(server, "INSERT INTO t VALUES (1)")["alsoAffects"] == []
+    assert over(server, f"INSERT INTO t SELECT n FROM {HUNDRED} WHERE n < 11") == 11
+    answer = server.ok("run_statement", sql="INSERT INTO t SELECT n FROM digit")
+    assert (answer["rowsAffected"], "rowsRouted" in answer, count(database, "secret")) == (10, False, 100)
+
+
+def test_a_procedure_is_found_where_its_name_alone_calls_it():
+    body = """DECLARE n NUMBER(5); BEGIN n := CASE WHEN 1 = 1 THEN abs(n) ELSE n END; stock.take(:old.id, (1));
+        IF (n > 1) THEN raise_application_error(-20000, 'no'); ELSE tidy; END IF; NULL; END;"""
+    assert body_actions(tokenize(body, ORACLE.lexicon), ORACLE).procedures == ["take", "tidy"]
 
 
 @pytest.mark.engines("postgresql", "sqlite", "duckdb", "firebird")

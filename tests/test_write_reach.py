@@ -203,7 +203,7 @@ def test_dynamic_sql_is_seen_by_its_effect_and_hidden_tables_stay_hidden(engine,
         engine,
         *TABLE,
         "CREATE TABLE log (n int); CREATE TABLE secret (n int)",
-        trigger_function("logs", "EXECUTE 'INSERT INTO log VALUES (1)'; PERFORM n FROM secret; RETURN NULL"),
+        trigger_function("logs", "EXECUTE 'INSERT INTO log VALUES (1)'; INSERT INTO secret VALUES (1); RETURN NULL"),
         "CREATE TRIGGER logged AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION logs()",
     )
     server = session("--conn", database.conn, *READWRITE, "--deny-tables", "secret")

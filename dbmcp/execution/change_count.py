@@ -34,8 +34,10 @@ class ChangeCount:
         self.meter: Meter | None = None
         self.doubt = ""  # Why some of its rows may be missing from the count.
         self.by_code: Tally | None = None  # The rows of all tables together, if its triggers ran a write.
+        self.code_only_inserts = True
         self.discarded: Sequence[TableKey] = ()  # Tables that its code truncated or dropped.
         self._discards: Callable[[], Sequence[TableKey]] | None = None
+        self._own_inserts = 0
         self._session: SessionTotals | None = None
         self._cascades: FollowedKeys | ComparedTables | None = None
         self._cascaded = Cascaded(0, {})
@@ -101,22 +103,35 @@ class ChangeCount:
                     return True
         return False
 
-    def stop(self) -> None:
+    def stop(self, affected: int) -> None:
         if self.meter:
             self.meter.stop()
         if self._discards:
             self.discarded = self._discards()
         if self.discarded:
             self.doubt = "A trigger or a function truncates, rewrites or drops a table."
-        if not self._session or not has(self._connection, TotalsSession):
-            return
-        before, now = self._session, self._connection.session_totals()
+        if self._session and has(self._connection, TotalsSession):
+            self._note_code(self._session, self._connection.session_totals(), affected)
+
+    def _note_code(self, before: SessionTotals, now: SessionTotals, affected: int) -> None:
         verdict = self._statement.verdict
-        if now.writes - before.writes > bool(verdict.writes_at):
+        self._own_inserts = affected if verdict.verb == "insert" else 0
+        inner_writes = now.writes - before.writes - bool(verdict.writes_at)
+        if inner_writes > 0:
             self.by_code = rise(before.rows, now.rows)
+            inner_inserts = now.inserts - before.inserts - (verdict.verb == "insert")
+            # An INSERT can update a row on a conflict.
+            own_changes = affected if any(step.event != "INSERT" for step in self._reach.steps if not step.via) else 0
+            has_upserts = self.by_code.updated + self.by_code.deleted > own_changes
+            self.code_only_inserts = inner_inserts == inner_writes and not has_upserts
         own_deletes = verdict.verb in ("delete", "replace")
         if self._reach.has_unseen_code and now.deletes - before.deletes > own_deletes:
             self.doubt = "A trigger or a routine that the login may not read deletes rows, which may cascade."
+
+    def leave_out_inserts(self) -> None:
+        """Those of its code, on an engine that counts all tables together."""
+        if self.by_code:
+            self.by_code = self.by_code._replace(inserted=min(self.by_code.inserted, self._own_inserts))
 
     def finish(self, affected: int) -> None:
         try:
@@ -136,8 +151,7 @@ class ChangeCount:
         else:
             by_code = self.by_code or Tally()
             total = max(rows_of(by_code), own) + self._cascaded.rows
-            own_inserts = own if self._statement.verdict.verb == "insert" else 0
-            has_trail = by_code.inserted - own_inserts == own
+            has_trail = by_code.inserted - self._own_inserts == own
         return max(total - own - (own if has_trail else 0), 0)
 
     def _has_trail(self, meter: Meter, own: int) -> bool:

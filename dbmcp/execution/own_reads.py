@@ -97,7 +97,8 @@ class OwnReads:
             if len(names) == 1:
                 yield f"{names[0]} IN (:wanted)", {"wanted": [row[0] for row in some]}
                 continue
-            terms, params = [], {}
+            terms = []
+            params: dict[str, Any] = {}
             for number, row in enumerate(some):
                 params |= {f"k{number}_{place}": value for place, value in enumerate(row)}
                 terms.append(" AND ".join(f"{name} = :k{number}_{place}" for place, name in enumerate(names)))

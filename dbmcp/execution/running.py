@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from dbmcp.abilities import DefersConstraints, Rewrite, TalliesTables, TracesWrites, has
 from dbmcp.database.catalog_cache import Fresh
@@ -36,7 +36,8 @@ def category(needs: Mode) -> str:
     return "ddl" if needs is Mode.FULL else "dml"
 
 
-class Outcome(NamedTuple):
+@dataclass
+class Outcome:
     answer: Answer
     count: ChangeCount | None  # None if nobody wants more than the statement's own count.
 
@@ -159,7 +160,7 @@ class Runner:
             count = ChangeCount(self.gate, statement, self.params, reach)
         answer = recorder(lambda rewrite: self._send_counted(admitted, reach, count, rewrite))
         if count:
-            self._finish_count(count, reach, answer)
+            self._finish_count(count, answer)
 
         if self.tracer and statement.verdict.needs is Mode.FULL:
             self.tracer.forget()
@@ -188,7 +189,9 @@ class Runner:
 
         answer = self.send(admitted, rewrite)
         with self.aids.using("tallying"):
-            count.stop()
+            count.stop(answer.get("rowsAffected", 0))
+        if self._hidden:
+            self._hidden.check_count(count, reach)
 
         if meter and by_totals:
             self._set_count(answer, "rowsAffected", meter.total())
@@ -214,12 +217,7 @@ class Runner:
         if self._hidden and reach.has_unseen_code and not count.sees_code:
             raise unseen_code()
 
-    def _finish_count(self, count: ChangeCount, reach: Reach, answer: Answer) -> None:
-        if self._hidden and count.meter:
-            self._hidden.check_discarded(count.discarded)
-            self._hidden.check_changes(count.meter, reach)
-        if self._hidden and reach.has_unseen_code and count.by_code:
-            raise unseen_code()
+    def _finish_count(self, count: ChangeCount, answer: Answer) -> None:
         with self.aids.using("cascades"):
             count.finish(answer.get("rowsAffected", 0))
         if not self._has_limit:
@@ -233,17 +231,18 @@ class Runner:
 
     def run_deferred_triggers(self) -> None:
         """After the last statement. At the commit, what they write could no longer be checked."""
-        connection = self.gate.connection
+        deferring: object = self.gate.connection
         if not self._has_run_code or not (self._has_limit or self._hidden) or "tallying" in self.aids.failed:
             return
-        if has(connection, DefersConstraints) and has(self.gate.connection, TalliesTables):
-            reach = Reach([step for each in self._reaches.values() for step in each.steps])
-            meter = Meter(self.gate.connection, reach)
-            connection.check_deferred()
-            meter.stop()
-            self.other_rows += meter.at_most()
-            if self._hidden:
-                self._hidden.check_changes(meter, reach)
+        if not has(deferring, TalliesTables) or not has(deferring, DefersConstraints):
+            return
+        reach = Reach([step for each in self._reaches.values() for step in each.steps])
+        meter = Meter(self.gate.connection, reach)
+        deferring.check_deferred()
+        meter.stop()
+        if self._hidden:
+            self._hidden.check_meter(meter, reach)
+        self.other_rows += meter.at_most()
 
     def _set_count(self, answer: Answer, key: str, count: int | None) -> None:
         if count is not None:

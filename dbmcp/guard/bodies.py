@@ -16,6 +16,8 @@ from dbmcp.modes import Mode
 _NO_VERB_AFTER = frozenset({"for", "key", "on", "."})
 _RUNS_A_QUERY = r"create( \S+){0,3}? (table|materialized view)( \S+)*? as"
 _DYNAMIC = frozenset({"execute", "exec"})
+_BEFORE_A_STATEMENT = frozenset({";", "begin", "then", "else", "loop"})
+_NO_CALLS = frozenset("null end return exit continue raise commit rollback raise_application_error dbms_output".split())
 _LIST_WORDS = frozenset({"table", "only", "if", "exists", "materialized", "view", "foreign"})
 _NO_ALIAS_AFTER = RESERVED - {"as"} | {"insert", "replace", "update", "delete", "ignore", "low_priority", "quick"}
 
@@ -50,8 +52,29 @@ def body_actions(tokens: Sequence[Token], rules: Rules) -> Actions:
             verdict = Verdict(Mode.READWRITE, key.upper(), key, writes_at=[0])
             writes += _writes(Statement("", tokens[place : keys.index(";", place)], rules, verdict))
     called = [_name_at(tokens, place + 1) for place, key in enumerate(keys) if key == "call"]
+    if rules.quirks.bare_calls:
+        called += _bare_calls(tokens)
     procedures = [name[-1].lower() for name in called if name]
     return Actions(writes, _functions(tokens), procedures, not _DYNAMIC.isdisjoint(keys))
+
+
+def _bare_calls(tokens: Sequence[Token]) -> Iterator[list[str]]:
+    """The statements of a block that are only a name, with or without arguments."""
+    for place in range(len(tokens)):
+        if place and tokens[place - 1].key not in _BEFORE_A_STATEMENT:
+            continue
+        name = _name_at(tokens, place)
+        if not name or tokens[place].key in _NO_CALLS:
+            continue
+        depth = 0
+        for token in tokens[place + 2 * len(name) - 1 :]:
+            if not depth and token.key != "(":
+                if token.key == ";":
+                    yield name
+                break
+            depth += (token.key == "(") - (token.key == ")")
+        else:
+            yield name
 
 
 def sources(tokens: Sequence[Token], rules: Rules) -> list[Sequence[str]]:

@@ -16,6 +16,7 @@ class Quirks:
     pragma_verbs: frozenset[str] = frozenset()  # Read or write a setting, as `Rules.report_pragmas` tells apart.
     committing_verbs: frozenset[str] = frozenset()  # Run code that may commit, so a lone one gets no transaction.
     with_list_options: frozenset[str] = frozenset()  # Stand in a WITH list with a bracket, but with no AS.
+    bare_calls: bool = False  # In a block of code, a procedure is called by its name alone.
     write_modifiers: str = ""  # A pattern for one of the phrases between a write's verb and its table.
     write_limits: frozenset[str] = frozenset()  # Follow a write's verb, and limit its rows.
     join_words: frozenset[str] = frozenset()  # Stand before a joined table, as JOIN does.

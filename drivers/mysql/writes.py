@@ -57,7 +57,8 @@ _WITHOUT_TRANSACTIONS = f"""
     WHERE t.table_schema NOT IN {_SYSTEM} AND t.table_type <> 'SEQUENCE' AND e.transactions <> 'YES' LIMIT 1
 """
 _DELETING = ("com_delete", "com_delete_multi", "com_replace", "com_replace_select")
-_WRITING = (*_DELETING, "com_insert", "com_insert_select", "com_update", "com_update_multi")
+_INSERTING = ("com_insert", "com_insert_select")
+_WRITING = (*_DELETING, *_INSERTING, "com_update", "com_update_multi")
 _ROWS = ("handler_write", "handler_update", "handler_delete")
 _SESSION_TOTALS = f"SHOW SESSION STATUS WHERE variable_name IN {(*_WRITING, *_ROWS)}"
 _UNIQUE_KEY = re.compile(r"(?m)^ *(?:PRIMARY|UNIQUE) KEY .*")
@@ -154,8 +155,9 @@ class MySQLWrites(SqlConnection):
         totals = {name.lower(): int(value) for name, value in self.fetch(_SESSION_TOTALS)}
         inserted, updated, deleted = (totals[name] for name in _ROWS)
         writes = sum(totals[name] for name in _WRITING)
+        inserts = sum(totals[name] for name in _INSERTING)
         deletes = sum(totals[name] for name in _DELETING)
-        return SessionTotals(writes, deletes, Tally(inserted, updated, deleted))
+        return SessionTotals(writes, inserts, deletes, Tally(inserted, updated, deleted))
 
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         found = defaultdict(list)

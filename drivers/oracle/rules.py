@@ -82,6 +82,7 @@ RULES = Rules(
     sample="SELECT {columns} FROM {table} WHERE ROWNUM <= {rows}",
     quirks=Rules.Quirks(
         plans_writes=True,
+        bare_calls=True,
         # EXPLAIN ANALYZE and EXPLAIN QUERY PLAN are common slips, which the server's own error explains best.
         explain_options=frozenset({"plan", "analyze", "query"}),
         sequence_values=r"\. currval",
