@@ -1,7 +1,8 @@
 """Statements on a DuckDB file, which in readonly and readwrite can reach nothing beyond it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -13,7 +14,9 @@ from dbmcp.plugin import (
     Timeout,
 )
 
+from ..listings import listing_of, rest_of
 from . import dialect, sharing
+from .large_rows import first_look_ups
 from .opening import Reach, open_database
 from .statements import DuckDBStatements
 
@@ -61,6 +64,21 @@ class DuckDBConnection(DuckDBStatements, dialect.DuckDBDialect):
         self._relation = None
         if self._mode is Mode.FULL:
             self._shared.rest(self.raw)
+
+    @contextmanager
+    def execute(self, query: Query, limit: int | None = None) -> Iterator[Rows]:
+        run = super().execute
+        listing = listing_of(query, limit) if self._reading else None
+        look_ups = first_look_ups(self, listing) if listing else []
+        if not look_ups:
+            with run(query, limit) as result:
+                yield result
+            return
+        with run(look_ups[0]) as result, closing(rest_of(run, query, limit, len(look_ups))) as rest:
+            result.rows = chain(result.rows, chain.from_iterable(map(self.fetch, look_ups[1:])))
+            if listing and len(look_ups) < listing.rows:
+                result.rows = chain(result.rows, rest)
+            yield result
 
     @contextmanager
     def execute_alone(self, query: Query, timeout_ms: int) -> Iterator[Rows]:

@@ -26,6 +26,7 @@ __all__ = [
     "error_in_rows",
     "is_conflict",
     "is_file_locked",
+    "is_pivot_with_parameters",
     "is_shut_out",
     "is_stopped_by_lock",
     "opening_statement",
@@ -114,6 +115,11 @@ def is_file_locked(message: str) -> bool:
 def is_conflict(message: str) -> bool:
     """Whether a write lost to another transaction that changed the same rows or the same table."""
     return bool(_CONFLICT.match(message))
+
+
+def is_pivot_with_parameters(message: str) -> bool:
+    """Whether a PIVOT without IN was given parameters. The engine runs it as two statements."""
+    return "statement that expands into several" in message or "cannot have parameters in their source" in message
 
 
 def is_shut_out(message: str) -> bool:

@@ -20,6 +20,7 @@ from dbmcp.plugin import (
     ResultColumn,
     Rows,
     SqlConnection,
+    SqlError,
     Timeout,
 )
 
@@ -123,6 +124,11 @@ class DuckDBStatements(SqlConnection):
             )
         if dialect.is_stopped_by_lock(message):
             return stopped_by_lock(message)
+        if dialect.is_pivot_with_parameters(message):
+            return SqlError(
+                "A PIVOT that finds its columns in the data takes no parameters.",
+                "List the values, as in PIVOT sales ON year IN (2023, 2024) USING sum(total).",
+            )
         if dialect.is_conflict(message):
             return conflict(message)
         if isinstance(error, duckdb.CatalogException | duckdb.BinderException | duckdb.ParserException):

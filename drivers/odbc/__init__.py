@@ -173,7 +173,7 @@ class ODBC(SqlDriver):
 
         if "sqlite" in library:
             no_new_file = (setting("NoCreat") or 0) if mode is Mode.FULL else 1
-            return {"FKSUPPORT": setting("FKSupport") or 1, "NOCREAT": no_new_file}
+            return {"FKSUPPORT": setting("FKSupport") or 1, "NOCREAT": no_new_file, "STEPAPI": 1}
         if "maodbc" in library:
             flags = int(setting("OPTION") or setting("OPTIONS") or 0)
             return {"OPTION": (flags | _COUNT_MATCHED_ROWS) & ~(_RECONNECT | _SEVERAL_STATEMENTS), "OPTIONS": None}

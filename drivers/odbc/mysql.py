@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import pyodbc
@@ -12,9 +13,11 @@ import pyodbc
 from dbmcp.plugin import DbmcpError, Mode, Query, ResultColumn, Rows, Rules, SqlError, text_or_bytes
 
 from .. import odbc_handles
+from ..listings import listing_of, rest_of
 from ..mysql import cuts, dialect, killing, values
 from ..mysql.geometry import GeometryDecoder
 from ..odbc_connection import Diagnosis
+from .large_rows import rows_that_fit
 from .source import SourceConnection
 from .values import Reader, from_text
 
@@ -72,6 +75,18 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
 
     @contextmanager
     def execute(self, query: Query, limit: int | None = None) -> Iterator[Rows]:
+        listing = listing_of(query, limit) if self._is_mariadb else None
+        count = rows_that_fit(self, listing) if listing else None
+        if not (listing and count):
+            with self._run(query, limit) as result:
+                yield result
+            return
+        with self._run(listing.whole, count) as result, closing(rest_of(self._run, query, limit, count)) as rest:
+            result.rows = chain(result.rows, rest)
+            yield result
+
+    @contextmanager
+    def _run(self, query: Query, limit: int | None) -> Iterator[Rows]:
         """The drivers do not pass warnings on, nor say whether there are any."""
         self._sql, self._remarks = " ".join(query.parts), Rows([], iter(()))
         is_report = _REPORT.match(self._sql)

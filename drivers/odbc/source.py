@@ -6,13 +6,21 @@ from typing import Any
 
 import pyodbc
 
-from dbmcp.plugin import Details, Mode, ResultColumn, Table
+from dbmcp.plugin import Details, Mode, Query, ResultColumn, Table
 
 from .. import odbc_handles
 from ..odbc_connection import OdbcConnection, use_narrow_text
 from . import catalog
 from .rules import UNKNOWN_RULES
 from .values import Reader, reader
+
+
+def projected(query: Query, templates: Sequence[str]) -> Query:
+    """The query, with each column put in place of the `{}` of its template."""
+    names = [f"c{place}" for place in range(len(templates))]
+    select_list = ", ".join(template.format(name) for template, name in zip(templates, names, strict=True))
+    opened = query.prefixed(f"WITH dbmcp_rows ({', '.join(names)}) AS (")
+    return opened.then(Query.of(f"\n) SELECT {select_list} FROM dbmcp_rows"))
 
 
 class SourceConnection(OdbcConnection):
@@ -44,6 +52,12 @@ class SourceConnection(OdbcConnection):
         ]
         while fetcher.next_row():
             yield [read(place) for place, read in readers]
+
+    def columns_of(self, query: Query) -> list[ResultColumn]:
+        """A query's columns, without running it, on an engine that has LIMIT."""
+        empty = query.prefixed("SELECT * FROM (").then(Query.of("\n) AS dbmcp_rows LIMIT 0"))
+        with OdbcConnection.execute(self, empty) as result:
+            return list(result.columns)
 
     def reader(self, fetcher: odbc_handles.Fetcher, code: int, name: str) -> Reader:
         """The function that reads a column's value. `code` is ODBC's for the column's type, and `name` the engine's."""

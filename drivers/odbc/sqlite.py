@@ -1,21 +1,25 @@
 """SQLite, through its ODBC driver."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from dbmcp.plugin import DbmcpError, Query, Rows
+import pyodbc
+
+from dbmcp.plugin import DbmcpError, Query, ResultColumn, Rows
 
 from ..odbc_connection import Diagnosis
 from ..odbc_handles import Fetcher
 from ..sqlite import dialect
 from . import values
 from .rules import without_escapes
-from .source import SourceConnection
+from .source import SourceConnection, projected
+from .values import Reader
 
 _MAY_RETURN_ROWS = re.compile(r"(?is)values\b|(insert|replace|update|delete)\b.*\breturning\b")
+_QUERY = re.compile(r"(?i)(select|with|values)\b")
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`(?:[^`]|``)*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _BLOB = re.compile(r"X'((?:[0-9A-F]{2})*)'")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -26,7 +30,7 @@ class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
     """An ODBC source that reports itself as SQLite."""
 
     read_only_enforced_by = ("guard", "engine")
-    _may_write = False
+    _may_write = _is_reading = _has_literals = False
 
     def prepare_session(self) -> None:
         self.rules = without_escapes(dialect.RULES)
@@ -34,7 +38,17 @@ class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
         """The wait for a lock is left to the driver, whose own handler obeys its Timeout key and a cancel."""
         self._may_write = not read_only
+        if read_only:  # The driver streams rows only outside the transactions that it begins itself.
+            self.raw.autocommit = self._is_reading = True
+            self.command("BEGIN")
         self.command(dialect.read_only_lock(read_only))
+
+    def rollback(self) -> None:
+        if self._is_reading:
+            with suppress(pyodbc.Error):  # A cancel or an error may have ended it.
+                self.command("ROLLBACK")
+            self.raw.autocommit = self._is_reading = False
+        super().rollback()
 
     @contextmanager
     def execute_alone(self, query: Query, timeout_ms: int) -> Iterator[Rows]:
@@ -43,10 +57,35 @@ class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
         with super().execute_alone(query, timeout_ms) as result:
             yield result
 
+    def fetch(self, query: Query | str) -> list[Sequence[Any]]:
+        with self._run(_for_driver(Query.of(query) if isinstance(query, str) else query), None) as result:
+            return list(result.rows)
+
+    def execute(self, query: Query, limit: int | None = None) -> AbstractContextManager[Rows]:
+        query = _for_driver(query)
+        if self._is_reading and _QUERY.match(query.parts[0]):
+            return self._read_exactly(query, limit)
+        return self._run(query, limit)
+
     @contextmanager
-    def execute(self, query: Query, limit: int | None = None) -> Iterator[Rows]:
+    def _read_exactly(self, query: Query, limit: int | None) -> Iterator[Rows]:
+        """The driver's text does not tell a value's kind, and has 15 digits of a float. A SQL literal has both."""
+        columns = _with_own_names(self.columns_of(query))
+        self._has_literals = True
+        try:
+            with super().execute(projected(query, ["quote({})"] * len(columns)), limit) as result:
+                yield Rows(columns, result.rows, 0)
+        finally:
+            self._has_literals = False
+
+    def values(self, cursor: pyodbc.Cursor, columns: Sequence[ResultColumn]) -> Iterator[Sequence[Any]]:
+        if self._has_literals:
+            return _literal_rows(Fetcher(cursor, wide=False), len(columns))
+        return super().values(cursor, columns)
+
+    @contextmanager
+    def _run(self, query: Query, limit: int | None) -> Iterator[Rows]:
         """The driver goes by a statement's first word: it drops the rows of some, and the count of one with WITH."""
-        query = replace(query, parts=[_QUOTED_OR_COMMENT.sub(_safe_from_driver, part) for part in query.parts])
         if _MAY_RETURN_ROWS.match(query.text(lambda _: "?")):
             query = query.prefixed("WITH dbmcp_unused AS (SELECT 1) ")
         before = self.rows_changed() if self._may_write else None
@@ -65,7 +104,7 @@ class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
     def parameter(self, value: Any) -> Any:
         return dialect.parameter(value)
 
-    def reader(self, fetcher: Fetcher, code: int, name: str) -> values.Reader:
+    def reader(self, fetcher: Fetcher, code: int, name: str) -> Reader:
         """The driver has every value as text, and any column may hold a value of any kind."""
         if re.search("char|clob|text", name) and name != "varchar":
             return fetcher.text
@@ -80,6 +119,38 @@ class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
     def reset(self, wrote: bool) -> bool:
         """An idle connection would hold a lock in WAL mode."""
         return False
+
+
+def _for_driver(query: Query) -> Query:
+    return replace(query, parts=[_QUOTED_OR_COMMENT.sub(_safe_from_driver, part) for part in query.parts])
+
+
+def _with_own_names(columns: Sequence[ResultColumn]) -> list[ResultColumn]:
+    """In a subquery, SQLite numbers a name that is repeated: `id:1`."""
+    names = {column.name.lower() for column in columns}
+    own = []
+    for name, kind in columns:
+        stem, _, number = name.rpartition(":")
+        is_repeat = number.isdecimal() and stem.lower() in names
+        own.append(ResultColumn(stem if is_repeat else name, kind))
+    return own
+
+
+def _literal_rows(fetcher: Fetcher, width: int) -> Iterator[Sequence[Any]]:
+    while fetcher.next_row():
+        yield [_from_literal(fetcher.text(place)) for place in range(width)]
+
+
+def _from_literal(text: str | bytes | None) -> Any:
+    if isinstance(text, bytes):  # Text that is not UTF-8.
+        return text[1:-1].replace(b"''", b"'")
+    if text is None or text == "NULL":
+        return None
+    if text.startswith("'"):
+        return text[1:-1].replace("''", "'")
+    if text.startswith("X"):
+        return bytes.fromhex(text[2:-1])
+    return int(text) if _INTEGER.fullmatch(text) else float(text)
 
 
 def _safe_from_driver(found: re.Match[str]) -> str:

@@ -349,3 +349,12 @@ def test_a_profile_is_spread_over_a_large_table(engine, session):
         found = answer["columns"][0]["profile"]
         assert (answer["sample"], found["common"]) == ("spread over the table", [])
         assert found["min"] < 10_000 < 590_000 < found["max"]
+
+
+@pytest.mark.engines("duckdb")
+def test_a_pivot_with_parameters_is_told_to_list_its_values(serve):
+    for source, weight in (("orders", ":n"), ("(FROM orders WHERE id > :n)", "1")):
+        pivot = f"PIVOT {source} ON status {{}} USING sum({weight}) GROUP BY customer_id ORDER BY 1"
+        error = serve().fails("sql_error", "run_query", sql=pivot.format(""), params={"n": 1})
+        assert "List the values" in error["hint"]
+        assert serve().rows(pivot.format("IN ('open')"), n=1) == [[1, None], [2, 1]]

@@ -83,6 +83,12 @@ def test_an_engine_that_is_not_known_is_served_by_odbc_alone(shop):
 @SQLITE
 def test_sqlite_values(serve):
     check_values(serve(), {"9007199254740993": "9007199254740993", "1.5": 1.5, "x'00ff'": BYTES, "'12'": "12"})
+    check_values(
+        serve(), {"0.1 + 0.2": 0.30000000000000004, "'X''00'''": "X'00'", "'NULL'": "NULL", "1e999": "Infinity"}
+    )
+    assert serve().rows("VALUES (1), ('007'), ('7'), (2.5), (NULL)") == [[1], ["007"], ["7"], [2.5], [None]]
+    twice = serve().ok("run_query", sql="SELECT id, id, count(*) FROM note GROUP BY id ORDER BY id DESC")
+    assert twice["rows"][0] == {"id": 5, "id_2": 5, "count(*)": 1}
 
 
 @SQLITE
@@ -135,10 +141,33 @@ def test_postgresql_values(serve):
             "'\\x00ff'::bytea": BYTES,
             "'2024-01-02 03:04:05.123456+02'::timestamptz": "2024-01-02T01:04:05.123456+00:00",
             "'2024-01-02 03:04:05'::timestamp": "2024-01-02T03:04:05",
+            **{f"'{text}'::{kind}": text for text in ("infinity", "-infinity") for kind in ("date", "timestamptz")},
+            "'0044-03-15 BC'::date": "0044-03-15 BC",
+            "'12345-01-02 03:04:05'::timestamp": "12345-01-02 03:04:05",
+            "'9999-12-31 23:59:59'::timestamp": "9999-12-31T23:59:59",
             "'01:02:03.5'::time": "01:02:03.5",
             "'13 months'::interval": "1 year 1 mon",
         },
     )
+
+
+@POSTGRESQL
+def test_a_date_that_a_write_returns_is_not_misread_in_silence(serve):
+    write = "UPDATE note SET body = 'x' WHERE id = 1 RETURNING {} AS due"
+    for value in ("'infinity'::date", "'-infinity'::timestamp", "'infinity'::timestamptz"):
+        assert "misread due" in serve(*READWRITE).ok("run_statement", sql=write.format(value))["warning"]
+    assert "warning" not in serve(*READWRITE).ok("run_statement", sql=write.format("now()"))
+
+
+@POSTGRESQL
+def test_the_hour_that_a_clock_change_repeats_keeps_its_offset(engine, session):
+    database = engine.empty_database()
+    database.run(f"ALTER DATABASE {database.name} SET TimeZone = 'Europe/Oslo'")
+    hours = "generate_series('2024-10-27 00:30Z'::timestamptz, CAST(:last AS timestamptz), '1 hour')"
+    answer = session("--conn", database.conn).ok(
+        "run_query", sql=f"SELECT at FROM {hours} at ORDER BY 1 DESC", params={"last": "2024-10-27 01:30Z"}
+    )
+    assert answer["rows"] == [{"at": "2024-10-27T02:30:00+01:00"}, {"at": "2024-10-27T02:30:00+02:00"}]
 
 
 @POSTGRESQL
