@@ -10,6 +10,8 @@ from dbmcp.plugin import SqlConnection, Table
 from ..dbapi import query_with
 from ..ddl import bracketed, grant_statements, literal, readable, words
 from . import catalog
+from .features import further_statements, left_out
+from .modules import module
 
 # An alias type is written as the type under it. 240 stands for every type of an assembly.
 _COLUMNS = """
@@ -44,14 +46,6 @@ _FOREIGN_KEYS = """
     WHERE f.parent_object_id = {id} ORDER BY f.name, k.constraint_column_id
 """
 _TRIGGERS = "SELECT object_id, QUOTENAME(name), is_disabled FROM sys.triggers WHERE parent_id = {id} ORDER BY name"
-_NO_MODULE = "This login may not read the definition, which needs VIEW DEFINITION, or it is encrypted or compiled."
-
-
-def module(connection: SqlConnection, number: int) -> str:
-    """The text of a view, a routine or a trigger."""
-    if not (text := connection.fetch(f"SELECT OBJECT_DEFINITION({number})")[0][0]):
-        raise Unreadable(_NO_MODULE)
-    return str(text).strip()
 
 
 def table_ddl(connection: SqlConnection, table: Table) -> Ddl:
@@ -67,6 +61,7 @@ def table_ddl(connection: SqlConnection, table: Table) -> Ddl:
     additions = [
         *(_index(name, head, [row[7:] for row in own]) for head, own in indexes),
         *_constraints(connection, name, number),
+        *further_statements(connection, name, number),
         *_comments(table),
         *(
             _alone(module(connection, own)) + (f";\nDISABLE TRIGGER {trigger} ON {name}" if is_off else "")
@@ -103,6 +98,9 @@ def _column(row: Sequence[Any]) -> str:
 
 def _index(table: str, head: Sequence[Any], parts: Sequence[Sequence[Any]]) -> str:
     name, kind, is_primary, is_constraint, is_unique, where, is_off = head
+    if kind.endswith(" HASH"):  # Only a memory-optimized table takes one, and that is not written.
+        ordinary = _index(table, (name, "NONCLUSTERED", *head[2:]), parts)
+        return f"{left_out(f'The hashing of {name}')}\n{ordinary}"
     keys = ", ".join(words(column, descends and "DESC") for column, place, descends, _ in parts if place)
     included = ", ".join(column for column, _, _, is_included in parts if is_included)
     if is_primary or is_constraint:
@@ -116,7 +114,7 @@ def _index(table: str, head: Sequence[Any], parts: Sequence[Sequence[Any]]) -> s
         stored = kind.startswith("NON") and f"({included})"
         create = words(f"CREATE {kind} INDEX {name} ON {table}", stored, where and f"WHERE {where}")
     else:
-        return f"/* The {kind} index {name.replace('*', '')} is not written here. */"
+        return left_out(f"The {kind} index {name}")
     return f"{create};\nALTER INDEX {name} ON {table} DISABLE" if is_off else create
 
 

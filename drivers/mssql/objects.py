@@ -7,6 +7,7 @@ from dbmcp.plugin import SqlConnection, Table
 
 from ..ddl import bracketed, words
 from . import catalog, ddl
+from .modules import module
 
 _TYPES = {
     "function": "'FN', 'IF', 'TF', 'FS', 'FT', 'AF'",
@@ -51,7 +52,7 @@ class SQLServerObjects:
     def definition(self, stored: StoredObject) -> str:
         name = ".".join(map(self._connection.rules.quote, (stored.schema, stored.name)))
         if stored.type not in ("sequence", "type"):
-            return ddl.module(self._connection, stored.handle)
+            return module(self._connection, stored.handle)
         if not (
             rows := self._connection.fetch((_TYPE if stored.type == "type" else _SEQUENCE).format(id=stored.handle))
         ):

@@ -52,12 +52,50 @@ def test_sql_server_puts_a_tables_ddl_together():
     ]
 
 
+def test_sql_server_writes_or_names_what_a_table_has_beyond_its_keys():
+    answers = {
+        "SELECT OBJECT_ID": [[5]],
+        "sys.identity_columns": [["[id]", False, False, None, None, None, None, None, 0, None, "int", 4, 10, 0]],
+        "i.is_unique_constraint": [["[pk]", "NONCLUSTERED HASH", True, False, True, None, False, "[id]", 1, 0, 0]],
+        "OBJECT_ID('sys.masked_columns')": [[1]],
+        "masking_function": [["[id]", 'partial(1, "\'", 0)']],
+        "encryption_type IS NOT NULL": [["Always Encrypted of", "[ssn]"]],
+    }
+    ddl = mssql.SQLServerObjects(answering(mssql_rules.RULES, answers)).ddl(Table("dbo", "t"))
+    name = ".".join(map(mssql_rules.RULES.quote, ("dbo", "t")))
+    assert [statement.replace(name, "t") for statement in ddl.additions] == [
+        "/* The hashing of [pk] is not written here. */\n"
+        "ALTER TABLE t ADD CONSTRAINT [pk] PRIMARY KEY NONCLUSTERED ([id])",
+        "ALTER TABLE t ALTER COLUMN [id] ADD MASKED WITH (FUNCTION = N'partial(1, \"''\", 0)')",
+        "/* Always Encrypted of [ssn] is not written here. */",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stored", "table", "expected"),
+    [
+        ("CREATE VIEW old AS SELECT 1 AS old", None, "CREATE VIEW {0} AS SELECT 1 AS old"),
+        (
+            "/* CREATE VIEW a /* b */ */ -- c\ncreate proc[x--]].y] . old @n",
+            None,
+            "/* CREATE VIEW a /* b */ */ -- c\ncreate proc{0} @n",
+        ),
+        ("CREATE   TRIGGER dbo.old /**/ ON [was] AFTER", "t", "CREATE   TRIGGER {0} /**/ ON {1} AFTER"),
+    ],
+)
+def test_sql_server_gives_a_renamed_object_its_present_name(stored, table, expected):
+    answers = {"'P', 'PC'": [["sales", "new", 1, None, None]], "OBJECT_DEFINITION": [[stored, "sales", "new", table]]}
+    reader = mssql.SQLServerObjects(answering(mssql_rules.RULES, answers))
+    names = (".".join(map(mssql_rules.RULES.quote, ("sales", name))) for name in ("new", "t"))
+    assert reader.definition(reader.objects(["procedure"])[0]) == expected.format(*names)
+
+
 def test_sql_server_says_when_a_definition_is_closed():
     answers = {
         "'P', 'PC'": [["dbo", "p", 1, None, None]],
         "'SO'": [["dbo", "s", 2, None, None]],
         "is_user_defined": [["dbo", "code", 3, None, None]],
-        "OBJECT_DEFINITION": [[None]],
+        "OBJECT_DEFINITION": [[None, "dbo", "p", None]],
         "sys.sequences": [["int", 10, "5", "1", "0", "9", True]],
         "sys.table_types": [[None, False, False, "char", 3, 0, 0]],
     }
