@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import pyodbc
@@ -91,7 +91,7 @@ class OdbcConnection(SqlConnection):
     A subclass overrides `parameter`, `columns` and `values` for its engine's types, and `engine_error` for its errors.
     """
 
-    read_only_enforced_by: ClassVar[Sequence[str]] = ("guard", "rollback")
+    read_only_enforced_by: Sequence[str] = ("guard", "rollback")
 
     def __init__(self, raw: pyodbc.Connection, rules: Rules) -> None:
         self.raw = raw
@@ -154,12 +154,12 @@ class OdbcConnection(SqlConnection):
     @contextmanager
     def execute_alone(self, query: Query, timeout_ms: int) -> Iterator[Rows]:
         self.limit_time(timeout_ms)
-        self.raw.autocommit = True
+        before, self.raw.autocommit = self.raw.autocommit, True
         try:
             with self.execute(query) as result:
                 yield result
         finally:
-            self.raw.autocommit = False
+            self.raw.autocommit = before
 
     def limit_rows(self, cursor: pyodbc.Cursor, limit: int | None) -> None:
         """Runs before each statement, for a driver that would read more rows than are fetched."""

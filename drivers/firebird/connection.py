@@ -79,7 +79,9 @@ class FirebirdConnection(dialect.FirebirdDialect):
 
     @contextmanager
     def _prepared(self, query: Query) -> Iterator[tuple[Any, Any, list[Any]]]:
-        sql, given = values.with_markers(query, self.raw.charset, is_dialect_1=self._is_dialect_1)
+        sql, given = values.with_markers(
+            query, self.raw.charset, is_dialect_1=self._is_dialect_1, may_write=self._may_write
+        )
         cursor = self.raw.cursor()
         cursor.stream_blob_threshold = -1
         statement = cursor.prepare(sql)

@@ -36,13 +36,15 @@ _STRINGS = (SQLDataType.TEXT, SQLDataType.VARYING)
 _INTEGERS = (SQLDataType.SHORT, SQLDataType.LONG, SQLDataType.INT64, SQLDataType.INT128)
 
 
-def with_markers(query: Query, charset: str, *, is_dialect_1: bool) -> tuple[str, list[Any]]:
+def with_markers(query: Query, charset: str, *, is_dialect_1: bool, may_write: bool) -> tuple[str, list[Any]]:
     """The SQL and its values. Most markers are cast, as a bare `?` takes its neighbour's type and could round 1.5."""
     sql, values = [query.parts[0]], []
     for value, part in zip(map(exact, query.positional_values()), query.parts[1:], strict=True):
         if value is None:
             sql += [" NULL ", part]
             continue
+        if may_write and _fits_no_number(value):
+            value = format(value, "f")  # The engine converts text without loss, or rejects it.
         kind = None if _BARE_MARKER_AFTER.search(sql[-1][-200:]) else _type_of(value, charset)
         if is_dialect_1 and kind and kind.startswith(("BIGINT", "NUMERIC")):
             # Such a database takes no cast to a 64-bit type, but gives a literal that type.
@@ -51,6 +53,13 @@ def with_markers(query: Query, charset: str, *, is_dialect_1: bool) -> tuple[str
         sql += [f" CAST(? AS {kind}) " if kind else " ? ", part]
         values.append(value)
     return "".join(sql), values
+
+
+def _fits_no_number(value: Any) -> bool:
+    """Whether it has more digits than a NUMERIC, and a double would change them."""
+    if not isinstance(value, Decimal) or _type_of(value, "") != "DOUBLE PRECISION":
+        return False
+    return Decimal(repr(float(value))) != value
 
 
 def _type_of(value: Any, charset: str) -> str | None:

@@ -109,13 +109,15 @@ class MongoConnection(DocumentConnection):
         listed = self.listed(self._timeout_ms)
         options = {each["name"]: each.get("options", {}) for each in listed if not each["name"].startswith("system.")}
         schema = self._database.name
+        # A view whose definition the login may not read could show any collection.
+        unread = {each["name"] for each in listed if each.get("type") == "view" and "options" not in each}
         return [
             Table(
                 schema,
                 name,
                 "collection",
                 parent=(schema, own["viewOn"]) if "viewOn" in own else None,
-                joined=[(schema, other) for other in _joined_by(name, options)],
+                joined=[(schema, other) for other in (options if name in unread else _joined_by(name, options))],
             )
             for name, own in options.items()
         ]

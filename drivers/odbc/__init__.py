@@ -114,7 +114,7 @@ class ODBC(SqlDriver):
         seconds = self.target.option("logintimeout") or ""
         login_ms = 1000 * int(seconds) if re.fullmatch("[1-9][0-9]{0,8}", seconds) else timeout_ms
         try:
-            connection = connection_for(open_connection(text, login_ms), mode, timeout_ms)
+            connection = connection_for(open_connection(text, login_ms, autocommit=True), mode, timeout_ms)
         except Exception as error:
             raise _unavailable(error, library) from None
         if isinstance(connection, MySQLSource):
@@ -173,7 +173,7 @@ class ODBC(SqlDriver):
 
         if "sqlite" in library:
             no_new_file = (setting("NoCreat") or 0) if mode is Mode.FULL else 1
-            return {"FKSUPPORT": setting("FKSupport") or 1, "NOCREAT": no_new_file, "STEPAPI": 1}
+            return {"FKSUPPORT": setting("FKSupport") or 1, "NOCREAT": no_new_file, "STEPAPI": 1, "NOTXN": 0}
         if "maodbc" in library:
             flags = int(setting("OPTION") or setting("OPTIONS") or 0)
             return {"OPTION": (flags | _COUNT_MATCHED_ROWS) & ~(_RECONNECT | _SEVERAL_STATEMENTS), "OPTIONS": None}

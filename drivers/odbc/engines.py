@@ -95,6 +95,7 @@ def connection_for(raw: pyodbc.Connection, mode: Mode, timeout_ms: int) -> OdbcC
     try:
         name = raw.getinfo(pyodbc.SQL_DBMS_NAME).strip(" \0").lower()
         if name == "microsoft sql server":
+            raw.autocommit = False
             return SQLServerConnection(raw, timeout_ms)
         if name == "mdbtools":
             return AccessSource(raw, timeout_ms)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pyodbc
@@ -35,7 +36,18 @@ class SourceConnection(OdbcConnection):
             use_narrow_text(raw)
         raw.autocommit = True
         self.prepare_session()
-        raw.autocommit = False
+        if self._has_transactions():
+            raw.autocommit = False
+        else:
+            self.rules = replace(self.rules, transactional_writes=False)
+            self.read_only_enforced_by = ("guard",)
+
+    def _has_transactions(self) -> bool:
+        """A driver that does not say is taken to have none. It might accept a rollback and do nothing."""
+        try:
+            return bool(self.raw.getinfo(pyodbc.SQL_TXN_CAPABLE))
+        except pyodbc.Error:
+            return False
 
     def prepare_session(self) -> None:
         """For a subclass to set up its session and its rules. It runs once, outside any transaction."""

@@ -4,14 +4,14 @@ import json
 import re
 from array import array
 from collections.abc import Callable, Sequence
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 import oracledb
 
-from dbmcp.plugin import JsonText, Query, text_or_bytes
+from dbmcp.plugin import JsonText, Query, SqlError, text_or_bytes
 
 from ..dbapi import BATCH, exact
 from ..floats import shortest_single
@@ -133,9 +133,18 @@ def number(value: Decimal, scale: int) -> int | Decimal:
     return int(value) if value == value.to_integral_value() else value
 
 
-def timestamp(text: str) -> str:
+def timestamp(text: str | datetime) -> str:
     """Nine digits of a second are kept only where six do not say the same."""
+    if isinstance(text, datetime):  # From a block's result set, which cannot be run again inside TO_CHAR.
+        raise _inexact_time()
     return re.sub(r"\.0{9}|(?<=\.\d{6})000", "", text.strip())
+
+
+def _inexact_time() -> SqlError:
+    return SqlError(
+        "A time zone or nanoseconds would be lost inside an object, a cursor or a block's result set.",
+        "Select that value through TO_CHAR.",
+    )
 
 
 def stored_json(value: str | bytes) -> str | bytes:
@@ -166,11 +175,17 @@ def nested(value: Any) -> Any:
     """An object, collection, cursor, vector or LOB as plain lists, dictionaries and values."""
     if isinstance(value, oracledb.DbObject):
         if value.type.iscollection:
+            if value.type.element_type in _ZONED and value.size():
+                raise _inexact_time()
             return [nested(item) for item in value.aslist()]
+        if any(each.type in _ZONED and getattr(value, each.name) for each in value.type.attributes):
+            raise _inexact_time()
         return {each.name: nested(getattr(value, each.name)) for each in value.type.attributes}
     if isinstance(value, oracledb.LOB):
         # A BFILE is a file on the server, which a query may name and not read.
         return "/".join(value.getfilename()) if value.type is oracledb.DB_TYPE_BFILE else value.read()
+    if isinstance(value, oracledb.Cursor) and any(column.type_code in _ZONED for column in value.description or ()):
+        raise _inexact_time()
     if isinstance(value, oracledb.Cursor | array | tuple):
         return [nested(item) for item in value]
     return value

@@ -1,10 +1,12 @@
 """An Access file through mdbtools' ODBC driver. The file was written with pyOpenVBA, and holds the rows below."""
 
 import lzma
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from dbmcp.plugin import Mode
 from tests.support.client import Session
 from tests.support.programs import Missing
 
@@ -82,3 +84,14 @@ def test_a_write_is_refused(server):
 def test_a_mask_holds(conn, session):
     server = session("--conn", conn, "--mask", "customer.email")
     assert server.rows("SELECT email FROM customer WHERE id = 1") == [["***"]]
+
+
+def test_an_unknown_driver_that_reports_no_transactions_is_not_trusted_to_roll_back(conn):
+    from dbmcp.drivers.odbc.source import SourceConnection
+    from dbmcp.drivers.odbc_connection import open_connection
+
+    with closing(SourceConnection(open_connection(conn, 10_000, autocommit=True), Mode.READONLY)) as connection:
+        assert (connection.read_only_enforced_by, connection.rules.transactional_writes) == (("guard",), False)
+        with connection.reading(10_000):
+            assert connection.fetch("SELECT id FROM customer") == [[1], [2], [3]]
+        assert connection.info().database == ""

@@ -143,6 +143,13 @@ def test_what_needs_a_higher_mode(serve):
 
 
 @ON_SERVER
+def test_a_long_decimal_is_written_with_all_its_digits(serve, shop):
+    long = "123456789012345678.91"
+    serve(*READWRITE).ok("run_statement", sql="UPDATE note SET body = :n WHERE id = 1", params=f'{{"n": {long}}}')
+    assert shop.run("SELECT body FROM note WHERE id = 1") == [(long,)]
+
+
+@ON_SERVER
 def test_every_kind_of_write_is_counted(serve):
     for sql, count, rows in (
         ("MERGE INTO note USING digit ON id = n WHEN MATCHED THEN UPDATE SET body = 'x'", 5, None),

@@ -168,3 +168,23 @@ def test_a_statement_that_can_be_cancelled_is(shop, session):
     eventually(lambda: "rows" in server.call("run_query", sql="SELECT 1"))
     server.fails("timeout", "run_query", sql=ENDLESS)
     eventually(lambda: not shop.running("FETCH"))
+
+
+# As a dialect behaves whose library counts no rows.
+_UNCOUNTED = """
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+class Dialect(SQLiteDialect_pysqlite):
+    supports_sane_rowcount = False
+"""
+
+
+@pytest.mark.engines("sqlite")
+def test_a_count_that_is_not_known_is_left_out(shop, session, tmp_path):
+    env = install_dialect(tmp_path, "uncounted", "uncounted:Dialect")
+    (tmp_path / "uncounted.py").write_text(_UNCOUNTED)
+    server = session("--conn", f"uncounted:///{shop.conn}", "--mode", "readwrite", env=env)
+    # Python's sqlite3 counts only after a statement that begins with its verb.
+    for sql in ("WITH one AS (SELECT 1) DELETE FROM note", "DELETE FROM note"):
+        assert "rowsAffected" not in server.ok("run_statement", sql=sql)
+    assert shop.run("SELECT count(*) FROM note") == [(0,)]

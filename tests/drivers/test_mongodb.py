@@ -270,6 +270,18 @@ def test_logins_and_the_connect_tool(mongo, session):
     assert "Secret" not in json.dumps(wrong) + server.log
 
 
+def test_a_view_that_cannot_be_looked_into_is_hidden_with_any_collection(mongo, session):
+    database = mongo.connect("unread")
+    database.pay.insert_one({"amount": PLANTED})
+    database.command("create", "report", viewOn="pay", pipeline=[])
+    rights = [{"resource": {"db": "unread", "collection": name}, "actions": ["find"]} for name in ("pay", "report")]
+    database.command("createRole", "two", roles=[], privileges=rights)
+    database.command("createUser", "narrow", pwd="pw", roles=["two"])
+    conn = f"mongodb://narrow:pw@127.0.0.1:{mongo.port}/unread"
+    assert session("--conn", conn).ok("count", collection="report")["count"] == 1
+    assert session("--conn", conn, "--deny-tables", "pay").ok("list_collections") == {"collections": []}
+
+
 def test_url_options_are_passed_on_or_refused(mongo, session):
     server, url = session(), mongo.create("shop")
     assert "SSL" in server.fails("unavailable", "connect", connection_string=f"{url}&tls=true")["message"]

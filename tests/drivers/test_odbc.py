@@ -116,6 +116,13 @@ def test_an_escape_that_the_driver_would_rewrite_needs_full(serve):
 
 
 @SQLITE
+def test_a_dry_run_is_rolled_back_though_the_source_turns_transactions_off(shop, session):
+    server = session("--conn", f"{shop.conn};NoTXN=1", *READWRITE)
+    assert server.ok("run_statement", sql="DELETE FROM note", dry_run=True)["rowsAffected"] == 5
+    assert shop.run("SELECT count(*) FROM note") == [(5,)]
+
+
+@SQLITE
 def test_only_full_mode_creates_a_sqlite_file(engine, session, tmp_path):
     conn = f"Driver=SQLite3;Database={tmp_path / 'new.db'}"
     session("--conn", conn).fails("unavailable", "list_tables")

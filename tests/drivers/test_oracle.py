@@ -15,7 +15,7 @@ from dbmcp.database.registry import driver_for
 from dbmcp.drivers.oracle import catalog, dialect, values
 from dbmcp.drivers.oracle.connection import OracleConnection
 from dbmcp.drivers.oracle.opening import connect_params
-from dbmcp.plugin import ForeignKey, InvalidArgument, Mode, Query, Refused, Table, Unavailable
+from dbmcp.plugin import ForeignKey, InvalidArgument, Mode, Query, Refused, SqlError, Table, Unavailable
 from dbmcp.results.values import to_json
 from tests.support.programs import free_port
 
@@ -160,6 +160,12 @@ def column(name, kind, scale=0):
 def test_values_are_exact(kind, scale, value, shown):
     decode = values.decoder(column("A", getattr(oracledb, f"DB_TYPE_{kind}"), scale))
     assert orjson.dumps(to_json(decode(value))).decode() == shown
+
+
+def test_a_time_that_the_library_has_read_without_its_zone_is_an_error():
+    decode = values.decoder(column("A", oracledb.DB_TYPE_TIMESTAMP_TZ, 6))
+    with pytest.raises(SqlError, match="TO_CHAR"):
+        decode(datetime(2024, 1, 2))
 
 
 def test_lax_json_stays_text():
