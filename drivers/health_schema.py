@@ -31,10 +31,14 @@ class IndexFacts:
     serves_keys: bool = True  # It finds every row that has given values in its columns.
     valid: bool = True
     size_bytes: int = 0
+    expression_columns: Sequence[str] = ()  # Those that its expressions read, where the engine tells.
+
+    @property
+    def all_columns(self) -> list[str]:
+        return [*filter(None, self.columns), *self.included, *self.expression_columns]
 
     def finding(self, severity: Severity, name: str, message: str, fix: str) -> Finding:
-        columns = [*filter(None, self.columns), *self.included]
-        return Finding(severity, name, message, fix, [self.table], columns, self.size_bytes)
+        return Finding(severity, name, message, fix, [self.table], self.all_columns, self.size_bytes)
 
     def replaces(self, other: "IndexFacts") -> bool:
         same = list(self.parts) == list(other.parts)
@@ -74,7 +78,7 @@ def duplicate(index: IndexFacts, name: str, other: IndexFacts, other_name: str) 
         finding = index.finding("warning", name, f"Duplicates {other_name}.", index.drop)
     else:
         finding = index.finding("info", name, f"Is the beginning of {other_name}, which can do its work.", index.drop)
-    return finding._replace(columns=[*filter(None, other.columns), *other.included])
+    return finding._replace(columns=other.all_columns)
 
 
 def unused(index: IndexFacts, name: str, counted_seconds: float | None) -> Finding:

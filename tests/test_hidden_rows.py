@@ -117,3 +117,28 @@ def test_a_subscriber_hears_only_of_what_their_role_may_read(office, era):
             assert office.call("admin", "run_statement", sql=sql)["success"]
         eventually(lambda: {own, overview} <= set(heard(red, types.ResourceUpdatedNotification)))
         assert sorted(heard(red, types.ResourceUpdatedNotification)) == [overview, own]
+
+
+@pytest.mark.engines("mariadb", "mysql")
+def test_a_role_is_refused_where_the_login_itself_reads_everything(engine, tmp_path):
+    company = Company(engine)
+    company.database.run(f"GRANT SELECT ON {company.database.name}.* TO {company.login}")
+    with closing(Office(tmp_path, company.conn, {"red": company.token("red"), "plain": {}})) as site:
+        answer = site.call("red", "run_query", sql="SELECT word FROM blueplan")
+        assert (answer.get("error"), "default role" in answer["message"]) == ("refused", True)
+        assert site.rows("plain", "SELECT word FROM blueplan") == [["blueword"]]
+
+
+@pytest.mark.engines("mariadb", "mysql")
+def test_health_names_no_index_on_a_column_that_the_role_lacks(engine, tmp_path):
+    company = Company(engine)
+    company.database.run(
+        "CREATE INDEX by_name ON staff (name)",
+        "CREATE INDEX name_and_salary ON staff (name, salary)",
+        "CREATE INDEX salary_again ON staff (salary)",
+        *([] if engine.name == "mariadb" else ["CREATE INDEX salary_doubled ON staff ((salary * 2)) INVISIBLE"]),
+    )
+    with closing(Office(tmp_path, company.conn, {name: company.token(name) for name in ("red", "blue")})) as site:
+        checks = "duplicate_indexes,invalid_indexes,unindexed_foreign_keys,missing_primary_keys,invalid_constraints"
+        assert "name_and_salary" in json.dumps(site.call("blue", "db_health", checks=checks))
+        assert re.findall(r".{30}(?:salary|blue).{30}", json.dumps(site.call("red", "db_health", checks=checks))) == []

@@ -288,3 +288,15 @@ def test_subscribers_hear_of_folders_that_are_replaced(session, tmp_path):
         server.notifications.clear()
         tree(tmp_path, {"own/guide.md": text})
         eventually(lambda: "file:///guide" in heard(server, types.ResourceUpdatedNotification))
+
+
+def test_a_folder_serves_no_key_and_nothing_that_the_policy_hides(session, tmp_path):
+    key = "-----BEGIN PRIVATE KEY-----\n" + "A" * 64
+    hidden = {"notes.yaml": "kind: note\nname: pay\ntext: See salaries.", "data/yr=2020/salaries.csv": "pay\n1\n"}
+    keys = {"client.pem": key, "account.json": json.dumps({"private_key": key})}
+    tree(tmp_path, hidden | keys | {"guide.md": "A key begins with -----BEGIN PRIVATE KEY-----."})
+    options = ["--conn", "duckdb:///:memory:", "--data-dirs", tmp_path / "data", "--notes", tmp_path / "notes.yaml"]
+    server = session(*options, "--files", tmp_path, "--deny-tables", "salaries*")
+    for name in hidden | keys:
+        refused(server, f"file:///{name}", tmp_path)
+    assert server.content("file:///guide.md").text.startswith("A key")

@@ -5,8 +5,10 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import count
 
+import httpx2
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -323,3 +325,28 @@ def test_check_tests_the_provider(provider, tmp_path, issuer, status, finding):
         issuer = issuer.format(issuer=provider.issuer, closed=closed.getsockname()[1])
         done = run("check", "--demo", *configured(tmp_path, issuer))
     assert (done.returncode, finding in done.stdout, "Engine: SQLite" in done.stdout) == (status, True, True)
+
+
+def test_a_stream_of_notifications_ends_with_its_token(provider, site, tmp_path):
+    served = site("--demo", *configured(tmp_path, provider.issuer))
+    lasting = provider.token(**ANALYST)
+    with served.bare(lasting) as client:
+        in_session = client.open_session()
+    listen = message(1, "subscriptions/listen", notifications={"resourcesListChanged": True}, _meta=modern_meta())
+    modern = {"MCP-Protocol-Version": MODERN, "Mcp-Method": "subscriptions/listen"}
+
+    def outlives_token(method, headers, body):
+        """None if the token had expired before the stream was open."""
+        expires = int(time.time()) + 2
+        headers |= {"Authorization": f"Bearer {provider.token(exp=expires, **ANALYST)}"}
+        headers |= {"Accept": "application/json, text/event-stream"}
+        with httpx2.stream(method, served.url, headers=headers, json=body, timeout=60, trust_env=False) as response:
+            if response.status_code == 401:
+                return None
+            assert response.status_code == 200
+            for _ in response.iter_lines():
+                assert time.time() < expires + 60, "it never ended"
+        return {"ended": time.time() >= expires - 1}
+
+    for request in (("GET", in_session, None), ("POST", modern, listen)):
+        assert eventually(partial(outlives_token, *request))["ended"]

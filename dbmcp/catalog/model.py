@@ -41,6 +41,7 @@ class ForeignKey(NamedTuple):
     valid: bool = True  # False if the rows that were there before it have not been checked.
     enforced: bool = True
     period_operator: str | None = None  # Where the last columns are periods, what joins them in place of `=`.
+    condition: str | None = None  # What else a documented join needs, in SQL. No driver sets it.
 
 
 @dataclass(eq=False, slots=True)

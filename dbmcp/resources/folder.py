@@ -36,6 +36,7 @@ _TEXT_TYPE = re.compile(
 _UNSENDABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
 # A database's journals, and a rotated log.
 _COMPANION = re.compile(r"(-wal|-shm|-journal|\.wal|\.tmp|\.\d+(\.gz)?)$", re.IGNORECASE)
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\[rn])+(?:[A-Za-z0-9+/]{40}|Proc-Type)")
 
 
 def is_hidden(name: str) -> bool:
@@ -44,8 +45,11 @@ def is_hidden(name: str) -> bool:
 
 
 class Folder(Handler):
-    def __init__(self, root: Path, private: Callable[[], Sequence[Path]], exports: Path | None) -> None:
-        """`private` gives the server's own files. They are never served, and nor are the exports in `exports`."""
+    def __init__(
+        self, root: Path, private: Callable[[], Sequence[Path]], exports: Path | None, data_dirs: Sequence[Path]
+    ) -> None:
+        """`private` gives the server's own files. Neither they are served, nor `exports`, nor data in `data_dirs`."""
+        self._data_dirs = [folder.resolve() for folder in data_dirs]
         self._exports = exports and exports.resolve()
         self.root = root.resolve()
         self._private = private
@@ -64,6 +68,8 @@ class Folder(Handler):
         if not path.is_relative_to(self.root) or any(map(is_hidden, path.relative_to(self.root).parts)):
             return False
         if path.parent == self._exports and path.suffix.lower() in _EXPORTED:
+            return False
+        if folders_serving(path) and any(map(path.is_relative_to, self._data_dirs)):
             return False
         owner = path.with_name(_COMPANION.sub("", path.name) or path.name) if path.name else path
         places = {path, owner, *folders_serving(path)}
@@ -148,6 +154,8 @@ class Folder(Handler):
         with opened(lambda: self._locate(relative), relative[:200]) as (file, status):
             is_whole = status.st_size <= WHOLE_FILE_BYTES
             data = file.read(WHOLE_FILE_BYTES if is_whole else _END_BYTES)
+            if _PRIVATE_KEY.search(data):
+                raise Refused(f"The file {relative[:200]} holds a private key, and is not served.")
             is_text = (
                 bool(_TEXT_TYPE.fullmatch(kind))
                 if kind

@@ -36,12 +36,7 @@ class ResourceRegistry:
         self._changes = changes
         self._watching: asyncio.Future[None] | None = None
         self._configured = Configured(settings.file_resources, self._private)
-        # An export can hold rows of a source that another token may not see.
-        has_limited = settings.http and any(
-            each.sources is not None or has_own_rights(each) for each in settings.http.callers
-        )
-        exports = options.export_dir if has_limited else None
-        self._folder = Folder(options.files, self._private, exports) if options.files else None
+        self._folder = self._folder_at(options.files) if options.files else None
         self._packages = Packages(changes)
         descriptors = None
         if options.resources:
@@ -55,6 +50,21 @@ class ResourceRegistry:
     def _private(self) -> list[Path]:
         files = [self._options.config, self._options.audit_log, *(each.driver.file for each in self._sources.all())]
         return [file for file in files if file]
+
+    def _folder_at(self, root: Path) -> Folder:
+        """A folder is not picked file by file, so it may hold what the tools show only in part."""
+        settings = self._settings
+        callers = settings.http.callers if settings.http else ()
+        has_limited = any(each.sources is not None or has_own_rights(each) for each in callers)
+        knowledge: list[Path] = []
+        data_dirs: list[Path] = []
+        for options in (settings.options, *(source.options for source in settings.sources)):
+            if has_limited or options.allow_tables or options.deny_tables or options.mask:
+                knowledge += filter(None, (options.notes, options.dbt))
+                data_dirs += options.data_dirs
+        # An export can hold rows of a source that another token may not see.
+        exports = settings.options.export_dir if has_limited else None
+        return Folder(root, lambda: [*self._private(), *knowledge], exports, data_dirs)
 
     def _open_to(self, caller: Caller) -> list[Handler]:
         return [handler for handler in self._handlers if caller.files or not handler.holds_files]

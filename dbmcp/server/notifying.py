@@ -27,6 +27,7 @@ from mcp.server.subscriptions import (
 from dbmcp.changes import Change
 from dbmcp.dispatch.dispatcher import Dispatcher
 from dbmcp.resources.registry import ResourceRegistry
+from dbmcp.server.access import seconds_left
 from dbmcp.server.asking import Context, is_modern
 from dbmcp.server.quotas import Quota
 from dbmcp.settings import Caller
@@ -84,15 +85,19 @@ class Notifier:
     async def listen(
         self, ctx: Context, params: types.SubscriptionsListenRequestParams, caller: Caller
     ) -> types.SubscriptionsListenResult:
-        """Serves one subscriptions/listen stream, until it is cancelled, evicted or closed."""
+        """Serves one subscriptions/listen stream, until it is cancelled, evicted or closed, or its token expires."""
         bus = InMemorySubscriptionBus()  # One each, as callers see different things.
         subscriber, handler = Subscriber(caller, bus.publish), ListenHandler(bus)
         subscriber.subscribe(params.notifications.resource_subscriptions or ())
         if evicted := self._listeners.add(caller.identity, subscriber, (subscriber, handler)):
             evicted[1].close()
+        seconds = seconds_left(ctx.request.scope) if ctx.request else None
+        expiry = None if seconds is None else self._loop.call_later(seconds, handler.close)
         try:
             return await handler(ctx, params)
         finally:
+            if expiry:
+                expiry.cancel()
             self._listeners.pop(caller.identity, subscriber)
 
     def close(self) -> None:

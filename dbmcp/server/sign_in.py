@@ -40,8 +40,8 @@ class SignIn:
         self._grants = grants
         self._verified = OrderedDict[bytes, _Verified]()  # By digest, with the one used last at the end.
 
-    async def caller_of(self, token: str, digest: bytes) -> Caller:
-        """Raises `Denial`."""
+    async def caller_of(self, token: str, digest: bytes) -> tuple[Caller, float]:
+        """With the time at which the token expires. Raises `Denial`."""
         known = self._verified.pop(digest, None)
         if not known or known.keys is not self.published.keys:
             known = await self._verify(token)
@@ -50,7 +50,7 @@ class SignIn:
         self._verified[digest] = known
         if len(self._verified) > MAX_REMEMBERED:
             self._verified.popitem(last=False)
-        return known.caller
+        return known.caller, known.expires
 
     async def _verify(self, token: str) -> _Verified:
         algorithm, key_id = self._signed_with(token)

@@ -1,6 +1,5 @@
 """A caller's role on MySQL and MariaDB. It belongs to the session, so it is set for each transaction and taken back."""
 
-import re
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -14,7 +13,11 @@ from . import catalog
 from .connection import MySQLConnection
 
 _DATABASE_DENIED = 1044
-_QUOTED_NAME = re.compile(r"`((?:[^`]|``)+)`")
+_IS_OWN_SELECT = "privilege_type = 'SELECT' AND replace(grantee, char(39), '') = current_user()"
+_LOGIN_READS_ALL = f"""
+    SELECT 1 FROM information_schema.user_privileges WHERE {_IS_OWN_SELECT} UNION
+    SELECT 1 FROM information_schema.schema_privileges WHERE {_IS_OWN_SELECT} AND %s LIKE table_schema LIMIT 1
+"""
 
 
 class ActingConnection(MySQLConnection):
@@ -22,8 +25,10 @@ class ActingConnection(MySQLConnection):
 
     _caller: Caller | None = None  # Only one who has a role.
     _own_roles: str | None = None  # While a caller's role may be on the session, what SET ROLE takes to undo that.
+    _is_login_checked = False
 
     def __init__(self, arguments: dict[str, Any], target: Target, mode: Mode, timeout_ms: int) -> None:
+        self._database = arguments.get("database") or ""
         self._closed_database: str | None = None
         try:
             super().__init__(arguments, target, mode, timeout_ms)
@@ -56,7 +61,7 @@ class ActingConnection(MySQLConnection):
         known = {column.name.lower() for column in table.columns}
 
         def is_known(expression: str) -> bool:
-            return known.issuperset(name.replace("``", "`") for name in _QUOTED_NAME.findall(expression.lower()))
+            return known.issuperset(catalog.quoted_names(expression.lower()))
 
         def is_shown(part: str) -> bool:
             return part.lower() in known or ("`" in part and is_known(part))
@@ -81,6 +86,8 @@ class ActingConnection(MySQLConnection):
             raise cannot_act_for(caller, "a proxy may lend this session, with its role, to other clients")
         if self._own_roles is None:
             self._own_roles = self._current_roles()
+        if not self._is_login_checked:
+            self._check_login(caller)
         try:
             self.raw.query(f"SET ROLE {_quoted(caller.role)}")
         except pymysql.MySQLError as error:
@@ -90,6 +97,16 @@ class ActingConnection(MySQLConnection):
         # The server may cut a name, or drop its last spaces, and so find another role.
         if self._current_roles() not in (_quoted(caller.role), f"{_quoted(caller.role)}@`%`"):
             raise cannot_act_for(caller, "the server took the name for another")
+
+    def _check_login(self, caller: Caller) -> None:
+        """A role adds to the login's own grants. If those cover the database, no role keeps a caller from a table."""
+        self.raw.query("SET ROLE NONE")
+        with self.raw.cursor() as cursor:
+            cursor.execute(_LOGIN_READS_ALL, [self._database])
+            if cursor.fetchall():
+                reason = "the login itself may read the whole database, and a role only adds to that"
+                raise cannot_act_for(caller, f"{reason}. Move the login's grants to a default role of its own")
+        self._is_login_checked = True
 
     def _current_roles(self) -> str:
         """As SET ROLE takes them."""

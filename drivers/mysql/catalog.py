@@ -124,6 +124,11 @@ def row_estimates(connection: SqlConnection) -> dict[tuple[str, str], int]:
     return {(schema, name): int(rows) for schema, name, rows in counted if rows is not None}
 
 
+def quoted_names(expression: str) -> list[str]:
+    """The columns of an expression, as the server prints it."""
+    return [name.replace("``", "`") for name in re.findall(r"`((?:[^`]|``)+)`", expression)]
+
+
 def readable(connection: SqlConnection) -> Readable:
     """The server also lists what a session may only write."""
     found: dict[tuple[str, str], set[str]] = {}

@@ -169,6 +169,7 @@ class SchemaChecks(SchemaCheckup):
                     kind=method,
                     serves_prefixes=method == "BTREE",
                     valid=not (is_disabled or is_ignored),
+                    expression_columns=[name for part in parts for name in catalog.quoted_names(part[11] or "")],
                 )
             )
         return found

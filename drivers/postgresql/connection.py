@@ -13,7 +13,6 @@ from dbmcp.indexing import Planner
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
-    Details,
     InvalidArgument,
     Mode,
     Query,
@@ -21,7 +20,6 @@ from dbmcp.plugin import (
     Rows,
     Rules,
     SqlError,
-    Table,
     Token,
 )
 from dbmcp.roles import Caller, Readable, cannot_act_for, has_own_rights
@@ -103,12 +101,6 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect):
         if version is None or not self._caller or self._caller.role is None:
             return version
         return version, roles.rights_version(self._catalog_reader)
-
-    def details(self, table: Table) -> Details:
-        found = super().details(table)
-        if self._caller and roles.hides_rows(self._catalog_reader, table):
-            found.row_estimate = found.size_bytes = None  # They count other callers' rows too.
-        return found
 
     def _opening(self, read_only: bool, timeout_ms: int) -> list[bytes]:
         self._is_opening = True

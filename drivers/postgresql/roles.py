@@ -4,10 +4,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache
 
-from dbmcp.plugin import Rules, Table
+from dbmcp.plugin import Rules
 from dbmcp.roles import Caller, Readable, RoleRules
 
-from . import storage
 from .catalog import CLASSES, IS_TABLE
 from .reader import CatalogReader
 
@@ -90,9 +89,3 @@ def rights_version(reader: CatalogReader) -> Hashable:
     """A role's rights also change with its memberships, which touch no table's row in the catalog."""
     digest = "count(*), sum(hashtext(concat(c.oid, ' ', attnum)))::text"
     return tuple(reader.fetch(f"SELECT {digest} {_READABLE} AND {reader.user_schemas}")[0])
-
-
-def hides_rows(reader: CatalogReader, table: Table) -> bool:
-    """Whether row-level security applies to the present role there."""
-    oid = storage.oid_of(reader, table)
-    return oid is not None and bool(reader.fetch(f"SELECT pg_catalog.row_security_active({oid}::oid)")[0][0])
