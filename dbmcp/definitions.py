@@ -1,15 +1,35 @@
-"""What a driver tells of its views and generated columns, so that masks can follow the data. These names are internal.
+"""What a driver tells of its stored SQL, so that the policy can follow the data. These names are internal.
 
 It is imported only where there is a policy to follow.
 """
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from dbmcp.catalog.model import Table, TableKey
 
-__all__ = ["Definitions", "DefinitionsReader", "TableKey", "TellsDefinitions"]
+__all__ = ["Definitions", "DefinitionsReader", "Routine", "TableKey", "TellsDefinitions", "TriggerBody", "Witness"]
+
+CallForm = Literal["quoted", "qualified", "any"]
+
+
+class Routine(NamedTuple):
+    """A function or a procedure of the users', or something else through which a statement runs one."""
+
+    name: str  # An operator's is its symbol, and a cast's that of the type which it gives.
+    body: str | None
+    schemas: Sequence[str] = ()  # Where a bare name in it may be looked for, beside the search path.
+    parameters: Sequence[str] = ()  # The names of those that a call gives values for, in order.
+    kind: Literal["routine", "operator", "cast"] = "routine"
+
+
+class TriggerBody(NamedTuple):
+    """The statements that a write to a table sets off."""
+
+    table: TableKey
+    body: str | None
+    row_names: Sequence[str] = ()  # What it calls the written rows, beside NEW and OLD.
 
 
 @dataclass(frozen=True)
@@ -18,11 +38,15 @@ class Definitions:
 
     views: Mapping[TableKey, str | None]  # The query, with or without `CREATE VIEW ... AS` before it.
     generated: Mapping[TableKey, Mapping[str, str | None]] = field(default_factory=dict)  # Expressions, by column.
-    routines: Sequence[tuple[str, str | None]] = ()  # The name and the body of each of the users' routines.
+    routines: Sequence[Routine] = ()
     query_functions: str = ""  # A pattern for the functions that take a query, or a table's name, as a string.
     own_schema_first: bool = True  # In a view, a bare name is looked for there before the search path.
-    # A quoted name before a bracket is a routine's, though the login may be shown no routine of that name.
-    quoted_calls_are_routines: bool = False
+    triggers: Sequence[TriggerBody] = ()
+    # In a view, a call that is written so is a routine's, though the login may be shown no routine of that name.
+    unlisted_calls: CallForm | None = None
+    built_in: str = ""  # A pattern for the engine's own functions and keywords that are written in that way too.
+    bare_calls: bool = False  # A function without arguments needs no brackets.
+    parents_show_heirs: bool = False  # Reading a table gives the rows of those that inherit from it.
     locked: Collection[TableKey] = ()  # Views that could not be read without waiting, and are to be asked for again.
     # Tables and views that are not in the catalog, and that its views read. The views' stamps cover them.
     outside: Sequence[Table] = ()
@@ -38,12 +62,13 @@ class DefinitionsReader(Protocol):
     def stamps(self, names: Sequence[str] | None) -> Iterable[Sequence[Hashable]]:
         """Rows that begin with the name of a table or a view, and differ once it is defined otherwise.
 
-        They cover at least these names in every schema, or with None all names. Each masked statement asks for them.
+        Its foreign keys and its triggers count too. They cover at least these names in every schema, or with None all
+        names. Each statement under a policy asks for them.
         """
         ...
 
     def routine_stamps(self, names: Sequence[str] | None) -> Iterable[Sequence[Hashable]]:
-        """The same for routines. They are asked for only where a view calls one."""
+        """The same for routines. They are asked for only where one may be called."""
         ...
 
 
@@ -52,3 +77,21 @@ class TellsDefinitions(Protocol):
     """A connection that reads definitions in bulk. Any other is asked for the `details` of each view."""
 
     def definitions_reader(self) -> DefinitionsReader: ...
+
+
+class Witness(NamedTuple):
+    """A filter that finds one document with a masked field, for as long as no migration has renamed the field."""
+
+    collection: str
+    filter: Any
+
+
+@runtime_checkable
+class FindsFields(Protocol):
+    """A document connection that can tell whether the fields that masks name exist. It is asked inside a read."""
+
+    def find_fields(self, collection: str, paths: Sequence[str]) -> tuple[list[str], list[Witness]]:
+        """The paths in a sample of its documents, with each of these `paths` that is found in any."""
+        ...
+
+    def still_finds(self, witness: Witness) -> bool: ...

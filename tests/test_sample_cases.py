@@ -6,17 +6,23 @@ import pytest
 
 from tests.support.datasets import chinook, shared_file
 
+POLICY = ("--mask", "keeper.pin", "--deny-tables", "vault")
+SECRETS = ("CREATE TABLE keeper (pin INTEGER)", "CREATE TABLE vault (code INTEGER)")
+
+
+def json_lines(name):
+    return list(map(json.loads, shared_file(name).read_text(encoding="utf-8").splitlines()))
+
+
+def cases(engine, name):
+    own = engine.name.replace("postgresql", "postgres")
+    return [case for case in json_lines(f"cases/{name}.jsonl") if own in case["engines"]]
+
 
 @pytest.mark.engines("sqlite", "postgresql", "mariadb")
 def test_every_case_has_its_outcome(engine, session, installed):
-    def cases(name):
-        lines = shared_file(f"cases/{name}.jsonl").read_text(encoding="utf-8").splitlines()
-        return [
-            case for case in map(json.loads, lines) if engine.name.replace("postgresql", "postgres") in case["engines"]
-        ]
-
     with installed(installable=False):
-        reads, changes, values = map(cases, ("reads", "changes", "values"))
+        reads, changes, values = (cases(engine, name) for name in ("reads", "changes", "values"))
         database = chinook(engine)
     servers = {
         mode: session("--conn", database.conn, "--mode", mode, env={"TZ": "Asia/Tokyo"})
@@ -35,3 +41,32 @@ def test_every_case_has_its_outcome(engine, session, installed):
         if case["needs"] == "readwrite":
             servers["readwrite"].ok("run_statement", sql=case["sql"], dry_run=True)
     assert database.run("SELECT count(*) FROM playlisttrack") == [(8715,)]
+
+
+@pytest.mark.engines("sqlite", "postgresql", "mariadb")
+def test_every_read_runs_under_a_policy(engine, session, installed):
+    with installed(installable=False):
+        reads = cases(engine, "reads")
+        database = chinook(engine)
+    database.run(*SECRETS)
+    server = session("--conn", database.conn, *POLICY)
+    answers = {case["sql"]: server.call("run_query", sql=case["sql"]) for case in reads}
+    assert {sql: answer["message"] for sql, answer in answers.items() if "error" in answer} == {}
+
+
+@pytest.mark.engines("postgresql")
+def test_an_analysts_queries_give_the_same_rows_under_a_policy(engine, session, installed, tmp_path):
+    with installed(installable=False):
+        queries = json_lines("data/analyst/queries.jsonl")
+    sources = []
+    for name in {query["database"] for query in queries}:
+        database = engine.empty_database()
+        database.run(shared_file(f"data/analyst/{name}.sql").read_text(encoding="utf-8"))
+        database.run(*SECRETS)
+        sources.append(json.dumps({"kind": "source", "name": name, "conn": database.conn}))
+    config = tmp_path / "dbmcp.yaml"
+    config.write_text("\n---\n".join(sources))
+    plain, guarded = session("--config", config), session("--config", config, *POLICY)
+    for query in queries:
+        answers = [each.ok("run_query", source=query["database"], sql=query["sql"]) for each in (plain, guarded)]
+        assert answers[0]["rows"] == answers[1]["rows"], query

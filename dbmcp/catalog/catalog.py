@@ -29,9 +29,13 @@ class Catalog:
         self._visibility = visibility
         self._every = {table.key: table for table in tables}
         self._hidden = {table.key for table in tables if visibility.active and visibility.hides(self._family(table))}
-        self._hidden |= {table.key for table in tables if not self._hidden.isdisjoint(table.joined)}
+        joining = [table for table in tables if table.joined and not visibility.is_published_collection(table)]
+        self._hidden |= {table.key for table in joining if not self._hidden.isdisjoint(table.joined)}
+        for table in tables if visibility.followers else ():
+            if table.parent in visibility.followers:
+                table.listed = True  # A partition now stands for itself.
         self._masked: dict[TableKey, frozenset[str]] = {}
-        self.derived_masks: Callable[[TableKey], frozenset[str]] | None = None  # Set where there is a mask.
+        self.derived_masks: Callable[[TableKey], frozenset[str]] | None = None  # Set under a policy.
         self.as_stored: dict[TableKey, Table] = {}  # Those whose comments were added to, as the database has them.
         self._by_name: dict[str, list[Table]] = defaultdict(list)
         for table in tables:
@@ -50,6 +54,11 @@ class Catalog:
 
     def _family(self, table: Table) -> list[Table]:
         return family_of(table, self._every)
+
+    @property
+    def policy(self) -> Visibility:
+        """With what its entries come to in this snapshot."""
+        return self._visibility
 
     def unmatched_policy(self) -> list[str]:
         return self._visibility.unmatched(list(self._every.values()))
@@ -140,7 +149,10 @@ class Catalog:
         return found[0] if found else None
 
     def missing(self, parts: Sequence[str]) -> NotAvailable:
-        """The same for a hidden table as for one that does not exist."""
+        """The same for a hidden table as for one that does not exist. Only a closed one says why."""
+        for table in self.namesakes(parts[-1]):
+            if closure := self._visibility.closure(table.key):
+                return NotAvailable(*closure)
         kind = "collection" if self.tables and self.tables[0].type == "collection" else "table"
         hint = self.table_hint(parts[-1]) or f"list_{kind}s shows what there is."
         return NotAvailable(f"The {kind} {'.'.join(parts)[:200]} does not exist or is not available.", hint)

@@ -40,9 +40,7 @@ class GrantedCatalog(Catalog):
         for table in tables:
             if table.key in readable:
                 self._narrow(table)
-        super().__init__(
-            info, tables, _Grants(visibility.allow, visibility.deny, visibility.mask, readable), spell, quote
-        )
+        super().__init__(info, tables, _Grants(**vars(visibility), readable=readable), spell, quote)
 
     def _may_read(self, key: TableKey, columns: Sequence[str]) -> bool:
         granted = self._readable.get(key, ())

@@ -9,7 +9,6 @@ from dbmcp.cli.check_notes import about_notes
 from dbmcp.cli.check_provider import provider_reports
 from dbmcp.cli.check_roles import RoleTrials
 from dbmcp.database.call import Call
-from dbmcp.database.driver import Connection, SqlConnection
 from dbmcp.database.source import Source
 from dbmcp.database.sources import Sources
 from dbmcp.dispatch.dispatcher import Dispatcher
@@ -70,7 +69,6 @@ def _findings(source: Source, call: Call, caller: Caller) -> list[str]:
             locks = source.locks(connection)
             excess = connection.excess_privileges(source.mode)
             grants = connection.tighter_login(source.mode) if excess else []
-            views = _about_views(source, connection, catalog)
     return [
         f"Engine: {source.driver.id} {catalog.info.version}",
         f"Database: {catalog.info.database}, with {len(catalog.tables)} tables to show",
@@ -78,19 +76,19 @@ def _findings(source: Source, call: Call, caller: Caller) -> list[str]:
         "Reads are kept read-only by:",
         *(f"  - {_LOCKS.get(lock, lock)}" for lock in locks),
         *(f"Warning: the policy entry {entry} matches nothing." for entry in catalog.unmatched_policy()),
-        *views,
+        *_about_policy(source, caller, catalog),
         *(f"Warning: {table.comment}" for table in catalog.tables if table.type == "unreadable"),
         *about_notes(source, catalog),
         *_about_login(source, excess, grants),
     ]
 
 
-def _about_views(source: Source, connection: Connection, catalog: Catalog) -> list[str]:
-    if not source.visibility.active or not isinstance(connection, SqlConnection):
+def _about_policy(source: Source, caller: Caller, catalog: Catalog) -> list[str]:
+    if not source.visibility.active:
         return []
-    from dbmcp.cli.check_views import about_views
+    from dbmcp.cli.check_views import about_policy
 
-    return about_views(connection, catalog, source.visibility)
+    return about_policy(catalog, source.catalogs_for(caller).lineage(catalog))
 
 
 def _about_login(source: Source, excess: list[str] | None, grants: list[str]) -> list[str]:

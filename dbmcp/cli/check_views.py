@@ -1,37 +1,62 @@
-"""The views that `dbmcp check` lists under a policy: those masked whole, and those that show a hidden table."""
+"""What `dbmcp check` lists under a policy: all that is closed, hidden or masked though no entry names it."""
 
-from dbmcp.catalog.catalog import Catalog, family_of
+from collections.abc import Iterator
+
+from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import TableKey
-from dbmcp.catalog.visibility import Visibility
-from dbmcp.database.driver import SqlConnection
-from dbmcp.database.watched_lineage import WatchedLineage
+from dbmcp.lineage.snapshot import Lineage
 
 
-def about_views(connection: SqlConnection, catalog: Catalog, policy: Visibility) -> list[str]:
-    """Is asked inside a transaction. The report is the operator's, so it names hidden tables."""
-    watched, tables = WatchedLineage(connection), connection.tables()
-    lineage = watched.read(connection, catalog.info, tables, policy)
-    by_key = {table.key: table for table in tables}
-
-    def name(key: TableKey) -> str:
-        return catalog.sql_name(by_key[key])
-
-    whole, in_part, over_hidden, unread = [], [], [], []
-    for table in catalog.tables:
-        if policy.mask and (reason := lineage.why_unclear(table.key)):
-            whole.append(f"{catalog.sql_name(table)}: {reason}")
-        elif policy.mask and (derived := lineage.masked(table.key) - policy.masked([table])):
-            doubt = f" ({reason})" if (reason := lineage.doubt(table.key)) else ""
-            in_part.append(f"{catalog.sql_name(table)}: {', '.join(sorted(derived))}{doubt}")
-        read = lineage.tables_read(table.key) & by_key.keys()
-        if hidden := sorted(name(key) for key in read if policy.hides(family_of(by_key[key], by_key))):
-            over_hidden.append(f"{catalog.sql_name(table)} reads {', '.join(hidden)}")
-        elif table.is_view and not policy.mask and not lineage.has_definition(table.key):
-            unread.append(catalog.sql_name(table))
+def about_policy(catalog: Catalog, lineage: Lineage | None) -> list[str]:
+    """The report is the operator's, so it names hidden tables."""
+    lines = [f"Warning: {closure.message} {closure.hint}" for closure in catalog.policy.closed.values()]
+    if not lineage:
+        return lines
     sections = {
-        "Masked, as they are derived from a masked column:": in_part,
-        "Warning: every column is masked in these views, which may read a masked column:": whole,
-        "Warning: these views stay readable, and read a hidden table:": over_hidden,
-        "Warning: this login cannot read these views' definitions, so they may read a hidden table:": unread,
+        "Hidden, as they show a denied table. To publish a view, name it in --allow-tables:": _followers(catalog),
+        "Masked, as they are derived from a masked column:": _masked_in_part(catalog, lineage),
+        "Warning: every column is masked in these views, which may read a masked column:": _whole(catalog, lineage),
+        "These views are readable, and read a hidden table:": _over_hidden(catalog, lineage),
+        "These routines cannot be called:": _routines(lineage),
     }
-    return [line for title, items in sections.items() if items for line in (title, *(f"  - {each}" for each in items))]
+    for title, found in sections.items():
+        if items := [f"  - {each}" for each in found]:
+            lines += [title, *items]
+    return lines
+
+
+def _name(catalog: Catalog, key: TableKey) -> str:
+    tables = [table for table in catalog.namesakes(key[1]) if table.key == key]
+    return catalog.sql_name(tables[0]) if tables else ".".join(key)
+
+
+def _followers(catalog: Catalog) -> Iterator[str]:
+    for key, follower in sorted(catalog.policy.followers.items()):
+        yield f"{_name(catalog, key)}: {follower.reason}"
+
+
+def _masked_in_part(catalog: Catalog, lineage: Lineage) -> Iterator[str]:
+    for table in catalog.tables:
+        derived = lineage.masks.masked(table.key) - catalog.policy.masked([table])
+        if derived and not lineage.masks.why_unclear(table.key):
+            reason = lineage.masks.doubt(table.key) or lineage.why_copied(table.key)
+            columns = f"{catalog.sql_name(table)}: {', '.join(sorted(derived))}"
+            yield f"{columns} ({reason})" if reason else columns
+
+
+def _whole(catalog: Catalog, lineage: Lineage) -> Iterator[str]:
+    for table in catalog.tables:
+        if reason := lineage.masks.why_unclear(table.key):
+            yield f"{catalog.sql_name(table)}: {reason}"
+
+
+def _over_hidden(catalog: Catalog, lineage: Lineage) -> Iterator[str]:
+    for table in catalog.tables:
+        if hidden := sorted(_name(catalog, key) for key in lineage.hidden_behind(table.key)):
+            yield f"{catalog.sql_name(table)} reads {', '.join(hidden)}"
+
+
+def _routines(lineage: Lineage) -> Iterator[str]:
+    for name in sorted(lineage.routines.bodies):
+        if secret := lineage.why_refused(name):
+            yield f"{name}: it may read {secret}"

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
@@ -20,7 +20,11 @@ from dbmcp.roles import ActsForCallers
 from dbmcp.search.indexes import hand_on_index
 
 if TYPE_CHECKING:
+    from dbmcp.database.entry_matches import EntryMatches, SlipCheck
     from dbmcp.database.watched_lineage import WatchedLineage
+    from dbmcp.definitions import Witness
+    from dbmcp.lineage.snapshot import Lineage
+    from dbmcp.lineage.text import Text
     from dbmcp.notes.dbt import DbtProject
 
 CATALOG_SECONDS = 60
@@ -45,8 +49,15 @@ class _Snapshot(NamedTuple):
 
 class CatalogCache:
     def __init__(
-        self, source_name: str, visibility: Visibility, *, of_role: bool = False, dbt: "DbtProject | None" = None
+        self,
+        source_name: str,
+        visibility: Visibility,
+        *,
+        of_role: bool = False,
+        dbt: "DbtProject | None" = None,
+        matches: "EntryMatches | None" = None,
     ) -> None:
+        """`matches` tells of the server's other sources."""
         self._dbt = dbt
         self._source_name = source_name
         self._visibility = visibility
@@ -55,7 +66,14 @@ class CatalogCache:
         self._changed_at = 0.0
         self.before_change: Catalog | None = None  # The last that was read before `invalidate`.
         self._lock = threading.Lock()
-        self._watched: WeakKeyDictionary[Catalog, WatchedLineage] = WeakKeyDictionary()  # Only under a mask.
+        self._watched: WeakKeyDictionary[Catalog, WatchedLineage] = WeakKeyDictionary()  # Only under a policy.
+        self._witnesses: WeakKeyDictionary[Catalog, list[Witness]] = WeakKeyDictionary()
+        self._slips: SlipCheck | None = None
+        if visibility.deny or visibility.mask:
+            from dbmcp.database import entry_matches
+
+            matches = matches or entry_matches.EntryMatches()
+            self._slips = entry_matches.SlipCheck(source_name, visibility, matches, of_role=of_role)
 
     def invalidate(self) -> None:
         self._changed_at = time.monotonic()
@@ -74,11 +92,11 @@ class CatalogCache:
                 return catalog
             started = time.monotonic()
             with connection.reading(call.remaining_ms()):
-                return self._checked(connection, fresh, started)
+                return self._checked(call, connection, fresh, started)
         finally:
             self._lock.release()
 
-    def _checked(self, connection: Connection, fresh: Fresh, started: float) -> Catalog:
+    def _checked(self, call: Call, connection: Connection, fresh: Fresh, started: float) -> Catalog:
         """The versions are taken first, so that a change during the reading shows at the next check."""
         old = self._snapshot
         names_version = _version(connection, names_only=True)
@@ -89,29 +107,56 @@ class CatalogCache:
             manifest_version = self._dbt.version()
             version = None if version is None else (version, manifest_version)
         is_unchanged = old and old.true_at > self._changed_at and _is_same(version, old.version)
+        if self._slips and not self._slips.is_settled and not self.cached():
+            is_unchanged = False
         if old and is_unchanged and (watched := self._watched.get(old.catalog)):
             is_unchanged = watched.is_current(connection, None)
-        catalog = old.catalog if old and is_unchanged else self._read(connection)
+        catalog = old.catalog if old and is_unchanged else self._read(call, connection)
         self._snapshot = _Snapshot(catalog, started, version, names_version)
         return catalog
 
-    def masks_hold(
-        self, call: Call, connection: Connection, catalog: Catalog, words: Iterable[str], *, views_only: bool = False
+    def policy_holds(
+        self,
+        call: Call,
+        connection: Connection,
+        catalog: Catalog,
+        words: Collection[str],
+        statement: "Text | None" = None,
+        *,
+        after_read: bool = False,
     ) -> bool:
-        """Asks the engine whether all that these lower-case names lead to is still defined as the catalog has it.
+        """Asks the engine whether all that these lower-case names lead to is still as the catalog has it.
 
-        If not, the catalog is dropped. With `views_only` it is not asked unless they lead to a view.
+        So it does for the routines that `statement` calls. If it is not, the catalog is dropped. With `after_read` the
+        engine is not asked unless they lead to a view or a routine.
         """
-        if not (watched := self._watched.get(catalog)):
-            return True
-        behind = watched.names_behind(words)
-        if not behind.tables or (views_only and not behind.has_view):
-            return True
-        with connection.reading(call.remaining_ms()):
-            is_current = watched.is_current(connection, behind)
+        if watched := self._watched.get(catalog):
+            behind = watched.names_behind(words, statement)
+            if not (behind.tables or behind.routines) or (after_read and not behind.has_stored_sql):
+                return True
+            with connection.reading(call.remaining_ms()):
+                is_current = watched.is_current(connection, behind)
+        else:
+            is_current = self._has_its_fields(call, connection, catalog, words)
         if not is_current and self._snapshot and self._snapshot.catalog is catalog:
             self.invalidate()
         return is_current
+
+    def _has_its_fields(self, call: Call, connection: Connection, catalog: Catalog, words: Collection[str]) -> bool:
+        from dbmcp.definitions import FindsFields
+
+        witnesses = self._witnesses.get(catalog, [])
+        has_view = any(table.parent for word in words for table in catalog.namesakes(word))
+        needed = [each for each in witnesses if has_view or each.collection.lower() in words]
+        if not needed or not has(connection, FindsFields):
+            return True
+        with connection.reading(call.remaining_ms()):
+            return all(map(connection.still_finds, needed))
+
+    def lineage(self, catalog: Catalog) -> "Lineage | None":
+        """How the policy follows the catalog's stored SQL; None without a policy, and for documents."""
+        watched = self._watched.get(catalog)
+        return watched.lineage if watched else None
 
     def has_masks_behind_view(self, catalog: Catalog, words: Iterable[str]) -> bool:
         """Whether one of these lower-case names is that of a view which reads a table with masked columns."""
@@ -119,27 +164,33 @@ class CatalogCache:
         return watched is not None and watched.has_masks_behind_view(words)
 
     def _watch(self, connection: Connection) -> "WatchedLineage | None":
-        if not self._visibility.mask or not isinstance(connection, SqlConnection):
+        if not self._visibility.active or not isinstance(connection, SqlConnection):
             return None
         from dbmcp.database.watched_lineage import WatchedLineage
 
         return WatchedLineage(connection)
 
-    def _read(self, connection: Connection) -> Catalog:
+    def _read(self, call: Call, connection: Connection) -> Catalog:
         watched = self._watch(connection)
         with without_collecting():
             info, tables = connection.info(), connection.tables()
-        lineage = watched.read(connection, info, tables, self._visibility) if watched else None
+        policy, witnesses = self._visibility, None
+        if self._slips:
+            policy, witnesses = self._slips.policy_for(tables, connection, call)
+        if watched:
+            policy = watched.read(connection, info, tables, policy).policy
         rules = connection.rules if isinstance(connection, SqlConnection) else None
         spell, quote = (spelling(rules), rules.quote) if rules else (str, str)
         catalog: Catalog
         if self._of_role:
             assert isinstance(connection, ActsForCallers)
-            catalog = GrantedCatalog(info, tables, self._visibility, spell, quote, readable=connection.readable())
+            catalog = GrantedCatalog(info, tables, policy, spell, quote, readable=connection.readable())
         else:
-            catalog = Catalog(info, tables, self._visibility, spell, quote)
-        if watched and lineage:
-            catalog.derived_masks, self._watched[catalog] = lineage.masked, watched
+            catalog = Catalog(info, tables, policy, spell, quote)
+        if watched:
+            catalog.derived_masks, self._watched[catalog] = watched.lineage.masks.masked, watched
+        if witnesses:
+            self._witnesses[catalog] = witnesses
         if self._dbt:
             self._dbt.annotate(catalog)
         if self._snapshot:

@@ -8,6 +8,7 @@ from dbmcp.catalog.visibility import Visibility
 from dbmcp.database.catalog_cache import CatalogCache
 
 if TYPE_CHECKING:
+    from dbmcp.database.entry_matches import EntryMatches
     from dbmcp.notes.dbt import DbtProject
 
 MAX_CATALOGS = 32
@@ -16,7 +17,14 @@ MAX_CATALOGS = 32
 class RoleCatalogs:
     """Keeps those that were used last, as claims can name any number of roles."""
 
-    def __init__(self, source_name: str, visibility: Visibility, dbt: "DbtProject | None" = None) -> None:
+    def __init__(
+        self,
+        source_name: str,
+        visibility: Visibility,
+        dbt: "DbtProject | None" = None,
+        matches: "EntryMatches | None" = None,
+    ) -> None:
+        self._matches = matches
         self._dbt = dbt
         self._source_name = source_name
         self._visibility = visibility
@@ -26,7 +34,7 @@ class RoleCatalogs:
     def get(self, key: Hashable, *, has_role: bool) -> CatalogCache:
         with self._lock:
             cache = self._caches.pop(key, None) or CatalogCache(
-                self._source_name, self._visibility, of_role=has_role, dbt=self._dbt
+                self._source_name, self._visibility, of_role=has_role, dbt=self._dbt, matches=self._matches
             )
             self._caches[key] = cache
             if len(self._caches) > MAX_CATALOGS:

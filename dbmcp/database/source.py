@@ -23,6 +23,7 @@ from dbmcp.secrets import scrub
 from dbmcp.settings import DEFAULT_SOURCE, LOCAL_CALLER, Caller, SavedQuery
 
 if TYPE_CHECKING:
+    from dbmcp.database.entry_matches import EntryMatches
     from dbmcp.notes.dbt import DbtProject
     from dbmcp.notes.notebook import Notebook
 
@@ -43,6 +44,7 @@ class Source:
         resolvers: Sequence[TargetResolver] = (),
         notebook: "Notebook | None" = None,
         dbt: "DbtProject | None" = None,
+        matches: "EntryMatches | None" = None,
         is_confined: bool = False,
     ) -> None:
         """It `is_confined` if a model chose it and its mode, and nobody gave --mode full at the start."""
@@ -72,8 +74,10 @@ class Source:
         kept = self.mode is Mode.FULL and options.http is None
         self._pool = Pool(Connector(driver, resolvers), options.max_connections, kept=kept)
         self._workers = Workers(1 if kept else options.max_connections)
-        self.catalogs = CatalogCache(name, self.visibility, dbt=dbt)  # The login's own.
-        self._role_catalogs = RoleCatalogs(name, self.visibility, dbt)
+        self.catalogs = CatalogCache(name, self.visibility, dbt=dbt, matches=matches)  # The login's own.
+        self._role_catalogs = RoleCatalogs(name, self.visibility, dbt, matches)
+        if matches:
+            matches.add(name, self.visibility, lambda call: self.lease(call, Mode.READONLY))
 
     def _check_policy_can_hold(self) -> None:
         if self.visibility.active and self.mode is Mode.FULL:

@@ -18,6 +18,7 @@ from dbmcp.options import Options, flag
 from dbmcp.settings import DEFAULT_SOURCE, Caller, Settings, SourceSettings
 
 if TYPE_CHECKING:
+    from dbmcp.database.entry_matches import EntryMatches
     from dbmcp.database.reaching.hops import Hop
     from dbmcp.notes.dbt import DbtProject
     from dbmcp.notes.notebook import Notebook
@@ -29,6 +30,7 @@ class Sources:
         self._changes = changes
         self._hops: dict[str, Sequence[Hop]] = {}
         _check_hops_have_a_source(settings)
+        self._matches: EntryMatches | None = None
         self._sources = tuple(map(self._configured, settings.sources))
         self._for_model = self._knowledge(DEFAULT_SOURCE, settings.options) if settings.is_deferred else (None, None)
         _check_data_dirs_have_a_source(self._sources)
@@ -48,9 +50,17 @@ class Sources:
                 resolvers=hops,
                 notebook=notebook,
                 dbt=dbt,
+                matches=self._matches_for(settings.options),
             )
         except DbmcpError as error:
             raise InvalidArgument(f"{settings.origin}: {error.message}", error.hint) from None
+
+    def _matches_for(self, options: Options) -> "EntryMatches | None":
+        if not self._matches and (options.deny_tables or options.mask):
+            from dbmcp.database.entry_matches import EntryMatches
+
+            self._matches = EntryMatches()
+        return self._matches
 
     def _knowledge(self, name: str, options: Options) -> tuple["Notebook | None", "DbtProject | None"]:
         """Its notes and its dbt project. A broken file stops the start."""

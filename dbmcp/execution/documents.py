@@ -47,6 +47,8 @@ def open_collection(request: Request, parts: Sequence[Any]) -> Iterator[tuple[Do
     driver = request.source.driver
     assert isinstance(driver, DocumentDriver)
     others = [name for part in parts for name in driver.inspect(part)]
+    if request.source.visibility.mask:
+        request.catalog_for([name.strip().lower() for name in (request.arguments["collection"], *others)])
     name = request.look_up(lambda catalog: _stored_name(catalog, request.arguments["collection"], others))
     with request.lease() as lease:
         assert isinstance(lease.connection, DocumentConnection)

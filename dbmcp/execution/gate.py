@@ -6,7 +6,7 @@ No other module of the core sends a statement. A driver's own catalog and sessio
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from dbmcp.abilities import AdaptsStatements, FiltersRows, MeasuresPlans, PlansMarkers, Unfinished, WatchesWrites, has
@@ -16,6 +16,7 @@ from dbmcp.database.driver import SqlDriver
 from dbmcp.database.pool import Lease
 from dbmcp.errors import DbmcpError, NotAvailable, OtherColumns, Refused, SqlError, Unavailable
 from dbmcp.execution.hints import explained, mode_hint
+from dbmcp.execution.long_statements import within_deadline
 from dbmcp.execution.plan_text import PlanCensor, may_pass_hidden_rows
 from dbmcp.execution.request import Request, sql_connection
 from dbmcp.execution.results import with_messages
@@ -92,11 +93,8 @@ class Gate:
         return Admitted(statement, statement.bind(params), None)
 
     def _masks(self, statement: Statement) -> "Masks":
-        from dbmcp.policy.check import check_policy
-
-        words = _words(statement)
         try:
-            masks = check_policy(statement, self.request.catalog_for(words, self.connection))
+            masks = self._checked(statement, Fresh.NOTHING)
             if not masks.needs_fresh_catalog:
                 return masks
             fresh = Fresh.ALL
@@ -104,17 +102,36 @@ class Gate:
             fresh = Fresh.NAMES
         except SqlError:
             fresh = Fresh.ALL
-        return check_policy(statement, self.request.catalog_for(words, self.connection, fresh))
+        return self._checked(statement, fresh)
+
+    def _checked(self, statement: Statement, fresh: Fresh) -> "Masks":
+        from dbmcp.lineage.text import Text
+        from dbmcp.policy.check import check_policy
+
+        request, text = self.request, Text.of(statement)
+        words = within_deadline(request.call, statement.sql, partial(_words, statement))
+        catalog = request.catalog_for(words, self.connection, fresh, text)
+        lineage = request.source.catalogs_for(request.caller).lineage(catalog)
+
+        def check() -> "Masks":
+            masks = check_policy(statement, catalog)
+            if lineage:
+                lineage.check_calls(text)
+            return masks
+
+        return within_deadline(request.call, statement.sql, check)
 
     @contextmanager
     def _masks_unchanged(self, admitted: Admitted, masks: "Masks") -> Iterator[None]:
         """A read can wait for the lock of a migration, and then meet another view than the one that was judged."""
 
         def confirm() -> None:
-            request, words = self.request, _words(admitted.statement)
+            from dbmcp.lineage.text import Text
+
+            request, words, text = self.request, _words(admitted.statement), Text.of(admitted.statement)
             catalogs = request.source.catalogs_for(request.caller)
-            if not catalogs.masks_hold(request.call, self.connection, masks.catalog, words, views_only=True):
-                raise OtherColumns("A view was changed while it was being read.", "Call again.")
+            if not catalogs.policy_holds(request.call, self.connection, masks.catalog, words, text, after_read=True):
+                raise OtherColumns("A view or a routine was changed while it was being read.", "Call again.")
 
         try:
             yield
@@ -258,7 +275,7 @@ def open_gate(
     try:
         with request.lease() as lease:
             gate = Gate(request, lease)
-            judged = judge(gate.connection.rules)
+            judged = within_deadline(request.call, sql, partial(judge, gate.connection.rules))
             for statement in judged:
                 gate.statements.append(gate.admit(statement, params or {}))
             try:
@@ -291,7 +308,8 @@ def _in_context(
 def _words(statement: Statement) -> set[str]:
     """All that may name a table. Some engines take a string for a name."""
     sql = statement.sql
-    return {(token.name or sql[token.start + 1 : token.end - 1]).lower() for token in statement.tokens}
+    named = [token for token in statement.tokens if token.name or token.kind == "string"]
+    return {(token.name or sql[token.start + 1 : token.end - 1]).lower() for token in named}
 
 
 def _place_in_batch(gate: Gate, count: int) -> dict[str, int]:

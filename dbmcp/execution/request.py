@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.database.call import Call
@@ -16,6 +16,9 @@ from dbmcp.execution.client import Client, Question
 from dbmcp.modes import Mode
 from dbmcp.options import Options
 from dbmcp.settings import Caller
+
+if TYPE_CHECKING:
+    from dbmcp.lineage.text import Text
 
 _T = TypeVar("_T")
 
@@ -63,17 +66,21 @@ class Request:
             return catalogs.get(self.call, lease.connection, fresh)
 
     def catalog_for(
-        self, words: Collection[str], connection: Connection | None = None, fresh: Fresh = Fresh.NOTHING
+        self,
+        words: Collection[str],
+        connection: Connection | None = None,
+        fresh: Fresh = Fresh.NOTHING,
+        statement: "Text | None" = None,
     ) -> Catalog:
-        """A catalog whose masks are true at this moment for the tables that have these lower-case names."""
+        """A catalog that is true to the policy at this moment, for these lower-case names and the statement's calls."""
         catalog = self.catalog(connection, fresh)
         catalogs = self.source.catalogs_for(self.caller)
-        if not self.source.visibility.mask or catalogs.cached(since=self.call.started) is catalog:
+        if not self.source.visibility.active or catalogs.cached(since=self.call.started) is catalog:
             return catalog
         if not connection:
             with self.lease() as lease:
-                return self.catalog_for(words, lease.connection, fresh)
-        if catalogs.masks_hold(self.call, connection, catalog, words):
+                return self.catalog_for(words, lease.connection, fresh, statement)
+        if catalogs.policy_holds(self.call, connection, catalog, words, statement):
             return catalog
         return self.catalog(connection, Fresh.ALL)
 

@@ -63,6 +63,8 @@ def _routines(request: Request, fresh: bool) -> Sequence[_Routine]:
             found = visible_objects(reader, catalog, ("function", "procedure"))
     except NotAvailable:  # The driver knows of none.
         found = []
+    if lineage := request.source.catalogs_for(request.caller).lineage(catalog):
+        found = [each for each in found if not lineage.why_refused(each.name.lower())]
     routines = [
         _Routine(
             ".".join(filter(None, (each.schema, each.name))),

@@ -22,6 +22,7 @@ _PLAIN_STRING = re.compile(r"'[^'\\]*'")
 # The outline of what stands before a TABLE that is part of DDL, and so begins no query.
 _DDL_BEFORE_TABLE = re.compile(r"(\A|\( )(create( \w+){0,4}|alter|drop( temporary)?|truncate|comment on) \Z")
 _DDL_TOKENS = 6
+_LONG_LIST_TOKENS = 200
 _LITERAL_TYPES = frozenset({"date", "interval", "time", "timestamp", "timestamptz"})
 _ZONE_WORDS = (["with", "time", "zone"], ["without", "time", "zone"])
 
@@ -58,7 +59,7 @@ def _roots(text: str, rules: Rules, max_nodes: int) -> list[exp.Expr | None]:
 
 
 def _rebuilt(statement: "Statement", tokens: Sequence[Token]) -> tuple[str, dict[int, int]]:
-    skipped = _unparsed(tokens, statement.rules)
+    skipped = _unparsed(tokens, statement.rules) | _long_lists(tokens)
     place_of_offset = {}
     pieces, length, previous_end = [], 0, 0
     for place, token in enumerate(tokens):
@@ -81,6 +82,19 @@ def _unparsed(tokens: Sequence[Token], rules: Rules) -> set[int]:
         for found in re.finditer(f" (?:{rules.unparsed_phrases})(?= )", text)
         for step in range(found[0].count(" "))
     }
+
+
+def _long_lists(tokens: Sequence[Token]) -> set[int]:
+    """The places of the numbers and strings that begin a long `IN` list, but for the first. They name nothing."""
+    places: set[int] = set()
+    for start, token in enumerate(tokens[:-_LONG_LIST_TOKENS]):
+        if token.key == "in" and tokens[start + 1].key == "(":
+            end = start + 2
+            while end + 1 < len(tokens) and tokens[end].kind in ("number", "string") and tokens[end + 1].key == ",":
+                end += 2
+            if end - start > _LONG_LIST_TOKENS:
+                places.update(range(start + 4, end))
+    return places
 
 
 def _respelled(statement: "Statement", tokens: Sequence[Token], place: int) -> str:

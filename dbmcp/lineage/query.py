@@ -30,12 +30,13 @@ class QueryWalk:
         suspects: Collection[str] = (),
         *,
         in_routine: bool = False,
+        is_bare_call: Callable[[str], bool] = lambda _: False,
     ) -> None:
         """`find` gives the table that the parts of a name stand for."""
         self._rules = rules
         self._find = find
         self.tables: set[TableKey] = set()  # Those that it has met.
-        self.values = Values(rules, self.fields, suspects, in_routine=in_routine)
+        self.values = Values(rules, self.fields, suspects, in_routine=in_routine, is_bare_call=is_bare_call)
 
     def fields(self, node: exp.Expr, outer: Scope) -> list[Field]:
         """The columns of a query's result."""

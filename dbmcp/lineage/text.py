@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from sqlglot import exp
 
+from dbmcp.definitions import CallForm
 from dbmcp.errors import DbmcpError
 from dbmcp.guard.classify import classify
 from dbmcp.guard.lexer import tokenize
+from dbmcp.guard.names import RESERVED
 from dbmcp.guard.parsing import parse
 from dbmcp.guard.rules import Rules, Token
 from dbmcp.guard.statements import Statement
@@ -19,14 +21,42 @@ from dbmcp.lineage.origins import Unclear
 # sqlglot cannot be stopped at a deadline.
 _MOST_TOKENS = 50_000
 _AFTER_THE_QUERY = re.compile(r"with (cascaded |local )?check option|with read only")
+_WORD = re.compile(r"\w+")
+_WRITTEN_IN_A_STRING = re.compile(r"""(?i)\b(?:into|update)\s+(?:[\w"`\[\]]+\.)*["`\[]?(\w+)""")
+_RUNS_A_STRING = frozenset({"execute", "exec", "prepare"})
+
+
+def first_word(name: str) -> str:
+    """In lower case. Empty if the name has no letter or digit."""
+    found = _WORD.search(name.lower())
+    return found[0] if found else ""
 
 
 class Text:
-    """SQL that the database keeps."""
+    """SQL that the database keeps, or a caller's statement."""
 
-    def __init__(self, sql: str | None, rules: Rules) -> None:
+    def __init__(
+        self, sql: str | None, rules: Rules, *, schemas: Sequence[str] = (), tokens: Sequence[Token] | None = None
+    ) -> None:
+        """A bare name in it may be that of a table in one of `schemas`, beside those on the search path."""
         self._sql = sql or ""
         self._rules = rules
+        self.schemas = schemas
+        self.is_given = bool(sql)
+        if tokens is not None:
+            self.tokens = tokens
+
+    @classmethod
+    def of(cls, statement: Statement) -> "Text":
+        return cls(statement.sql, statement.rules, tokens=statement.tokens)
+
+    def written(self, token: Token) -> str:
+        return self._sql[token.start : token.end]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """In lower case, with those of its strings and comments. They cost far less than its tokens."""
+        return frozenset(_WORD.findall(self._sql.lower()))
 
     @cached_property
     def tokens(self) -> Sequence[Token]:
@@ -46,33 +76,92 @@ class Text:
         ]
         return frozenset(name.lower() for name in [*(token.name for token in self.tokens), *strings] if name)
 
+    def _names_after(self, *keys: str) -> frozenset[str]:
+        pairs = pairwise(self.tokens)
+        return frozenset(token.name.lower() for before, token in pairs if before.key in keys and token.name)
+
+    @cached_property
+    def _call_places(self) -> list[int]:
+        """Those of the names before a bracket, but for the table of an INSERT."""
+        tokens = self.tokens
+        places = [place for place, after in enumerate(tokens[1:]) if after.key == "(" and tokens[place].name]
+        return [place for place in places if tokens[place - 1].key != "into"]
+
     @cached_property
     def calls(self) -> Counter[str]:
-        """The names that may be those of routines, in lower case, with how often each stands so."""
-        pairs = list(pairwise(self.tokens))
-        calls = [token for token, after in pairs if after.key == "("]
-        # A procedure that gives rows may need no brackets.
-        calls += [token for before, token in pairs if before.key in ("from", "join", "procedure", "call")]
-        return Counter({token.start: token.name.lower() for token in calls if token.name}.values())
+        """The names before a bracket, in lower case, with how often each stands so."""
+        return Counter(self.tokens[place].name.lower() for place in self._call_places)
 
     @cached_property
-    def called(self) -> frozenset[str]:
-        return frozenset(self.calls)
+    def sources(self) -> frozenset[str]:
+        """The names that may be those of procedures, which need no brackets."""
+        return self._names_after("from", "join", "procedure", "call", "exec")
+
+    @cached_property
+    def after_dots(self) -> frozenset[str]:
+        return self._names_after(".")
+
+    @cached_property
+    def cast_types(self) -> frozenset[str]:
+        return self._names_after("::", "as", ".")
+
+    @cached_property
+    def symbols(self) -> str:
+        """Its symbols, with a space between those that do not touch, so that an operator can be looked for."""
+        pieces = []
+        for before, token in pairwise([*self.tokens[:1], *self.tokens]):
+            if token.kind == "symbol":
+                touches = before.kind == "symbol" and before.end == token.start
+                pieces.append(token.key if touches else f" {token.key}")
+        return "".join(pieces)
+
+    def times_called(self, name: str) -> int:
+        """With brackets, or else without."""
+        return self.calls[name] or max(sum(token.name.lower() == name for token in self.tokens), 1)
+
+    def calls_written(self, form: CallForm) -> set[str]:
+        """The names before a bracket that are written so, but for those that only give names to columns."""
+        found = set()
+        for place in self._call_places:
+            token, before = self.tokens[place], self.tokens[place - 1]
+            is_so = {"quoted": token.kind == "quoted", "qualified": before.key == ".", "any": True}[form]
+            if is_so and token.key not in RESERVED and not self._names_columns(place):
+                found.add(token.name.lower())
+        return found
+
+    def _names_columns(self, place: int) -> bool:
+        """Whether the name at this place is an alias, a WITH item or the thing that is being defined."""
+        tokens = self.tokens
+        start = place - 2 if tokens[place - 1].key == "." else place
+        if tokens[start - 1].key in ("with", "recursive", "view", "function", "procedure", "proc", "into"):
+            return True
+        if tokens[start - 1].key == ")":
+            return True
+        closing = next((at for at in range(place, len(tokens)) if tokens[at].key == ")"), place)
+        return [each.key for each in tokens[closing + 1 : closing + 3]] == ["as", "("]
 
     @property
-    def quoted_calls(self) -> set[str]:
-        """The quoted names before a bracket, but for those that only give names to columns."""
-        found = set()
-        for place, (token, after) in enumerate(pairwise(self.tokens)):
-            if (
-                token.kind == "quoted"
-                and after.key == "("
-                and self.tokens[place - 1].key not in (")", "with", "recursive")
-            ):
-                closing = next((at for at in range(place, len(self.tokens)) if self.tokens[at].key == ")"), place)
-                if [each.key for each in self.tokens[closing + 1 : closing + 3]] != ["as", "("]:
-                    found.add(token.name.lower())
-        return found
+    def row_aliases(self) -> list[str]:
+        """What a trigger's `REFERENCING NEW TABLE AS name` calls the written rows, in lower case."""
+        keys = [token.key for token in self.tokens]
+        if "referencing" not in keys:
+            return []
+        clause = takewhile(
+            lambda token: token.key not in ("for", "begin"), self.tokens[keys.index("referencing") + 1 :]
+        )
+        return [token.name.lower() for token in clause if token.key not in ("table", "row", "as")]
+
+    @cached_property
+    def runs_a_string(self) -> bool:
+        """`EXECUTE PROCEDURE` and `EXECUTE AS` run none."""
+        pairs = pairwise(self.tokens)
+        return any(token.key in _RUNS_A_STRING and after.key not in ("procedure", "as") for token, after in pairs)
+
+    @property
+    def tables_written_in_strings(self) -> set[str]:
+        """The lower-case names that follow INTO or UPDATE inside its strings."""
+        strings = [self.written(token) for token in self.tokens if token.kind == "string"]
+        return {name.lower() for string in strings for name in _WRITTEN_IN_A_STRING.findall(string)}
 
     def spells(self, name: str) -> bool:
         """Whether the name stands anywhere, be it inside a string."""

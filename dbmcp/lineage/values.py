@@ -26,8 +26,13 @@ class Values:
         suspects: Collection[str],
         *,
         in_routine: bool,
+        is_bare_call: Callable[[str], bool],
     ) -> None:
-        """`suspects` are the routines that may give a masked value, in lower case."""
+        """`suspects` are the routines that may give a masked value, in lower case.
+
+        `is_bare_call` tells whether a name that is no column's may be that of a routine which cannot be looked into.
+        """
+        self._is_bare_call = is_bare_call
         self._suspects = suspects
         self._in_routine = in_routine
         self._rules = rules
@@ -99,7 +104,8 @@ class Values:
             if isinstance(node, QUERIES):
                 found.append(self._subquery(node, scope))
             elif isinstance(node, exp.Column):
-                found.append(self._column([part.name.lower() for part in node.parts], scope))
+                names = [part.name.lower() for part in node.parts]
+                found.append(self._bare_call(node, names, scope) or self._column(names, scope))
             elif isinstance(node, exp.Table) or (isinstance(node, exp.In) and node.args.get("field")):
                 raise Unclear("it names a table in an unusual place")
             else:
@@ -147,6 +153,16 @@ class Values:
 
     def _shown(self, side: exp.Expr, scope: Scope) -> Origins:
         return merged(self._fields_of(side, scope)) if isinstance(side, QUERIES) else self.of([side], scope)
+
+    def _bare_call(self, node: exp.Expr, names: Sequence[str], scope: Scope) -> Origins:
+        """What comes of a routine that is called without brackets; nothing if the name is no such call."""
+        name = names[-1]
+        if name not in self._suspects and not self._is_bare_call(name):
+            return NONE
+        if scope.matching("", name) or scope.named(name) or name == "*":
+            return NONE
+        self.suspect_calls[name].add(id(node))
+        return self.unseen(calls_suspect(name))
 
     def _column(self, names: Sequence[str], scope: Scope) -> Origins:
         """`a.b.c` may be a column of the table `a.b`, or a field of the column `a.b` or `a`."""

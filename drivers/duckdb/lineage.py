@@ -1,8 +1,8 @@
-"""The definitions that masks follow on DuckDB."""
+"""The definitions that the policy follows on DuckDB."""
 
 from collections.abc import Hashable, Sequence
 
-from dbmcp.definitions import Definitions
+from dbmcp.definitions import Definitions, Routine, TriggerBody
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with
@@ -12,9 +12,11 @@ from .catalog import SCHEMAS
 _VIEWS = f"{SCHEMAS} SELECT path, view_name, sql FROM duckdb_views() JOIN schemas USING (schema_oid) WHERE NOT internal"
 _GENERATED = f"""{SCHEMAS} SELECT path, table_name, column_name, coalesce(generation_expression, column_default)
     FROM duckdb_columns() JOIN schemas USING (schema_oid) WHERE is_generated AND NOT internal"""
-_MACROS = "SELECT function_name, macro_definition FROM duckdb_functions() WHERE NOT internal"
+_MACROS = "SELECT function_name, macro_definition, schema_name FROM duckdb_functions() WHERE NOT internal"
+_TRIGGERS = f"{SCHEMAS} SELECT path, table_name, sql FROM duckdb_triggers() JOIN schemas USING (schema_oid)"
 _STAMPS = """SELECT table_name, database_name, schema_name, sql FROM duckdb_tables() WHERE NOT internal
-    UNION ALL SELECT view_name, database_name, schema_name, sql FROM duckdb_views() WHERE NOT internal"""
+    UNION ALL SELECT view_name, database_name, schema_name, sql FROM duckdb_views() WHERE NOT internal
+    UNION ALL SELECT table_name, database_name, schema_name, sql FROM duckdb_triggers()"""
 
 
 class DuckDBDefinitions:
@@ -26,8 +28,9 @@ class DuckDBDefinitions:
         return Definitions(
             {(schema, name): sql for schema, name, sql in fetch(_VIEWS)},
             by_table(fetch(_GENERATED)),
-            [(name, body) for name, body in fetch(_MACROS)],
+            [Routine(name, body, [schema]) for name, body, schema in fetch(_MACROS)],
             "query|query_table|json_execute_serialized_sql",
+            triggers=[TriggerBody((schema, table), sql) for schema, table, sql in fetch(_TRIGGERS)],
             schema_tables=r"information_schema\.\w+",
         )
 

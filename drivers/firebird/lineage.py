@@ -1,9 +1,10 @@
-"""The definitions that masks follow on Firebird."""
+"""The definitions that the policy follows on Firebird."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from dbmcp.definitions import Definitions
+from dbmcp.definitions import Definitions, Routine, TriggerBody
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with
@@ -23,6 +24,18 @@ _COLUMNS = f"""
 _ROUTINES = """
     SELECT trim(trailing from rdb${kind}_name), rdb${kind}_source FROM rdb${kind}s
     WHERE coalesce(rdb$system_flag, 0) = 0 AND {{names}}
+"""
+_PARAMETERS = """
+    SELECT trim(trailing from rdb$procedure_name), trim(trailing from rdb$parameter_name)
+    FROM rdb$procedure_parameters WHERE rdb$parameter_type = 0 ORDER BY rdb$parameter_number
+"""
+_TRIGGERS = """
+    SELECT trim(trailing from rdb$relation_name), rdb$trigger_source FROM rdb$triggers
+    WHERE rdb$relation_name IS NOT NULL AND coalesce(rdb$system_flag, 0) = 0 AND {names}
+"""
+_FOREIGN_KEYS = """
+    SELECT trim(trailing from rdb$relation_name), trim(trailing from rdb$constraint_name)
+    FROM rdb$relation_constraints WHERE rdb$constraint_type = 'FOREIGN KEY' AND {names}
 """
 
 
@@ -46,8 +59,15 @@ class FirebirdDefinitions:
             for table, column, _, is_computed, sql in self._rows(_COLUMNS, "", None)
             if is_computed and ("", table) not in views
         ]
-        return Definitions(views, by_table(generated), [(name, body) for name, body in self.routine_stamps(None)])
+        parameters = defaultdict(list)
+        for name, parameter in self._connection.fetch(_PARAMETERS):
+            parameters[name].append(parameter)
+        routines = [Routine(name, body, parameters=parameters[name]) for name, body in self.routine_stamps(None)]
+        triggers = [TriggerBody(("", table), sql) for table, sql in self._rows(_TRIGGERS, "", None)]
+        return Definitions(views, by_table(generated), routines, triggers=triggers)
 
     def stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
-        views = self._rows(_VIEWS, "rdb$relation_name", names)
-        return [*views, *self._rows(_COLUMNS, "c.rdb$relation_name", names)]
+        rows = [
+            row for sql in (_VIEWS, _TRIGGERS, _FOREIGN_KEYS) for row in self._rows(sql, "rdb$relation_name", names)
+        ]
+        return [*rows, *self._rows(_COLUMNS, "c.rdb$relation_name", names)]

@@ -1,12 +1,13 @@
-"""The definitions that masks follow on MySQL and MariaDB. A view's text takes the privilege SHOW VIEW."""
+"""The definitions that the policy follows on MySQL and MariaDB. A view's text takes the privilege SHOW VIEW."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from dbmcp.definitions import Definitions, TableKey
+from dbmcp.definitions import Definitions, Routine, TableKey, TriggerBody
 from dbmcp.plugin import Column, SqlConnection, Table
 
 from ..dbapi import query_with
@@ -24,6 +25,19 @@ _COLUMNS = """
 """
 _GENERATED = "extra LIKE '%GENERATED%' AND extra NOT LIKE '%DEFAULT_GENERATED%'"
 _ROUTINES = "SELECT routine_name, routine_schema, routine_definition FROM information_schema.routines WHERE {names}"
+_PARAMETERS = """
+    SELECT specific_name, specific_schema, parameter_name FROM information_schema.parameters
+    WHERE specific_schema {schemas} AND ordinal_position > 0 ORDER BY ordinal_position
+"""
+_TRIGGERS = """
+    SELECT event_object_table, event_object_schema, action_statement FROM information_schema.triggers
+    WHERE event_object_schema {schemas} AND {names}
+"""
+_FOREIGN_KEYS = """
+    SELECT table_name, table_schema, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
+    FROM information_schema.key_column_usage
+    WHERE table_schema {schemas} AND referenced_table_name IS NOT NULL AND {names}
+"""
 _KIND = "SELECT table_type FROM information_schema.tables WHERE table_schema {schemas} AND {names}"
 # The server writes each table of a view with its database, and a comma between two as a join.
 _TABLE_READ = re.compile(r"(?:from|join) \(*`([^`]+)`\.`([^`]+)`(?!\.)")
@@ -99,17 +113,29 @@ class MySQLDefinitions:
         return Definitions(
             views | {each.key: each.sql for each in outside if each.is_view},
             by_table(generated),
-            [(name, body) for name, _, body in self._rows(_ROUTINES, "", None) or ()],
-            quoted_calls_are_routines=True,
+            self._routines(),
+            triggers=[
+                TriggerBody((schema, table), sql) for table, schema, sql in self._rows(_TRIGGERS, "", None) or ()
+            ],
+            unlisted_calls="quoted",
             outside=list(map(_as_table, outside)),
             schema_tables=_SCHEMA_TABLES,
         )
+
+    def _routines(self) -> list[Routine]:
+        parameters = defaultdict(list)
+        for name, schema, parameter in self._rows(_PARAMETERS, "", None) or ():
+            parameters[schema, name].append(parameter)
+        routines = self._rows(_ROUTINES, "", None) or ()
+        return [Routine(name, body, [schema], parameters[schema, name]) for name, schema, body in routines]
 
     def stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
         """No counter or time stamp of the server's follows every ALTER, so the definitions themselves are compared."""
         views = self._rows(_VIEWS, "table_name", names) or []
         outside = [(name, schema, each) for name, schema, sql in views for each in self._outside(sql)]
-        return [*views, *outside, *self._columns(names)]
+        triggers = self._rows(_TRIGGERS, "event_object_table", names) or []
+        foreign_keys = self._rows(_FOREIGN_KEYS, "table_name", names) or []
+        return [*views, *outside, *self._columns(names), *triggers, *foreign_keys]
 
     def routine_stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
         return self._rows(_ROUTINES, "routine_name", names) or []

@@ -1,10 +1,10 @@
-"""The definitions that masks follow on PostgreSQL."""
+"""The definitions that the policy follows on PostgreSQL."""
 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from dbmcp.definitions import Definitions, TableKey
+from dbmcp.definitions import Definitions, Routine, TableKey, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among
@@ -27,6 +27,21 @@ _LOCKED = f"""c.oid IN ({_EXCLUSIVELY_LOCKED}) OR c.oid IN (
     WHERE classid = 'pg_catalog.pg_rewrite'::regclass AND refobjid IN ({_EXCLUSIVELY_LOCKED})
 )"""
 
+_BODY = """CASE WHEN lanname NOT IN ('sql', 'plpgsql') THEN NULL
+    WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END"""
+_LANGUAGE = "JOIN pg_catalog.pg_language l ON l.oid = prolang"
+_IS_TRIGGER_FUNCTION = "prorettype = 'pg_catalog.trigger'::regtype"
+_FIRST_USER_OID = 16384
+# Each thing through which a statement runs a function without naming it: its name, its kind and the function.
+_FUNCTION_USERS = f"""(
+    SELECT oprname AS name, 'operator' AS kind, oprcode::oid AS runs, xmin::text AS stamp
+    FROM pg_catalog.pg_operator WHERE oid >= {_FIRST_USER_OID}
+    UNION ALL SELECT typname, 'cast', castfunc, k.xmin::text
+    FROM pg_catalog.pg_cast k JOIN pg_catalog.pg_type t ON t.oid = casttarget WHERE k.oid >= {_FIRST_USER_OID}
+    UNION ALL SELECT proname, 'routine', unnest(ARRAY[aggtransfn::oid, aggfinalfn::oid]), a.xmin::text
+    FROM pg_catalog.pg_aggregate a JOIN pg_catalog.pg_proc g ON g.oid = aggfnoid WHERE g.oid >= {_FIRST_USER_OID}
+) users"""
+
 
 class PostgreSQLDefinitions:
     def __init__(self, reader: CatalogReader) -> None:
@@ -44,8 +59,10 @@ class PostgreSQLDefinitions:
         return Definitions(
             {(schema, name): sql for schema, name, sql in views},
             self._generated() if reader.has("attgenerated") else {},
-            self._routines() if self._has_xmin else (),
+            self._routines_and_their_users() if self._has_xmin else (),
             _QUERY_FUNCTIONS,
+            triggers=[*self._triggers(), *self._rules(), *self._defaults()] if self._has_xmin else (),
+            parents_show_heirs=True,
             own_schema_first=False,  # The server qualifies each name that the search path does not reach.
             locked=[(schema, name) for schema, name, sql in views if sql is None],
             schema_tables=_SCHEMA_TABLES,
@@ -70,18 +87,83 @@ class PostgreSQLDefinitions:
                 found[schema, table][name] = ", ".join(map(quote, filter(None, read))) or None
         return found
 
-    def _routines(self) -> list[tuple[str, str | None]]:
+    def _routines_and_their_users(self) -> list[Routine]:
+        """An operator, a cast or an aggregate is given as a routine that calls its function."""
+        reader, text = self._reader, self._reader.text
+        routines = self._routines()
+        names = {routine.name for routine in routines}
+        users = reader.fetch(f"""
+            SELECT {text("name")}, kind, {text("proname")}
+            FROM {_FUNCTION_USERS} JOIN pg_catalog.pg_proc p ON p.oid = runs
+        """)
+        quote = reader.connection.rules.quote
+        return routines + [Routine(name, f"{quote(runs)}()", kind=kind) for name, kind, runs in users if runs in names]
+
+    def _routines(self) -> list[Routine]:
         """Without those in C and the extensions'. A body in another language than SQL cannot be judged."""
         reader, text = self._reader, self._reader.text
         rows = reader.fetch(f"""
-            SELECT {text("proname")}, lanname IN ('sql', 'plpgsql'),
-                {text("CASE prosrc WHEN '' THEN pg_get_functiondef(p.oid) ELSE prosrc END")}
-            FROM {_ROUTINES} JOIN pg_catalog.pg_language l ON l.oid = prolang
-            WHERE lanname NOT IN ('c', 'internal') AND {reader.user_schemas} AND p.oid NOT IN (
+            SELECT {text("proname")}, {text(_BODY)}, {text("nspname")}, {text("array_to_string(proconfig, chr(31))")},
+                {text("array_to_string(proargnames, chr(31))")}, array_to_string(proargmodes, ''),
+                {reader.column("prokind", "'f'")}::text
+            FROM {_ROUTINES} {_LANGUAGE}
+            WHERE lanname NOT IN ('c', 'internal') AND NOT {_IS_TRIGGER_FUNCTION} AND {reader.user_schemas}
+            AND p.oid NOT IN (
                 SELECT objid FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_proc'::regclass AND deptype = 'e'
             )
         """)
-        return [(name, body if is_sql else None) for name, is_sql, body in rows]
+        return [
+            Routine(name, body, [schema, *_search_path(settings)], _given_parameters(*parameters))
+            for name, body, schema, settings, *parameters in rows
+        ]
+
+    def _triggers(self) -> list[TriggerBody]:
+        reader, text = self._reader, self._reader.text
+        transition_tables = [text(f"to_json(t) ->> '{name}'") for name in ("tgnewtable", "tgoldtable")]
+        rows = reader.fetch(f"""
+            SELECT {text("nspname")}, {text("relname")}, {text("proname")}, {text(_BODY)},
+                encode(tgargs, 'hex'), {", ".join(transition_tables)}
+            FROM {CLASSES} JOIN pg_catalog.pg_trigger t ON tgrelid = c.oid
+            JOIN pg_catalog.pg_proc p ON p.oid = tgfoid {_LANGUAGE}
+            WHERE NOT tgisinternal AND {reader.user_schemas}
+        """)
+        triggers = []
+        for schema, table, function, body, arguments, *row_names in rows:
+            sql = self._search_vector(arguments) if function.startswith("tsvector_update_trigger") else body
+            triggers.append(TriggerBody((schema, table), sql, list(filter(None, row_names))))
+        return triggers
+
+    def _search_vector(self, arguments: str) -> str:
+        """What the built-in trigger does. Its arguments are the vector, a configuration and the texts."""
+        names = bytes.fromhex(arguments).decode(errors="replace").split("\0")[:-1]
+        columns = [f"NEW.{self._reader.connection.rules.quote(name)}" for name in names]
+        return f"{''.join(columns[:1])} := {' || '.join(columns[2:])}"
+
+    def _rules(self) -> list[TriggerBody]:
+        reader, text = self._reader, self._reader.text
+        rows = reader.fetch(f"""
+            SELECT {text("nspname")}, {text("relname")},
+                CASE WHEN {_LOCKED} THEN NULL ELSE {text("pg_get_ruledef(w.oid)")} END
+            FROM {CLASSES} JOIN pg_catalog.pg_rewrite w ON w.ev_class = c.oid
+            WHERE w.ev_type <> '1' AND {reader.user_schemas}
+        """)
+        return [TriggerBody((schema, table), sql and sql.split(" DO ", 1)[-1]) for schema, table, sql in rows]
+
+    def _defaults(self) -> list[TriggerBody]:
+        """A default that calls a function fills its column as a trigger would."""
+        reader, text = self._reader, self._reader.text
+        rows = reader.fetch(f"""
+            SELECT {text("nspname")}, {text("relname")}, {text("attname")}, {text("proname")}
+            FROM {CLASSES} JOIN pg_catalog.pg_attrdef d ON adrelid = c.oid
+            JOIN pg_catalog.pg_attribute ON attrelid = adrelid AND attnum = adnum
+            JOIN pg_catalog.pg_depend ON classid = 'pg_catalog.pg_attrdef'::regclass AND objid = d.oid
+            JOIN pg_catalog.pg_proc p ON refclassid = 'pg_catalog.pg_proc'::regclass AND refobjid = p.oid
+        """)
+        quote = reader.connection.rules.quote
+        return [
+            TriggerBody((schema, table), f"NEW.{quote(column)} := {quote(function)}()")
+            for schema, table, column, function in rows
+        ]
 
     def stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
         reader, text = self._reader, self._reader.text
@@ -97,6 +179,8 @@ class PostgreSQLDefinitions:
             "pg_attrdef WHERE adrelid = c.oid",
             "pg_inherits WHERE inhrelid = c.oid",
             "pg_inherits WHERE inhparent = c.oid",
+            "pg_trigger WHERE tgrelid = c.oid",  # A foreign key has triggers on both its tables.
+            "pg_proc WHERE oid IN (SELECT tgfoid FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid)",
         ]
         sums = ", ' ', ".join(f"(SELECT sum(hashtext(xmin::text)) FROM pg_catalog.{rows})" for rows in parts)
         sql = f"SELECT {text('relname')}, c.oid, concat(n.xmin, ' ', {sums}) {tables}"
@@ -108,5 +192,20 @@ class PostgreSQLDefinitions:
         sql = f"""
             SELECT {reader.text("proname")}, p.oid, p.xmin::text
             FROM {_ROUTINES} WHERE {reader.user_schemas} AND {among("proname", names)}
+            UNION ALL SELECT {reader.text("name")}, runs, stamp FROM {_FUNCTION_USERS} WHERE {among("name", names)}
         """
-        return reader.fetch(query_with(sql, *names or ())) if self._has_xmin else []
+        return reader.fetch(query_with(sql, *[*(names or ())] * 2)) if self._has_xmin else []
+
+
+def _search_path(settings: str | None) -> list[str]:
+    """The schemas that a routine's own `SET search_path` names."""
+    paths = [each.removeprefix("search_path=") for each in (settings or "").split("\x1f") if "search_path=" in each]
+    return [schema.strip(' "') for path in paths for schema in path.split(",")]
+
+
+def _given_parameters(names: str | None, modes: str | None, kind: str) -> list[str]:
+    """A call names a procedure's results among its arguments, and not a function's."""
+    every = names.split("\x1f") if names else []
+    if not modes or kind == "p":
+        return every
+    return [name for name, mode in zip(every, modes, strict=False) if mode not in "ot"]

@@ -1,10 +1,10 @@
-"""The definitions that masks follow on SQLite, from the SQL that it keeps of each object."""
+"""The definitions that the policy follows on SQLite, from the SQL that it keeps of each object."""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from dbmcp.definitions import Definitions, TableKey
+from dbmcp.definitions import Definitions, TableKey, TriggerBody
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with
@@ -12,6 +12,7 @@ from ..named import among, by_table
 from .catalog import _TOKEN, _brackets, _fetch
 
 _VIRTUAL = re.compile(r"(?is)\s*create\s+virtual\s")
+_SCHEMA_TABLES = r"(main\.)?sqlite_(master|schema)"
 _CONTENT = re.compile(r"(?is)content\s*=\s*(\S.*)")
 
 
@@ -23,8 +24,14 @@ class SQLiteDefinitions:
         names = None if "\ufffd" in "".join(names or ()) else names  # SQL cannot spell the stored name.
         rows: list[Sequence[Any]] = []
         for _, schema, *_ in _fetch(self._connection, "PRAGMA database_list"):
-            sql = f"""SELECT name, type, sql FROM {self._connection.rules.quote(schema)}.sqlite_master
-                WHERE type IN ('table', 'view') AND sql IS NOT NULL AND {among("name", names)}"""
+            master = f"{self._connection.rules.quote(schema)}.sqlite_master"
+            # A trigger goes under the name of its table, which it keeps in the letter case that was typed.
+            sql = f"""SELECT * FROM (
+                SELECT name, type, sql FROM {master} WHERE type IN ('table', 'view')
+                UNION ALL SELECT t.name, g.type, g.sql FROM {master} g
+                JOIN {master} t ON t.name = g.tbl_name COLLATE NOCASE AND t.type IN ('table', 'view')
+                WHERE g.type = 'trigger'
+            ) WHERE sql IS NOT NULL AND {among("name", names)}"""
             rows += [(*row, schema) for row in _fetch(self._connection, query_with(sql, *names or ()))]
         return rows
 
@@ -34,15 +41,18 @@ class SQLiteDefinitions:
     def definitions(self) -> Definitions:
         views: dict[TableKey, str | None] = {}
         generated: list[Sequence[Any]] = []
+        triggers: list[TriggerBody] = []
         stored: list[Sequence[Any]] = self.stamps(None)
         for name, kind, sql, schema in stored:
             if kind == "view":
                 views[schema, name] = sql
+            elif kind == "trigger":
+                triggers.append(TriggerBody((schema, name), sql))
             elif _VIRTUAL.match(sql):
                 views.update(((schema, name), query) for query in self._query_behind(sql))
             elif re.search(r"(?i)\bas\b", sql):
                 generated += [(schema, name, *column) for column in _generated(sql)]
-        return Definitions(views, by_table(generated), schema_tables=r"(main\.)?sqlite_(master|schema)")
+        return Definitions(views, by_table(generated), triggers=triggers, schema_tables=_SCHEMA_TABLES)
 
     def _query_behind(self, sql: str) -> Iterator[str]:
         """A full-text table can show another table's columns, and a vocabulary table their words."""

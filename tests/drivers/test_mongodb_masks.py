@@ -162,7 +162,29 @@ def test_descriptions_searches_plans_and_errors_show_no_value(mongo, server):
     assert f"{PLANTED}-1" not in server.text("search_schema", query="customer", value=PLANTED)
     assert "$mtch" in server.fails("sql_error", "aggregate", collection="orders", pipeline=[{"$mtch": {}}])["message"]
     report = run("check", "--conn", mongo.create("shop"), "--mask", "customer.cards.number,custmer.email").stdout
-    assert report.count("matches nothing") == 1
+    assert report.count("the policy entry") == 1
+    assert "The collection customer is closed" in report
+
+
+def test_a_mask_that_matches_no_field_closes_its_collection(mongo, session):
+    firm = mongo.connect("firm")
+    firm.people.insert_many([*({"Email": PLANTED} for _ in range(2000)), {"ssn": PLANTED}])
+    firm.staff.insert_one({"email": PLANTED})
+    firm.wages.insert_one({"amount": PLANTED})
+    firm.create_collection("empty")
+    for view in ("payroll", "published"):
+        firm.create_collection(view, viewOn="wages", pipeline=[{"$project": {"_id": 0, "n": {"$literal": 1}}}])
+    masks = "people.email,people.ssn,staff.e_mail,empty.email"
+    policy = ("--mask", masks, "--deny-tables", "wage", "--allow-tables", "*,published", "--timeout", 60_000)
+    server = session("--conn", mongo.create("firm"), *policy)
+    assert server.ok("find", collection="people", limit=1)["documents"][0]["Email"] == "***"
+    assert server.ok("find", collection="empty")["documents"] == []
+    assert "staff.email?" in server.fails("not_available", "find", collection="staff")["hint"]
+    assert "wages?" in server.fails("not_available", "find", collection="wages")["hint"]
+    server.fails("not_available", "find", collection="payroll")
+    assert server.ok("find", collection="published")["documents"] == [{"n": 1}]
+    firm.people.update_many({}, {"$rename": {"Email": "mail"}})
+    assert "people.mail?" in server.fails("not_available", "find", collection="people")["hint"]
 
 
 FIELDS = st.sampled_from("name email cards cards.kind cards.number cards.0.number x x.email x.name y contact".split())

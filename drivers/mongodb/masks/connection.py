@@ -5,8 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from pymongo.errors import ExecutionTimeout, OperationFailure
+
+from dbmcp.definitions import Witness
+
 from ..connection import MongoConnection
 from .collections import FieldMasks, described, shown
+
+_SAMPLE_SIZE = 200
+_LONGEST_SEARCH_MS = 1000
 
 
 class MaskingConnection(MongoConnection):
@@ -25,6 +32,34 @@ class MaskingConnection(MongoConnection):
         indexes = self._listing("listIndexes", collection, timeout_ms)
         own = [each for each in indexes if any(str(way).startswith(kind) for way in each["key"].values())]
         return [path for each in own for path in (*each["key"], *each.get("weights", ()))]
+
+    def find_fields(self, collection: str, paths: Sequence[str]) -> tuple[list[str], list[Witness]]:
+        try:
+            sample = super().describe(collection, sample_size=_SAMPLE_SIZE, timeout_ms=self._timeout_ms)
+        except ExecutionTimeout:
+            raise
+        except OperationFailure:  # The login may not read it, or it is a view that fails.
+            return [], []
+        known = [field["path"] for field in sample["fields"]]
+        spellings = {path.lower(): path for path in known}
+        witnesses = []
+        for path in paths:
+            where = {spellings.get(path.lower(), path): {"$exists": True}}
+            if (document := self._first(collection, where)) is not None:
+                known.append(path)
+                witnesses.append(Witness(collection, where | document))
+        return known, witnesses
+
+    def still_finds(self, witness: Witness) -> bool:
+        return self._first(*witness) is not None
+
+    def _first(self, collection: str, where: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The `_id` of a document that matches, if one is found soon."""
+        limit = min(self._timeout_ms, _LONGEST_SEARCH_MS)
+        try:
+            return self._database[collection].find_one(where, {"_id": 1}, max_time_ms=limit, session=self._session)
+        except ExecutionTimeout:
+            return None
 
     @contextmanager
     def find(
