@@ -12,7 +12,7 @@ from tests.support.client import Session, environment, eventually, folded, run
 from tests.support.engine import PLANTED
 
 ENGINES = ("sqlite", "postgresql", "mariadb", "mysql", "duckdb", "firebird")
-POLICY = ("--mask", "person.email", "--deny-tables", "vault")
+POLICY = ("--mask", "person.email", "--deny-tables", "vault", "--allow-tables", "*,v15")
 GENERATED = {
     "postgresql": "{} VARCHAR(90) GENERATED ALWAYS AS ({}) STORED",
     "firebird": "{} COMPUTED BY ({})",
@@ -297,14 +297,16 @@ def test_a_view_whose_definition_the_login_cannot_read_is_masked_whole(served, s
     server = session("--conn", conn, *POLICY)
     assert masked_in(server, "v0") == ["a", "b"]
     assert masked_in(server, "person") == ["email", "loud"]
+    denying = session("--conn", conn, "--deny-tables", "vault", "--allow-tables", "*,v7")
+    assert [masked_in(denying, name) for name in ("v15", "v7")] == [["a", "b"], []]
     assert "v0: this login cannot read its definition" in run("check", "--conn", conn, *POLICY).stdout
 
 
 @pytest.mark.engines("sqlite")
-def test_with_no_mask_nothing_of_this_is_imported(served):
+def test_with_no_policy_nothing_of_this_is_imported(served):
     database, _ = served
-    call = ["call", "run_query", "--conn", database.conn, "--deny-tables", "vault", "sql=SELECT * FROM v0"]
+    call = ["call", "run_query", "--conn", database.conn, "sql=SELECT * FROM v0"]
     command = [sys.executable, "-X", "importtime", "-m", "dbmcp", *call]
     done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=True)
-    assert "dbmcp.policy.check" in done.stderr
-    assert not any(name in done.stderr for name in ("dbmcp.lineage", "watched_lineage", "sqlite.lineage"))
+    assert "dbmcp.execution.gate" in done.stderr
+    assert not any(name in done.stderr for name in ("lineage", "entry_matches", "dbmcp.policy"))

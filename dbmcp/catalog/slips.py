@@ -62,10 +62,13 @@ def unnumbered(path: str) -> str:
 
 
 def meant_by(entry: Entry, tables: Sequence[Table]) -> list[Table]:
-    """The tables that an entry which matches nothing names, or else those that it most nearly names."""
+    """The tables that an entry which matches nothing names, or else those that it most nearly names.
+
+    A field that no document has yet is ordinary, so a collection must have one of a similar name.
+    """
     named = [table for table in tables if entry.is_mask and entry.columns_named(table)]
     if named:
-        return named
+        return [table for table in named if table.type != "collection" or _nearest_columns(entry, table)]
     likeness = {table: max(_likenesses(entry, table), default=0.0) for table in tables}
     near = [table for table in tables if likeness[table] >= _NEAR]
     best = max(likeness.values(), default=0.0)

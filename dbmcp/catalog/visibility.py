@@ -36,6 +36,10 @@ class Visibility:
     def active(self) -> bool:
         return bool(self.allow or self.deny or self.mask)
 
+    @property
+    def has_denials(self) -> bool:
+        return bool(self.deny or self.closed)
+
     def hides(self, family: Sequence[Table]) -> bool:
         """`family` is a table and those whose rows it stores, so that a partition follows its parent."""
         if self.is_published_collection(family[0]):

@@ -15,7 +15,9 @@ def about_policy(catalog: Catalog, lineage: Lineage | None) -> list[str]:
     sections = {
         "Hidden, as they show a denied table. To publish a view, name it in --allow-tables:": _followers(catalog),
         "Masked, as they are derived from a masked column:": _masked_in_part(catalog, lineage),
-        "Warning: every column is masked in these views, which may read a masked column:": _whole(catalog, lineage),
+        "Warning: every column is masked in these views, which may read what is masked or hidden:": _whole(
+            catalog, lineage
+        ),
         "These views are readable, and read a hidden table:": _over_hidden(catalog, lineage),
         "These routines cannot be called:": _routines(lineage),
     }

@@ -320,10 +320,11 @@ def _place_in_batch(gate: Gate, count: int) -> dict[str, int]:
 
 
 def _may_quote_masked(request: Request, admitted: Sequence[Admitted], *, reads_only: bool) -> bool:
-    if not request.source.visibility.mask or not admitted:
+    policy = request.source.visibility
+    if not (policy.mask or policy.deny) or not admitted:
         return False
     # A write's error can quote any row, even of another table through a trigger.
-    if not reads_only:
+    if not reads_only and policy.mask:
         return True
     # A view can fail on a masked value that it does not show, as in a cast in its filter.
     behind_view = request.source.catalogs_for(request.caller).has_masks_behind_view

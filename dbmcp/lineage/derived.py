@@ -79,13 +79,20 @@ class DerivedMasks:
         for heir in self._schema.heirs.get(table.key, ()):  # Reading a parent gives its heirs' rows too.
             masked |= self.masked(heir.key).intersection(columns)
         text = self._schema.views.get(table.key)
-        if text and (self._visibility.mask or self._may_read_masked(text, table.key)):
+        if text and self._may_show_secrets(table, text):
             try:
                 masked |= self._of_view(table, text)
             except (Unclear, RecursionError) as error:
                 self._unclear[table.key] = str(error) if isinstance(error, Unclear) else "it is nested too deeply"
                 return frozenset(columns)
         return frozenset(self._with_generated(table, masked))
+
+    def _may_show_secrets(self, view: Table, text: Text) -> bool:
+        """What cannot be looked into may also be a denied table, unless the view is published."""
+        policy = self._visibility
+        if policy.mask or (policy.has_denials and not policy.publishes(view)):
+            return True
+        return bool(self.copied) and self._may_read_masked(text, view.key)
 
     def _with_generated(self, table: Table, masked: set[str]) -> set[str]:
         """One generated column may be made of another."""
@@ -103,7 +110,9 @@ class DerivedMasks:
             others = text.names - {table.name.lower()} if "select" in text.names else ()
             if any(self.masked(each.key) or self._is_denied(each) for each in self._schema.named(others)):
                 return True
-            if self._visibility.deny and self._routines.suspects(text, tables_secret(self._schema, self._is_denied)):
+            if self._visibility.has_denials and self._routines.suspects(
+                text, tables_secret(self._schema, self._is_denied)
+            ):
                 return True
             return bool(self._visibility.mask and self._suspects(text))
 
@@ -116,7 +125,8 @@ class DerivedMasks:
 
     def _of_view(self, view: Table, text: Text) -> set[str]:
         if not text.tokens:
-            raise Unclear(self._schema.why_withheld(view.key))
+            is_locked = view.key in self._definitions.locked
+            raise Unclear("another session has locked it" if is_locked else "this login cannot read its definition")
         suspects = self._suspects(text)
         walk = QueryWalk(self._rules, partial(self._relation, view.schema), suspects, is_bare_call=self._is_bare_call)
         try:

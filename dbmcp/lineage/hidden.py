@@ -1,4 +1,7 @@
-"""The tables and views that are hidden because they show the rows of a denied table."""
+"""The tables and views that are hidden because they show the rows of a denied table.
+
+A view that only may, as it cannot be looked into, is masked instead.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -73,16 +76,13 @@ class Followers:
 
     def _reasons(self, view: Table) -> Iterator[Follower]:
         text = self._schema.views[view.key]
-        if not text.is_given:
-            yield Follower(self._schema.why_withheld(view.key))
-            return
         if self._secret.is_spelled_in(text) or self._visibility.denies_among(text.words):
             for table in self._tables_read(view):
                 is_unlisted = table.key not in self._schema.tables
                 if self._is_denied(table) or (is_unlisted and self._visibility.denies([table])):
                     yield Follower(f"it reads {table.name}", table.key)
         if self._routines.may_be_called_in(text):
-            for name in sorted(self._routines.suspects(text, self._secret) | self._routines.unknown(text)):
+            for name in sorted(self._routines.suspects(text, self._secret, only_if_spelled=True)):
                 yield Follower(f"it calls {name}, which may read a denied table")
 
 

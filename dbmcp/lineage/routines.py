@@ -48,7 +48,7 @@ class Routines:
 
     def may_be_called_in(self, text: Text) -> bool:
         """A quick test that spares most texts the lexer. False only if the text calls no routine."""
-        if self._operators or self._definitions.unlisted_calls or "" in self._first_words:
+        if self._operators or "" in self._first_words:
             return True
         if not self._first_words.isdisjoint(text.words):
             return True

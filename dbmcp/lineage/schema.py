@@ -52,12 +52,6 @@ class Schema:
         tables = [table for word in words for table in self._by_first_word[word]]
         return [table for table in tables if table.name.lower() in text.words or text.spells(table.name)]
 
-    def why_withheld(self, view: TableKey) -> str:
-        """Why a view has no text."""
-        if view in self.definitions.locked:
-            return "another session has locked it"
-        return "this login cannot read its definition"
-
     def column_names(self, table_names: Iterable[str]) -> set[str]:
         """Those of the tables that have these names, all in lower case."""
         return {column.name.lower() for table in self.named(table_names) for column in table.columns}

@@ -25,7 +25,7 @@ class Lineage:
     ) -> None:
         self._schema = schema = Schema(info, tables, definitions, rules)
         self.routines = Routines(schema)
-        if policy.deny or policy.closed:
+        if policy.has_denials:
             policy = replace(policy, followers=Followers(schema, self.routines, policy).find())
         self.policy = policy
         self.masks = DerivedMasks(schema, self.routines, policy)
@@ -140,7 +140,7 @@ class Lineage:
         with self.masks.lock:
             if self._has_masks and self.routines.may_read(routine, self.masks.secret):
                 return "a masked column"
-        if not (self.policy.allow or self.policy.deny or self.policy.closed):
+        if not (self.policy.allow or self.policy.has_denials):
             return None
         bodies = self.routines.bodies.get(routine, [])
         owners = [Table(next(iter(each.routine.schemas), ""), routine) for each in bodies]

@@ -42,7 +42,6 @@ class Text:
         self._sql = sql or ""
         self._rules = rules
         self.schemas = schemas
-        self.is_given = bool(sql)
         if tokens is not None:
             self.tokens = tokens
 

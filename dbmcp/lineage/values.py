@@ -13,7 +13,7 @@ ROW_NUMBER = "\0row"  # Stands among a table's columns for its system columns, o
 
 
 def calls_suspect(name: str) -> str:
-    return f"it calls {name}, which may read a masked column"
+    return f"it calls {name}, which may read what is masked or hidden"
 
 
 class Values:

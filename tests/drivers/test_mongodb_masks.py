@@ -174,7 +174,7 @@ def test_a_mask_that_matches_no_field_closes_its_collection(mongo, session):
     firm.create_collection("empty")
     for view in ("payroll", "published"):
         firm.create_collection(view, viewOn="wages", pipeline=[{"$project": {"_id": 0, "n": {"$literal": 1}}}])
-    masks = "people.email,people.ssn,staff.e_mail,empty.email"
+    masks = "people.email,people.ssn,people.passport,staff.e_mail,empty.email"
     policy = ("--mask", masks, "--deny-tables", "wage", "--allow-tables", "*,published", "--timeout", 60_000)
     server = session("--conn", mongo.create("firm"), *policy)
     assert server.ok("find", collection="people", limit=1)["documents"][0]["Email"] == "***"
