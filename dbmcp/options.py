@@ -108,6 +108,8 @@ class Options:
     lock_timeout: int = _row(
         1000, Number("MS", least=0), "The milliseconds that DDL or a dry run waits for a lock, or 0 for no limit.",
         merge=_tighter, page="writing")
+    keep_results: int = _row(
+        1024, Number("MB", least=1), "The megabytes of results that are kept for each caller.", page="results")
     max_connections: int = _row(
         10, Number("N", least=1), "The most connections to one database. Further calls wait.", merge=min)
     allow_multi: bool = _row(

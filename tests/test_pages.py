@@ -47,7 +47,7 @@ def test_each_value_is_exact_alone_and_beside_the_others():
 def test_pages_keep_to_their_budget_and_lose_no_row(texts, max_rows, max_bytes, compact):
     rows, offset = list(enumerate(texts)), 0
     while offset is not None:
-        text = page(rows, max_rows=max_rows, max_bytes=max_bytes, compact=compact, offset=offset)
+        text = page(rows[offset:], max_rows=max_rows, max_bytes=max_bytes, compact=compact, offset=offset)
         answer = json.loads(text)
         assert len(text) <= max_bytes
         assert 0 < answer["rowCount"] == len(answer["rows"]) <= max_rows

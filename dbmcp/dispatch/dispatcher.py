@@ -5,7 +5,7 @@ The fast lane calls them one after the other. The event loop does the same in `D
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,13 +18,16 @@ from dbmcp.database.catalog_cache import Fresh
 from dbmcp.database.source import Source
 from dbmcp.database.sources import Sources
 from dbmcp.dispatch.registry import ToolRegistry
-from dbmcp.dispatch.reply import Reply, error_reply
+from dbmcp.dispatch.reply import Reply, error_reply, with_rows_last
 from dbmcp.errors import ConnectionLost, DbmcpError, OtherColumns, Timeout, TooLarge, Unavailable
 from dbmcp.execution.audit import AuditEntry
 from dbmcp.execution.client import Client, NeedsApproval, Postponed
 from dbmcp.execution.request import Request
+from dbmcp.execution.selection import check_selected
 from dbmcp.execution.tool import Illustrated, Tool
+from dbmcp.kept.result import KeptResult, named, names_in
 from dbmcp.options import Options
+from dbmcp.results.store import MEGABYTE, ResultStore
 from dbmcp.settings import Caller, Settings
 
 _AUDITED_ERROR_FIELDS = ("statement", "committed")  # Others may hold values from the database.
@@ -48,6 +51,7 @@ class Dispatcher:
         self.sources = sources
         self.tools = tools
         self.changes = changes
+        self.results = ResultStore[KeptResult](settings.options.keep_results * MEGABYTE)
 
     async def call(self, name: str, given: Mapping[str, Any], caller: Caller, client: Client) -> Reply:
         """Takes the three steps. A failure is a reply too; only a cancellation or a postponement is raised."""
@@ -86,18 +90,39 @@ class Dispatcher:
                 return Reply(orjson.dumps(answer).decode())
             if tool.opens_source:
                 source = tool.opens_source(tool.read_arguments(own), self.sources, self.settings)
+            elif tool.takes_result and (names := names_in(tool.read_arguments(own)["result"])):
+                source = self._source_of_results(tool, names, caller)
+                audit.note_source(source)
+                audit.fields["results"] = names
             else:
                 source = self.sources.find(caller, tool.source or given.get("source"))
                 audit.note_source(source)
                 self.tools.check_serves(tool, source, caller)
-            return prepare_on(source, tool, own, caller, client, audit)
+            return self.prepare_on(source, tool, own, caller, client, audit)
         except Exception as raised:
             return self._error_reply(failure(audit, raised), self.settings.options, caller)
+
+    def prepare_on(
+        self, source: Source, tool: Tool, given: Mapping[str, Any], caller: Caller, client: Client, audit: AuditEntry
+    ) -> PreparedCall:
+        """Reads the arguments of a call whose source is known, and starts its deadline."""
+        request = Request(source, caller, tool.read_arguments(given), source.new_call(), client, self.results)
+        if _writes(tool, request) and source.options.confirm and not request.arguments.get("dry_run"):
+            request.approved = client.approval()
+        return PreparedCall(tool, request, audit)
+
+    def _source_of_results(self, tool: Tool, names: Sequence[str], caller: Caller) -> Source:
+        """The first one's. Each source that they were read from must offer the tool."""
+        origins = [named(self.results, caller, name).origin for name in names]
+        for origin in origins:
+            for source in origin.sources:
+                check_selected(tool, source)
+        return origins[0].source
 
     def encode(self, prepared: PreparedCall, outcome: Illustrated) -> Reply:
         """Ends a call that succeeded."""
         tool, request, audit = prepared
-        text = orjson.dumps(outcome.answer)
+        text = orjson.dumps(with_rows_last(outcome.answer))
         max_bytes = request.options.max_bytes
         # An answer that tells of a change has no limit, as an error would hide that the change was made.
         if len(text) > max_bytes and tool.changes == "nothing":
@@ -105,6 +130,9 @@ class Dispatcher:
         if tool.opens_source:
             audit.fields |= {"source": request.source.name, "connection": request.source.driver.redacted()}
             self.sources.switch_to(request.source)
+            self.results.clear()  # They were read under another login.
+        if "result" in outcome.answer:
+            audit.fields["result"] = outcome.answer["result"]
         audit.finish("ok", outcome.answer)
         return Reply(text.decode(), outcome.images)
 
@@ -120,16 +148,6 @@ class Dispatcher:
     def _error_reply(self, error: DbmcpError, options: Options, caller: Caller) -> Reply:
         error.hint = self.tools.usable_hint(error.hint, options, caller)
         return error_reply(error)
-
-
-def prepare_on(
-    source: Source, tool: Tool, given: Mapping[str, Any], caller: Caller, client: Client, audit: AuditEntry
-) -> PreparedCall:
-    """Reads the arguments of a call whose source is known, and starts its deadline."""
-    request = Request(source, caller, tool.read_arguments(given), source.new_call(), client)
-    if _writes(tool, request) and source.options.confirm and not request.arguments.get("dry_run"):
-        request.approved = client.approval()
-    return PreparedCall(tool, request, audit)
 
 
 def _writes(tool: Tool, request: Request) -> bool:

@@ -10,7 +10,7 @@ from dbmcp.database.source import Source
 from dbmcp.database.sources import Sources
 from dbmcp.errors import InvalidArgument, Refused, did_you_mean
 from dbmcp.execution.arguments import Argument
-from dbmcp.execution.selection import CORE, check_selection, is_selected, within_selection
+from dbmcp.execution.selection import CORE, check_selected, check_selection, is_selected, within_selection
 from dbmcp.execution.tool import Tool
 from dbmcp.modes import Mode
 from dbmcp.options import Options
@@ -89,7 +89,8 @@ class ToolRegistry:
             ):
                 offered[name] = tool
             elif serving:
-                choice = Argument("source", "string", required=not tool.across_sources, choices=serving)
+                is_optional = tool.across_sources or tool.takes_result
+                choice = Argument("source", "string", required=not is_optional, choices=serving)
                 offered[name] = replace(tool, arguments=[choice, *tool.arguments])
         return offered
 
@@ -132,8 +133,7 @@ class ToolRegistry:
                 f"{tool.name} needs {tool.needs} mode or more, and the mode is {mode}.",
                 "run_query takes reads. Changing rows needs --mode readwrite, and all else --mode full.",
             )
-        if not is_selected(tool, source.options):
-            raise Refused(f"The source {source.name} does not offer {tool.name}.", "Its key tools has the list.")
+        check_selected(tool, source)
         if not isinstance(source.driver, tool.serves):
             others = [name for name, each in self._tools.items() if self._serves(each, source, caller)]
             raise InvalidArgument(f"{tool.name} does not apply to {source.driver.id}.", f"Use: {', '.join(others)}.")

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import orjson
 
 from dbmcp.errors import DbmcpError
+from dbmcp.execution.request import Answer
 from dbmcp.execution.tool import Image
 
 _MAX_MESSAGE = 2000
+_LONG_FIELDS = ("rows", "documents", "moreResults", "results")
 
 
 class Reply(NamedTuple):
@@ -17,6 +19,16 @@ class Reply(NamedTuple):
     text: str
     images: Sequence[Image] = ()
     is_error: bool = False
+
+
+def with_rows_last(answer: Answer) -> Answer:
+    """Some clients cut a long answer, and must not lose what it says of the rows."""
+    for key in _LONG_FIELDS:
+        if key in answer:
+            answer[key] = answer.pop(key)
+    for result in answer.get("results", ()):
+        with_rows_last(result)
+    return answer
 
 
 def error_reply(error: DbmcpError) -> Reply:

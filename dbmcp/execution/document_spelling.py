@@ -26,7 +26,7 @@ def _hint(glances: Glances, driver: FiltersByText, path: str, text: str) -> str:
         query = {"filter": where, "projection": {path: 1}}
         with (
             glances.turn(share, leasing=False) as own,
-            open_collection(own, list(query.values())) as (connection, name),
+            open_collection(own, own.arguments["collection"], list(query.values())) as (connection, name),
             connection.find(name, query, offset=0, limit=limit, timeout_ms=own.call.remaining_ms()) as found,
         ):
             return [value for document in found for place, value in texts_in(document, "") if place == path]

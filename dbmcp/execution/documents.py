@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 from dbmcp.abilities import FiltersByText, has
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.database.driver import DocumentConnection, DocumentDriver
-from dbmcp.errors import NotAvailable, TooLarge
+from dbmcp.errors import NotAvailable
 from dbmcp.execution.arguments import Argument
 from dbmcp.execution.request import Answer, Request
 from dbmcp.results.page import fitting
@@ -42,14 +42,14 @@ class ExplainsNoMatch(Protocol):
 
 
 @contextmanager
-def open_collection(request: Request, parts: Sequence[Any]) -> Iterator[tuple[DocumentConnection, str]]:
+def open_collection(request: Request, given: str, parts: Sequence[Any]) -> Iterator[tuple[DocumentConnection, str]]:
     """A connection and the collection's stored name, if every filter or pipeline in `parts` may run."""
     driver = request.source.driver
     assert isinstance(driver, DocumentDriver)
     others = [name for part in parts for name in driver.inspect(part)]
     if request.source.visibility.mask:
-        request.catalog_for([name.strip().lower() for name in (request.arguments["collection"], *others)])
-    name = request.look_up(lambda catalog: _stored_name(catalog, request.arguments["collection"], others))
+        request.catalog_for([name.strip().lower() for name in (given, *others)])
+    name = request.look_up(lambda catalog: _stored_name(catalog, given, others))
     with request.lease() as lease:
         assert isinstance(lease.connection, DocumentConnection)
         yield lease.connection, name
@@ -67,25 +67,12 @@ def _stored_name(catalog: Catalog, given: str, others: Sequence[str]) -> str:
 
 def plan_of(request: Request, asked: Mapping[str, Any] | list[Any]) -> Answer:
     """The plan of a find or a pipeline, which is not run."""
-    with open_collection(request, [asked]) as (connection, name):
+    with open_collection(request, request.arguments["collection"], [asked]) as (connection, name):
         if not has(connection, ShowsPlans):
             raise NotAvailable("This engine's driver cannot show a plan.", "Leave explain out.")
         lines = connection.plan(name, asked, timeout_ms=request.call.remaining_ms()).splitlines()
     shown = fitting(lines, request.answer_bytes - PAGE_KEYS_BYTES)
     return {"plan": "\n".join(shown)} | ({"truncated": True} if len(shown) < len(lines) else {})
-
-
-def document_page(request: Request, documents: Iterator[Any], limit: int) -> Answer:
-    shown: list[Any] = []
-    remaining_bytes, truncated = request.answer_bytes - PAGE_KEYS_BYTES, False
-    for document in documents:
-        remaining_bytes -= size(document) + 1
-        if truncated := remaining_bytes < 0 or len(shown) == limit:
-            break
-        shown.append(document)
-    if truncated and not shown:
-        raise TooLarge("One document is over the answer's size limit.", "Ask for fewer fields, with a projection.")
-    return {"documents": shown, "truncated": truncated}
 
 
 def with_hint(request: Request, answer: Answer, asked: Any) -> Answer:

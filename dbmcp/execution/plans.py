@@ -39,7 +39,7 @@ def plan_of(gate: Gate, admitted: Admitted, max_bytes: int, *, analyze: bool) ->
 
 
 @contextmanager
-def read_explain(gate: Gate, admitted: Admitted, limit: int) -> Iterator[Rows]:
+def read_explain(gate: Gate, admitted: Admitted, limit: int | None) -> Iterator[Rows]:
     """The rows of an EXPLAIN that stands in the text."""
     if is_plain_explain(admitted.statement) and (rows := gate.plan_rows(admitted)):
         yield rows

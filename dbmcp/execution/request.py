@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dbmcp.catalog.catalog import Catalog
@@ -15,6 +15,7 @@ from dbmcp.errors import NotAvailable
 from dbmcp.execution.client import Client, Question
 from dbmcp.modes import Mode
 from dbmcp.options import Options
+from dbmcp.results.store import ResultStore
 from dbmcp.settings import Caller
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Request:
     arguments: Mapping[str, Any]
     call: Call
     client: Client
+    results: ResultStore[Any] = field(default_factory=lambda: ResultStore(0))  # The server's kept results.
     approved: Question | None = None
 
     @property

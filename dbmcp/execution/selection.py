@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from dbmcp.errors import InvalidArgument, did_you_mean
+from dbmcp.database.source import Source
+from dbmcp.errors import InvalidArgument, Refused, did_you_mean
 from dbmcp.execution.tool import Tool
 from dbmcp.options import Options
 
@@ -20,6 +21,11 @@ _SENTENCE = r"(?:^|(?<=[.?] ))(?!Did you mean)(?:(?![.?] ).)*{}.*?(?:[.?] |$)"
 def is_selected(tool: Tool, options: Options) -> bool:
     """A source's list narrows the server's, so a tool must be on both."""
     return not options.tools or _is_listed(tool.name, options, is_core=tool.name in _CORE_TOOLS or tool.sql is not None)
+
+
+def check_selected(tool: Tool, source: Source) -> None:
+    if not is_selected(tool, source.options):
+        raise Refused(f"The source {source.name} does not offer {tool.name}.", "Its key tools has the list.")
 
 
 def _is_listed(name: str, options: Options, *, is_core: bool) -> bool:

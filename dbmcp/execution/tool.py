@@ -42,6 +42,7 @@ class Tool:
     is_enabled: Callable[[Settings, Caller], bool] = lambda settings, caller: True
     # Makes the source that it runs on, from its arguments. If the call succeeds, the server switches to that source.
     opens_source: Callable[[Mapping[str, Any], Sources, Settings], Source] | None = None
+    takes_result: bool = False  # With the argument `result`, it runs on the source of that kept result.
     # Answers for all sources at once, where there are several and the call names none.
     across_sources: Callable[[Sequence[Source], Caller], Answer] | None = None
     source: str | None = None  # The one source that a saved query belongs to.

@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -118,7 +117,7 @@ class DocumentScan(Scan):
         is_sampled = _UNSAMPLED not in columns
         where = driver.text_filter(self._value, {path: path in self.found for path in columns}) if is_sampled else {}
         with (
-            open_collection(replace(own, arguments={"collection": self.table.name}), [where]) as (connection, name),
+            open_collection(own, self.table.name, [where]) as (connection, name),
             connection.find(name, {"filter": where}, offset=0, limit=rows, timeout_ms=own.call.remaining_ms()) as found,
         ):
             documents = list(found)

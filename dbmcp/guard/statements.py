@@ -49,20 +49,6 @@ class Statement:
         text = self.sql[self.tokens[0].start : self.tokens[-1].end].lower()
         return {token.name.lower() for token in self.tokens if token.name} | set(re.findall(r"\w+", text))
 
-    @property
-    def is_ordered(self) -> bool:
-        """Whether the statement itself has an ORDER BY, and not just a window or a subquery in it."""
-        depth = 0
-        own_depth = 1 if self.tokens[0].key == "(" else 0
-        for token in self.tokens:
-            if token.key == "(":
-                depth += 1
-            elif token.key == ")":
-                depth -= 1
-            elif token.key == "order" and depth <= own_depth:
-                return True
-        return False
-
     def bind(self, params: Mapping[str, Any]) -> Query:
         """The statement as a driver takes it. Raises if `params` lacks a placeholder's value."""
         if params and ("$" in self.sql or "?" in self.sql or "@" in self.sql):

@@ -17,7 +17,8 @@ from dbmcp.changes import Change
 from dbmcp.database.catalog_cache import CatalogCache
 from dbmcp.database.registry import driver_classes
 from dbmcp.database.source import Source
-from dbmcp.dispatch.dispatcher import Dispatcher, prepare_on, run_on_thread
+from dbmcp.dispatch.dispatcher import Dispatcher, run_on_thread
+from dbmcp.dispatch.reply import with_rows_last
 from dbmcp.errors import ConnectionLost, DbmcpError, InvalidArgument
 from dbmcp.execution.audit import AuditEntry
 from dbmcp.execution.client import Client
@@ -168,7 +169,8 @@ class Databases(Handler):
             tool, given = saved, dict[str, str]()
         else:
             tool, given = _tool_for(uri, kind, names, source)
-        answer = (await run_on_thread(prepare_on(source, tool, options | given, caller, Client(), audit))).answer
+        prepared = self._dispatcher.prepare_on(source, tool, options | given, caller, Client(), audit)
+        answer = with_rows_last((await run_on_thread(prepared)).answer)
         audit.rows = answer.get("rowCount") if kind == "query" else None
         return Content(orjson.dumps(answer).decode(), _JSON)
 

@@ -3,21 +3,17 @@
 import os
 import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Protocol
+from typing import BinaryIO, Protocol
 
 from dbmcp.errors import InvalidArgument, Unavailable
 from dbmcp.results.csv_file import CsvFile
 from dbmcp.results.rows import Rows
 from dbmcp.results.values import encode_rows, unique_names
-
-if TYPE_CHECKING:
-    from dbmcp.results.spool import Spool
 
 _NAME = re.compile(r'(?!(?:con|prn|aux|nul|com\d|lpt\d)\.)[^.\\/:*?"<>|\x00-\x1f][^\\/:*?"<>|\x00-\x1f]*', re.I)
 _MAX_NAME_BYTES = 200
@@ -33,7 +29,7 @@ class _TypedFile(Protocol):
 
     def take(self, result: Rows) -> None: ...
 
-    def write(self, file: BinaryIO, scratch: Path) -> str:
+    def write(self, file: BinaryIO) -> str:
         """Gives a warning, or an empty text."""
         ...
 
@@ -62,6 +58,7 @@ class Export:
         """Gives a function that takes rows, for the format that the name ends in.
 
         A format that `keeps_types` is written at the end of the block, and tells `on_rows` of each batch then.
+        For a workbook the function can be called again, and each result gets a sheet.
         """
         suffix = self.path.suffix.lower()
         if suffix == ".jsonl":
@@ -74,15 +71,12 @@ class Export:
                 yield _on_disk()(csv_file.write)
                 self.warning = csv_file.warning()
             return
-        from dbmcp.results.spool import Spool
-
         with self.opened() as file, self._hidden() as scratch:
             scratch.mkdir(0o700)  # Not the system's temporary folder, which may be in memory.
-            with tempfile.TemporaryFile(dir=scratch) as spooled:
-                typed_file = _typed_file(suffix, Spool(spooled, on_rows))
-                yield _on_disk()(typed_file.take)
-                self.warning = typed_file.write(file, scratch)
-                on_rows(0)  # Closing the file takes long enough for a deadline to pass.
+            typed_file = _typed_file(suffix, scratch, on_rows)
+            yield _on_disk()(typed_file.take)
+            self.warning = typed_file.write(file)
+            on_rows(0)  # Closing the file takes long enough for a deadline to pass.
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
@@ -119,21 +113,25 @@ def _on_disk() -> Iterator[None]:
         ) from None
 
 
-def _typed_file(suffix: str, spool: "Spool") -> _TypedFile:
+def _typed_file(suffix: str, scratch: Path, on_rows: Callable[[int], None]) -> _TypedFile:
     try:
         if suffix == ".xlsx":
             from dbmcp.results.workbook import WorkbookFile
 
-            return WorkbookFile(spool)
-        # Read once, as pyarrow loads. Its own allocator would hold on to 40 MB more.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+            return WorkbookFile(scratch, on_rows)
+        use_system_allocator()
         from dbmcp.results.parquet import ParquetFile
 
-        return ParquetFile(spool)
+        return ParquetFile(scratch, on_rows)
     except ImportError:
         raise Unavailable(
             f"An export to {suffix} needs the extra files.", "Run: pip install 'dbmcp[files]'. Or export to .csv."
         ) from None
+
+
+def use_system_allocator() -> None:
+    """Comes before pyarrow is imported. Its own allocator would hold on to 40 MB more."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def remove_partial_files() -> None:

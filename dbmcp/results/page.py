@@ -1,31 +1,34 @@
 """As many rows as fit an answer."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from operator import length_hint
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import orjson
 
 from dbmcp.errors import TooLarge
-from dbmcp.results.rows import Rows
+from dbmcp.results.rows import Row, Rows, take_rows
+from dbmcp.results.spool import Spool
 from dbmcp.results.values import JsonText, binary, encode_rows, size, to_json, unique_names
 
 _COUNTS = len(',"rowCount":1000000,"truncated":false,"nextOffset":1000000000')
 _BATCH_ROWS = 128
 
 
-def read_page(result: Rows, *, max_rows: int, max_bytes: int, compact: bool, offset: int = 0) -> dict[str, Any]:
-    """Fetches one row more than it shows, which is how it knows that there are more."""
+def read_page(
+    result: Rows, *, max_rows: int, max_bytes: int, compact: bool, offset: int = 0, fetched: Spool | None = None
+) -> dict[str, Any]:
+    """Fetches one row more than it shows, which is how it knows that there are more.
+
+    `offset` is the number of the result's next row. Every row that is fetched is added to `fetched`, shown or not.
+    """
     names = unique_names([column.name for column in result.columns])
     keys = None if compact else names
     columns = [{"name": name, "type": column.type} for name, column in zip(names, result.columns, strict=True)]
     page: dict[str, Any] = {"columns": columns, "rows": []}
     remaining_bytes = max_bytes - size(page) - _COUNTS
-    rows = islice(result.rows, offset, None)
     pieces: list[bytes] = []
     count, truncated = 0, False
-    while batch := _batch(rows, min(_BATCH_ROWS, max_rows - count), remaining_bytes):
+    while batch := _fetch(result, min(_BATCH_ROWS, max_rows - count), remaining_bytes, fetched):
         encoded = encode_rows(batch, keys)
         if len(encoded) >= remaining_bytes:
             break
@@ -38,22 +41,18 @@ def read_page(result: Rows, *, max_rows: int, max_bytes: int, compact: bool, off
             last = [encoded]
         pieces += last
         count, truncated = count + len(last), len(last) < len(batch)
-    truncated = truncated or next(rows, None) is not None
+    truncated = truncated or bool(_fetch(result, 1, 0, fetched))
     page |= {"rows": orjson.Fragment(b"[" + b",".join(pieces) + b"]"), "rowCount": count, "truncated": truncated}
     if truncated:
         page["nextOffset"] = offset + count
     return page
 
 
-def _batch(rows: Iterator[Sequence[Any]], max_rows: int, max_bytes: int) -> list[Sequence[Any]]:
-    """Rows to encode at once. It ends with the row whose text passes `max_bytes`, so that vast rows do not pile up."""
-    batch = []
-    for row in islice(rows, max_rows):
-        batch.append(row)
-        max_bytes -= sum(map(length_hint, row))
-        if max_bytes < 0:
-            break
-    return batch
+def _fetch(result: Rows, max_rows: int, max_bytes: int, fetched: Spool | None) -> list[Row]:
+    rows, value_bytes = take_rows(result.rows, max_rows, max_bytes)
+    if rows and fetched:
+        fetched.hold(rows, value_bytes)
+    return rows
 
 
 def _rows_that_fit(rows: Sequence[Sequence[Any]], keys: Sequence[str] | None, max_bytes: int) -> list[bytes]:

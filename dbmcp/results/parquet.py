@@ -1,170 +1,42 @@
-"""Writes a result as a Parquet file. A column's type is the one that holds every one of its values exactly."""
+"""Writes a result as a Parquet file."""
 
-from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
-from itertools import chain
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow
 from pyarrow.parquet import ParquetWriter
 
+from dbmcp.results.arrow import ArrowTypes
 from dbmcp.results.rows import Rows
-from dbmcp.results.spool import Spool
-from dbmcp.results.typed import FineMoment, as_text, declared_kind, storable, typed
-from dbmcp.results.values import MAX_SAFE_INTEGER, JsonText
-from dbmcp.secrets import HIDDEN
+from dbmcp.results.spool import Spool, as_batch
 
 _GROUP_BYTES = 8_000_000
-_MAX_DIGITS = 38  # Parquet allows more, but common readers round those or fail.
-_NANOSECOND_YEARS = range(1678, 2262)
-_EPOCH = datetime(1970, 1, 1)
-_MICROSECOND = timedelta(microseconds=1)
-_PLAIN_TYPES = {
-    bool: pyarrow.bool_(),
-    float: pyarrow.float64(),
-    bytes: pyarrow.binary(),
-    date: pyarrow.date32(),
-}
 
 
 class ParquetFile:
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
-        self._shapes: list[_Shape] = []
+    def __init__(self, scratch: Path, on_rows: Callable[[int], None]) -> None:
+        self._scratch = scratch
+        self._on_rows = on_rows
 
     def take(self, result: Rows) -> None:
-        self._shapes = [_Shape(column.type) for column in result.columns]
-        for batch in self._spool.filling(result):
-            for shape, values in zip(self._shapes, batch, strict=True):
-                shape.observe(values)
+        self._spool = Spool(result.columns, self._scratch)
+        self._types = ArrowTypes(result.columns, self._spool.names)
+        for rows in self._spool.filling(result.rows):
+            self._types.observe(as_batch(rows))
 
-    def write(self, file: BinaryIO, scratch: Path) -> str:
+    def write(self, file: BinaryIO) -> str:
         """Gives a warning, if there is one."""
-        shapes = dict(zip((column.name for column in self._spool.columns), self._shapes, strict=True))
-        schema = pyarrow.schema([(name, shape.arrow_type()) for name, shape in shapes.items()])
-        with ParquetWriter(file, schema) as writer:
+        with ParquetWriter(file, self._types.schema) as writer:
             group, group_bytes = [], 0
             for batch in self._spool.batches():
-                arrays = [
-                    pyarrow.array(shape.converted(values), kind)
-                    for shape, values, kind in zip(self._shapes, batch, schema.types, strict=True)
-                ]
-                group.append(pyarrow.record_batch(arrays, schema=schema))
+                group.append(self._types.converted(batch))
                 group_bytes += group[-1].get_total_buffer_size()
+                self._on_rows(group[-1].num_rows)
                 if group_bytes > _GROUP_BYTES:
                     writer.write_table(pyarrow.Table.from_batches(group))
                     group, group_bytes = [], 0
             if group:
                 writer.write_table(pyarrow.Table.from_batches(group))
-        names = ", ".join(name for name, shape in shapes.items() if shape.has_lost_type())
+        names = ", ".join(self._types.kept_as_text())
         return names and f"These columns hold text, as no one Parquet type holds all their values exactly: {names}."
-
-
-class _Shape:
-    """What the values of a column, of a list's items or of a field have turned out to be."""
-
-    def __init__(self, type_name: str) -> None:
-        self._type_name = type_name
-        self._declared = declared_kind(type_name)
-        self._kinds: set[type] = set()
-        self._is_masked = False
-        self._lowest: int | Decimal = 0
-        self._highest: int | Decimal = 0
-        self._scale = 0
-        self._is_finite = self._fits_nanoseconds = True
-        self._zoned: set[bool] = set()
-        self._items: _Shape | None = None
-        self._fields: dict[str, _Shape] = {}
-        self._type: Any = None
-
-    def observe(self, stored: Sequence[Any]) -> None:
-        present = [value for value in stored if value is not None]
-        values = typed(present, self._declared)
-        kinds = set(map(type, values))
-        self._kinds |= kinds
-        self._is_masked = self._kinds == {str} and set(present) == {HIDDEN}
-        if kinds & {int, Decimal}:
-            self._observe_numbers([value for value in values if type(value) in (int, Decimal)], Decimal in kinds)
-        if kinds and kinds <= {datetime, FineMoment}:
-            moments = [value.moment if type(value) is FineMoment else value for value in values]
-            self._zoned |= {moment.tzinfo is not None for moment in moments}
-            self._fits_nanoseconds &= all(moment.year in _NANOSECOND_YEARS for moment in moments)
-        elif kinds == {time}:
-            self._zoned |= {value.tzinfo is not None for value in values}
-        elif kinds == {list}:
-            self._item_shape().observe(storable(list(chain.from_iterable(values))))
-        elif kinds == {dict} and self._type_name.startswith("struct") and "map(" not in self._type_name:
-            for key in dict.fromkeys(chain.from_iterable(values)):
-                self._fields.setdefault(key, _Shape("struct")).observe(storable([value.get(key) for value in values]))
-
-    def _item_shape(self) -> "_Shape":
-        if not self._items:
-            self._items = _Shape(self._type_name.rpartition("[")[0] or self._type_name)
-        return self._items
-
-    def _observe_numbers(self, numbers: Sequence[Any], has_decimals: bool) -> None:
-        if has_decimals:
-            exponents = {number.as_tuple().exponent for number in numbers if type(number) is Decimal}
-            self._is_finite &= all(isinstance(exponent, int) for exponent in exponents)
-            if not self._is_finite:
-                return
-            self._scale = max(self._scale, -min(map(int, exponents)))
-        self._lowest, self._highest = min(self._lowest, *numbers), max(self._highest, *numbers)
-
-    def arrow_type(self) -> Any:
-        """Once all values have been observed."""
-        self._type = self._own_type()
-        return pyarrow.string() if self._type is None else self._type
-
-    def _own_type(self) -> Any:
-        """None where only text will do."""
-        kinds = self._kinds or {self._declared}
-        if kinds <= {int, Decimal}:
-            return self._number_type(kinds)
-        if kinds == {int, float}:
-            return pyarrow.float64() if max(-self._lowest, self._highest) <= MAX_SAFE_INTEGER else None
-        if kinds <= {datetime, FineMoment}:
-            if len(self._zoned) > 1 or (FineMoment in kinds and not self._fits_nanoseconds):
-                return None
-            is_zoned = True in self._zoned if self._zoned else self._type_name.endswith(("with time zone", "tz"))
-            return pyarrow.timestamp("ns" if FineMoment in kinds else "us", "UTC" if is_zoned else None)
-        if kinds == {time}:
-            return None if True in self._zoned else pyarrow.time64("us")
-        if kinds == {list}:
-            return pyarrow.list_(self._item_shape().arrow_type())
-        if kinds == {dict} and self._fields and all(type(key) is str for key in self._fields):
-            return pyarrow.struct([(key, shape.arrow_type()) for key, shape in self._fields.items()])
-        return _PLAIN_TYPES.get(next(iter(kinds))) if len(kinds) == 1 else None
-
-    def _number_type(self, kinds: set[type]) -> Any:
-        if kinds == {int} and self._declared is not Decimal and -(2**63) <= self._lowest <= self._highest < 2**63:
-            return pyarrow.int64()
-        whole_digits = max(Decimal(end).adjusted() + 1 if end else 0 for end in (self._lowest, self._highest))
-        fits = self._is_finite and max(whole_digits, 0) + self._scale <= _MAX_DIGITS
-        return pyarrow.decimal128(_MAX_DIGITS, self._scale) if fits else None
-
-    def has_lost_type(self) -> bool:
-        if self._type is not None:
-            return any(shape.has_lost_type() for shape in (self._items, *self._fields.values()) if shape)
-        return not self._is_masked and (self._declared is not str or not self._kinds <= {str, JsonText})
-
-    def converted(self, stored: Sequence[Any]) -> Sequence[Any]:
-        """As pyarrow takes them for `arrow_type`."""
-        if self._type is None:
-            return stored if self._kinds == {str} else [None if value is None else as_text(value) for value in stored]
-        if self._items:
-            return [value and self._items.converted(storable(value)) for value in stored]
-        if self._fields:
-            return [value and self._converted_fields(value) for value in stored]
-        values = typed(stored, self._declared)
-        return [value and _nanoseconds(value) for value in values] if FineMoment in self._kinds else values
-
-    def _converted_fields(self, value: dict[str, Any]) -> dict[str, Any]:
-        return {key: shape.converted(storable([value.get(key)]))[0] for key, shape in self._fields.items()}
-
-
-def _nanoseconds(value: datetime | FineMoment) -> int:
-    moment, rest = value if isinstance(value, FineMoment) else (value, 0)
-    return (moment - _EPOCH.replace(tzinfo=UTC if moment.tzinfo else None)) // _MICROSECOND * 1000 + rest

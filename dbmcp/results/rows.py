@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
+from operator import length_hint
 from typing import Any, NamedTuple
 
 _MAX_MESSAGES = 1000
 _FAILED_RESULT = "dbmcp_result"
+
+Row = Sequence[Any]
 
 
 class ResultColumn(NamedTuple):
@@ -44,3 +48,14 @@ class Rows:
 def result_ended_by(error: BaseException) -> Rows | None:
     found: Rows | None = vars(error).get(_FAILED_RESULT)
     return found
+
+
+def take_rows(rows: Iterator[Row], max_rows: int, max_bytes: int) -> tuple[list[Row], int]:
+    """Some rows, and the length of their values. They end with the one that passes `max_bytes`, so none pile up."""
+    taken, value_bytes = [], 0
+    for row in islice(rows, max_rows):
+        taken.append(row)
+        value_bytes += sum(map(length_hint, row))
+        if value_bytes > max_bytes:
+            break
+    return taken, value_bytes

@@ -2,9 +2,11 @@
 
 import base64
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import filterfalse
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ import orjson
 from dbmcp.results.values import JsonText, to_json
 
 _STORABLE = frozenset({NoneType, bool, int, float, str, bytes, Decimal, date, datetime, time, JsonText, list, dict})
+_SORTED_CHARACTERS = 256  # Some engines sort by the start of a long text alone.
 _DECIMAL = re.compile(r"-?\d*\.?\d+")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TIME = re.compile(r"\d\d:\d\d:\d\d(\.\d{1,6}0*)?")
@@ -61,6 +64,15 @@ def typed(values: Sequence[Any], kind: type) -> Sequence[Any]:
     if not (read := _READERS.get(kind)):
         return values
     return [read(value) if type(value) is str else value for value in values]
+
+
+def comparable(value: Any, kind: type) -> Any:
+    """Equal for all values that an engine may sort as equal, whatever its collation."""
+    (value,) = typed(storable([value]), kind)
+    if isinstance(value, str):
+        letters = unicodedata.normalize("NFKD", value[:_SORTED_CHARACTERS]).casefold().rstrip()
+        return letters if letters.isascii() else "".join(filterfalse(unicodedata.combining, letters))
+    return value if value == value else "NaN"
 
 
 def as_text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Writes a result as an Excel workbook of one sheet. What a cell cannot hold exactly is written as text."""
+"""Writes results as an Excel workbook, with a sheet for each. What a cell cannot hold exactly is written as text."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from xlsxwriter.exceptions import FileCreateError
 
 from dbmcp.errors import TooLarge
 from dbmcp.results.rows import Rows
-from dbmcp.results.spool import Spool
+from dbmcp.results.spool import Spool, as_batch
 from dbmcp.results.typed import FineMoment, as_text, declared_kind, typed
 from dbmcp.secrets import HIDDEN
 
@@ -43,8 +43,39 @@ class _AllDigits(float):
 
 
 class WorkbookFile:
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, scratch: Path, on_rows: Callable[[int], None]) -> None:
+        self._scratch = scratch
+        self._on_rows = on_rows
+        self._sheets: list[_Sheet] = []
+
+    def take(self, result: Rows) -> None:
+        self._sheets.append(_Sheet(Spool(result.columns, self._scratch), self._on_rows))
+        self._sheets[-1].take(result)
+
+    def write(self, file: BinaryIO) -> str:
+        """Gives a warning, if there is one."""
+        book = Workbook(file, {"constant_memory": True, "tmpdir": str(self._scratch), "use_zip64": True})
+        style = cache(lambda key, value: book.add_format({key: value}) if value else None)
+        try:
+            for number, sheet in enumerate(self._sheets, 1):
+                sheet.write(book.add_worksheet(f"Result {number}" if len(self._sheets) > 1 else "Result"), style)
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            for worksheet in book.worksheets():
+                worksheet.row_data_fh.close()
+        if len(self._sheets) == 1:
+            return self._sheets[0].warning()
+        warnings = [sheet.warning() for sheet in self._sheets]
+        return " ".join(f"Sheet {number}: {warning}" for number, warning in enumerate(warnings, 1) if warning)
+
+
+class _Sheet:
+    def __init__(self, spool: Spool, on_rows: Callable[[int], None]) -> None:
         self._spool = spool
+        self._names = spool.names
+        self._on_rows = on_rows
         self._as_text: Counter[str] = Counter()
         self._widths: list[int] = []
         self._cells_needed: Counter[int] = Counter()  # By a column's longest value, if that is long.
@@ -54,31 +85,20 @@ class WorkbookFile:
         """Rows are fetched far faster than they are written, so too many are refused early."""
         _refuse_past_last_column(len(result.columns))
         self._widths = [_NARROWEST] * len(result.columns)
-        for batch in self._spool.filling(result):
+        for rows in self._spool.filling(result.rows):
             if self._spool.row_count > MAX_ROWS:
                 raise TooLarge(
                     f"A sheet holds at most {MAX_ROWS:,} rows under its header, and the result has more.",
                     f"No file was left. {_INSTEAD}, or narrow the query.",
                 )
-            for place, values in enumerate(batch):
+            for place, values in enumerate(as_batch(rows)):
                 width = max(map(len, map(str, values)))
                 self._widths[place] = max(self._widths[place], width)
                 if width > _MAY_OVERFLOW:
                     self._cells_needed |= Counter({place: max(len(_pieces(as_text(value))) for value in values)})
 
-    def write(self, file: BinaryIO, scratch: Path) -> str:
-        """Gives a warning, if there is one."""
-        book = Workbook(file, {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True})
-        self._sheet = book.add_worksheet("Result")
-        self._style = cache(lambda key, value: book.add_format({key: value}) if value else None)
-        try:
-            self._fill()
-            book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
-        finally:
-            self._sheet.row_data_fh.close()
-        long = ", ".join(self._spool.columns[place].name for place in self._continued_at)
+    def warning(self) -> str:
+        long = ", ".join(self._names[place] for place in self._continued_at)
         inexact = ", ".join(f"{name} ({count})" for name, count in self._as_text.items())
         warnings = (
             long and f"Text past a cell's {MAX_CHARACTERS:,} characters goes on in columns added at the right: {long}.",
@@ -89,7 +109,7 @@ class WorkbookFile:
 
     def _headers(self) -> list[str]:
         """The result's own, and then those of the columns in which long values go on."""
-        names = [column.name for column in self._spool.columns]
+        names = list(self._names)
         for place, cells in sorted(self._cells_needed.items()):
             if cells > 1:
                 self._continued_at[place] = len(names)
@@ -97,8 +117,9 @@ class WorkbookFile:
         _refuse_past_last_column(len(names))
         return [name[:_LONGEST_HEADER] for name in names]
 
-    def _fill(self) -> None:
-        headers, sheet = self._headers(), self._sheet
+    def write(self, sheet: Any, style: Callable[[str, Any], Any]) -> None:
+        self._sheet, self._style = sheet, style
+        headers = self._headers()
         kinds = [declared_kind(column.type) for column in self._spool.columns]
         for place, (header, width) in enumerate(zip(headers, chain(self._widths, repeat(_WIDEST)), strict=False)):
             sheet.write_string(0, place, header, self._style("bold", True))
@@ -109,6 +130,7 @@ class WorkbookFile:
             for row, (stored, values) in enumerate(rows, first):
                 self._write_row(row, stored, values, kinds)
             first += len(batch[0])
+            self._on_rows(len(batch[0]))
         sheet.freeze_panes(1, 0)
         if headers:
             sheet.autofilter(0, 0, first - 1, len(headers) - 1)
@@ -124,7 +146,7 @@ class WorkbookFile:
                 self._sheet.write_number(row, place, number[0], self._style("num_format", number[1]))
             else:
                 if kind in _NUMBERS or (kind is str and kinds[place] in _NUMBERS and value != HIDDEN):
-                    self._as_text[self._spool.columns[place].name] += 1
+                    self._as_text[self._names[place]] += 1
                 text = as_text(stored[place])
                 if place in self._continued_at:
                     text, *rest = _pieces(text)

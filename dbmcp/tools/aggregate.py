@@ -7,24 +7,19 @@ from dbmcp.execution.documents import (
     EXPLAIN,
     MAX_DOCUMENTS,
     NOT_SHELL_SYNTAX,
-    document_page,
-    open_collection,
     plan_of,
     with_hint,
 )
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.tool import Tool
+from dbmcp.kept.documents import page_of_documents
 
 
 def aggregate(request: Request) -> Answer:
     pipeline, limit = request.arguments["pipeline"], min(MAX_DOCUMENTS, request.options.max_rows)
     if request.arguments["explain"]:
         return plan_of(request, pipeline)
-    with (
-        open_collection(request, [pipeline]) as (connection, name),
-        connection.aggregate(name, pipeline, limit=limit + 1, timeout_ms=request.call.remaining_ms()) as found,
-    ):
-        return with_hint(request, document_page(request, found, limit), pipeline)
+    return with_hint(request, page_of_documents(request, pipeline, limit=limit), pipeline)
 
 
 TOOL = Tool(

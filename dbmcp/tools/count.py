@@ -8,7 +8,7 @@ from dbmcp.execution.tool import Tool
 
 def count(request: Request) -> Answer:
     where = request.arguments["filter"] or {}
-    with open_collection(request, [where]) as (connection, name):
+    with open_collection(request, request.arguments["collection"], [where]) as (connection, name):
         found = connection.count(name, where, timeout_ms=request.call.remaining_ms())
     return with_hint(request, {"count": found}, where)
 

@@ -14,7 +14,7 @@ MAX_SAMPLE = 1000
 
 def describe_collection(request: Request) -> Answer:
     sample_size = min(request.arguments["sampleSize"], MAX_SAMPLE)
-    with open_collection(request, []) as (connection, name):
+    with open_collection(request, request.arguments["collection"], []) as (connection, name):
         answer = connection.describe(name, sample_size=sample_size, timeout_ms=request.call.remaining_ms())
     if request.source.notebook and (table := (catalog := request.catalog()).lookup(None, name)):
         answer |= known_of(request, catalog, table, request.answer_bytes // 4)

@@ -3,14 +3,18 @@
 import textwrap
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from dbmcp.execution.arguments import PARAMS, SQL, Argument
+from dbmcp.errors import InvalidArgument
+from dbmcp.execution.arguments import PARAMS, SQL, Argument, Texts
 from dbmcp.execution.export_folder import folder_of
 from dbmcp.execution.gate import open_gate
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.results import with_messages
 from dbmcp.execution.tool import Tool
+from dbmcp.kept.result import names_in
+from dbmcp.kept.whole import all_remarks, as_table, check_one_is_given, made_whole
 from dbmcp.results.export import Export
 from dbmcp.results.rows import Rows
 from dbmcp.settings import Caller, Settings
@@ -23,14 +27,24 @@ _LONGEST_WARNING = 500
 def export_query(request: Request) -> Answer:
     arguments = request.arguments
     assert request.options.export_dir
+    check_one_is_given(request)
     export = Export(folder_of(request.caller, request.options.export_dir), arguments["file"])
+    names = names_in(arguments["result"])
+    if len(names) > 1 and export.path.suffix.lower() != ".xlsx":
+        raise InvalidArgument("Only a workbook holds several results.", "End file in .xlsx, or export each by itself.")
+    wholes = [as_table(request, made_whole(request, name)) for name in names]
     progress = _Progress(request, passes=2 if export.keeps_types else 1)
-    with (
-        export.writing(progress.advance) as write_rows,  # It ends last, so that no connection waits for the disk.
-        open_gate(request, arguments["sql"], arguments["params"], reads_only=True, single=True) as gate,
-        gate.read(gate.statements[0], None) as result,
-    ):
-        write_rows(Rows(result.columns, progress.counting(result.rows)))
+    with export.writing(progress.advance) as write_rows:  # It ends last, so that no connection waits for the disk.
+        for whole in wholes:
+            write_rows(Rows(whole.columns, progress.counting(whole.rows())))
+        if wholes:
+            result = all_remarks(wholes)
+        else:
+            with (
+                open_gate(request, arguments["sql"], arguments["params"], reads_only=True, single=True) as gate,
+                gate.read(gate.statements[0], None) as result,
+            ):
+                write_rows(Rows(result.columns, progress.counting(result.rows)))
     answer = {"path": str(export.path), "rowCount": progress.count, "bytes": export.path.stat().st_size}
     if export.warning:
         answer["warning"] = textwrap.shorten(export.warning, _LONGEST_WARNING, placeholder=" ...")
@@ -70,8 +84,14 @@ def _is_enabled(settings: Settings, caller: Caller) -> bool:
 TOOL = Tool(
     "export_query",
     "Write all rows of a read-only SQL query to a new file, and not into the answer.",
-    [SQL, PARAMS, Argument("file", "string", "A new name that ends in .csv, .jsonl, .xlsx or .parquet", required=True)],
+    [
+        replace(SQL, required=False),
+        PARAMS,
+        Texts("result", "string", "In place of sql. A JSON array gives a workbook a sheet for each"),
+        Argument("file", "string", "A new name that ends in .csv, .jsonl, .xlsx or .parquet", required=True),
+    ],
     export_query,
     changes="files",
     is_enabled=_is_enabled,
+    takes_result=True,
 )

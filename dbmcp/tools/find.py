@@ -7,13 +7,12 @@ from dbmcp.execution.documents import (
     EXPLAIN,
     FILTER,
     MAX_DOCUMENTS,
-    document_page,
-    open_collection,
     plan_of,
     with_hint,
 )
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.tool import Tool
+from dbmcp.kept.documents import page_of_documents
 
 
 def find(request: Request) -> Answer:
@@ -22,11 +21,7 @@ def find(request: Request) -> Answer:
     limit, offset = min(arguments["limit"], MAX_DOCUMENTS, request.options.max_rows), arguments["offset"] or 0
     if arguments["explain"]:
         return plan_of(request, query | {"skip": offset, "limit": limit})
-    with (
-        open_collection(request, list(query.values())) as (connection, name),
-        connection.find(name, query, offset=offset, limit=limit + 1, timeout_ms=request.call.remaining_ms()) as found,
-    ):
-        answer = document_page(request, found, limit)
+    answer = page_of_documents(request, query, limit=limit, offset=offset)
     if answer["truncated"]:
         answer["nextOffset"] = offset + len(answer["documents"])
     return with_hint(request, answer, query.get("filter"))

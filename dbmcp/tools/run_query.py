@@ -1,9 +1,9 @@
 """run_query: a page of a read's rows, or its plan."""
 
 from dbmcp.execution.arguments import OFFSET, PARAMS, SQL, Argument
-from dbmcp.execution.reading import read
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.tool import Tool
+from dbmcp.kept.reading import read
 
 
 def run_query(request: Request) -> Answer:

@@ -8,11 +8,11 @@ from dbmcp.database.source import Source
 from dbmcp.errors import DbmcpError, InvalidArgument, did_you_mean
 from dbmcp.execution.arguments import WITHOUT_UNDO, Argument
 from dbmcp.execution.bounds import Bounds
-from dbmcp.execution.reading import read
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.tool import Tool
 from dbmcp.execution.writing import write
 from dbmcp.guard.statements import admit
+from dbmcp.kept.reading import read
 from dbmcp.modes import Mode
 from dbmcp.settings import QueryParameter, SavedQuery
 

@@ -71,7 +71,8 @@ def test_pages_cover_every_row_once(serve):
         seen += page["rows"]
         offset = page.get("nextOffset")
     assert seen == [[n] for n in range(10)]
-    assert "ORDER BY" in serve().ok("run_query", sql="SELECT n FROM digit", offset=2)["warning"]
+    unknown = serve().fails("invalid_argument", "run_query", sql="SELECT n FROM digit WHERE n < 99", offset=2)
+    assert "add n to order by" in unknown["hint"].lower()
 
 
 @pytest.mark.needs("streaming")

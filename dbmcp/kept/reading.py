@@ -1,0 +1,143 @@
+"""Reads: a page of rows or a plan for each statement, within the answer's limits."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import orjson
+
+from dbmcp.execution.gate import Admitted, Gate, open_gate
+from dbmcp.execution.plans import plan_of, stand_in_hint
+from dbmcp.execution.request import Answer, Request
+from dbmcp.execution.results import PageShape, page_bytes, with_messages, with_more_results
+from dbmcp.guard.ordering import differs_each_run
+from dbmcp.guard.plans import for_analysis, for_estimate, if_explained
+from dbmcp.guard.statements import Statement
+from dbmcp.kept.paging import AS_OF_BYTES, NAME_BYTES, FirstPage, Page, Pager, later_page
+from dbmcp.kept.statements import StatementOrigin, masked_places, rows_of
+from dbmcp.results.page import read_page
+from dbmcp.results.rows import Rows
+from dbmcp.results.spool import Spool
+from dbmcp.results.values import size
+
+_AGGREGATES = frozenset({"count", "count_big", "sum", "avg", "min", "max", "exists"})
+_NOTHING = re.compile(rb'[\[:,](0|"0"|false|null)[,\]}]')  # A value in the row's JSON.
+_SHORT_ROW = 1000
+
+
+class Reader:
+    """Answers one text of reads."""
+
+    def __init__(self, request: Request, sql: str, params: Mapping[str, Any] | None, shape: Mapping[str, Any]) -> None:
+        """`shape` may hold run_query's `max_rows`, `offset`, `format`, `explain` and `analyze`."""
+        options = request.options
+        self.request = request
+        self.sql = sql
+        self.params = params
+        self._max_rows = min(shape.get("max_rows") or options.max_rows, options.max_rows)
+        self._offset = shape.get("offset") or 0
+        self._is_compact = (shape.get("format") or options.format) == "compact"
+        self._analyzes = bool(shape.get("analyze"))
+        self._plans = self._analyzes or bool(shape.get("explain"))
+
+    def origin(self, index: int) -> StatementOrigin:
+        return StatementOrigin(self.request, self.sql, self.params, index)
+
+    def answer(self) -> Answer:
+        if self._plans:
+            return self._plan_answer()
+        with open_gate(self.request, self.sql, self.params, reads_only=True, planning=if_explained) as gate:
+            statements = [admitted.statement for admitted in gate.statements]
+            if not self._offset:
+                pages = self._for_each(len(statements), partial(self._first_page, gate))
+        if self._offset:  # Each takes a connection of its own, if it needs one.
+            return _together(self._for_each(len(statements), partial(self._later_page, statements)))
+        answer = _together(pages)
+        if "'" in self.sql or '"' in self.sql or self.params:
+            self._add_spelling_hints(answer, statements, pages)
+        return answer
+
+    def _for_each(self, count: int, answer_for: Callable[[int, int], Answer]) -> list[Answer]:
+        """Gives each statement's number, and its share of the bytes that are left."""
+        if count == 1:
+            return [answer_for(0, self.request.answer_bytes)]
+        answers: list[Answer] = []
+        remaining_bytes = self.request.answer_bytes - size({"results": []})
+        for index in range(count):
+            answers.append(answer_for(index, remaining_bytes // (count - index) - 1))
+            remaining_bytes -= size(answers[-1]) + 1
+        return answers
+
+    def _plan_answer(self) -> Answer:
+        planning = for_analysis if self._analyzes else for_estimate
+        with open_gate(self.request, self.sql, self.params, reads_only=True, planning=planning) as gate:
+
+            def plan(index: int, max_bytes: int) -> Answer:
+                return plan_of(gate, gate.statements[index], max_bytes, analyze=self._analyzes)
+
+            return _together(self._for_each(len(gate.statements), plan))
+
+    def _first_page(self, gate: Gate, index: int, max_bytes: int) -> Answer:
+        admitted: Admitted = gate.statements[index]
+        statement = admitted.statement
+        pager = self._pager(statement, max_bytes - NAME_BYTES)
+        first = FirstPage(self.request, self.origin(index), pager, differs_each_run=differs_each_run(statement))
+        with rows_of(gate, admitted, first.limit) as result:
+            page = first.take(result, masked_places(admitted, result.columns))
+            shape = PageShape(self._max_rows, self._is_compact)
+            page = with_more_results(self.request, page, result, shape, max_bytes)
+        first.keep(result)
+        return with_messages(self.request, page, result, max_bytes)
+
+    def _later_page(self, statements: Sequence[Statement], index: int, max_bytes: int) -> Answer:
+        pager = self._pager(statements[index], max_bytes - NAME_BYTES - AS_OF_BYTES)
+        page, remarks = later_page(self.request, self.origin(index), pager)
+        return with_messages(self.request, page, remarks, max_bytes)
+
+    def _pager(self, statement: Statement, max_bytes: int) -> Pager:
+        hint = stand_in_hint(statement)
+        rows_bytes = page_bytes(max_bytes) - (size(hint) if hint else 0)
+
+        def render(result: Rows, fetched: Spool | None) -> Page:
+            page = read_page(
+                result,
+                max_rows=self._max_rows,
+                max_bytes=rows_bytes,
+                compact=self._is_compact,
+                offset=self._offset,
+                fetched=fetched,
+            )
+            page |= hint
+            return Page(page, page["rowCount"])
+
+        return Pager(self._offset, self._max_rows, render)
+
+    def _add_spelling_hints(self, answer: Answer, statements: Sequence[Statement], pages: Sequence[Answer]) -> None:
+        params = self.params or {}
+        pairs = zip(statements, pages, strict=True)
+        if empty := [(each, page) for each, page in pairs if _is_empty(each, page) and _has_text(each, params)]:
+            from dbmcp.execution.spelling_hint import add_spelling_hints
+
+            add_spelling_hints(self.request, empty, params, self.request.answer_bytes - size(answer))
+
+
+def read(request: Request, sql: str, params: Mapping[str, Any] | None, shape: Mapping[str, Any]) -> Answer:
+    return Reader(request, sql, params, shape).answer()
+
+
+def _together(answers: list[Answer]) -> Answer:
+    return answers[0] if len(answers) == 1 else {"results": answers}
+
+
+def _is_empty(statement: Statement, page: Answer) -> bool:
+    """Whether it has no rows, or the one row that an aggregate makes of none."""
+    if page.get("rowCount") != 1 or _AGGREGATES.isdisjoint([token.key for token in statement.tokens]):
+        return page.get("rowCount") == 0
+    row = orjson.dumps(page["rows"])
+    return len(row) < _SHORT_ROW and bool(_NOTHING.search(row))
+
+
+def _has_text(statement: Statement, params: Mapping[str, Any]) -> bool:
+    has_literal = any(token.kind == "string" for token in statement.tokens)
+    return has_literal or any(isinstance(value, str | list) for value in params.values())

@@ -1,0 +1,109 @@
+"""A SQL statement as the origin of a result."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+from dbmcp.errors import NotAvailable, Refused, SqlError
+from dbmcp.execution.gate import Admitted, Gate, open_gate
+from dbmcp.execution.plans import read_explain
+from dbmcp.execution.request import Request
+from dbmcp.guard.ordering import Ordering
+from dbmcp.guard.plans import if_explained
+from dbmcp.kept.origin import Origin, Run, SortKey, UnknownOrder
+from dbmcp.results.rows import ResultColumn, Rows
+from dbmcp.results.typed import comparable, declared_kind
+from dbmcp.secrets import HIDDEN
+
+
+class StatementOrigin(Origin):
+    """One of the statements of a text that the gate has admitted."""
+
+    __slots__ = ("_index", "_params", "_sql")
+
+    def __init__(self, request: Request, sql: str, params: Mapping[str, Any] | None, index: int) -> None:
+        self.source = request.source
+        self.key = (request.source.name, sql.strip(), index, repr(sorted(params.items())) if params else "")
+        self._sql = sql
+        self._params = params
+        self._index = index
+
+    @property
+    def size(self) -> int:
+        return len(self._sql) + len(repr(self._params))
+
+    def _open(self, request: Request, sql: str) -> AbstractContextManager[Gate]:
+        return open_gate(self.request_for(request), sql, self._params, reads_only=True, planning=if_explained)
+
+    @contextmanager
+    def run(self, request: Request, limit: int | None) -> Iterator[Run]:
+        with self._open(request, self._sql) as gate:
+            admitted = gate.statements[self._index]
+            with rows_of(gate, admitted, limit) as result:
+                places = Ordering(admitted.statement).places([column.name for column in result.columns])
+                yield _run(admitted, result, result.columns, places)
+
+    @contextmanager
+    def run_with_keys(self, request: Request, limit: int | None, columns: Sequence[ResultColumn]) -> Iterator[Run]:
+        names = [column.name for column in columns]
+        with self._open(request, self._sql) as gate:
+            ordering = Ordering(gate.statements[self._index].statement)
+        if not (sql := ordering.with_keys(names)):
+            raise UnknownOrder
+        added = iter(range(len(names), len(names) + len(ordering.keys)))
+        places = [next(added) if place is None else place for place in ordering.places(names)]
+        try:
+            with self._open(request, sql) as gate:
+                admitted = gate.statements[self._index]
+                with gate.read(admitted, limit) as result:
+                    yield _run(admitted, result, result.columns[: len(names)], places)
+        except (SqlError, Refused):  # Such as for a key that uses an alias, which is no valid column.
+            raise UnknownOrder from None
+
+    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
+        """An engine checks a query's privileges as it plans it. Where it gives no plan, the query is begun."""
+        with suppress(NotAvailable, Refused, SqlError), self._open(request, self._sql) as gate:
+            admitted = gate.statements[self._index]
+            if not self.source.driver.file:  # A file has no grants.
+                gate.plan(admitted)
+            return masked_places(admitted, columns)
+        with self.run(request, 1) as run:
+            next(run.result.rows, None)
+        masked_names = {run.columns[place].name for place in run.masked}
+        return frozenset(place for place, column in enumerate(columns) if column.name in masked_names)
+
+    def how_to_order(self, names: Sequence[str]) -> str:
+        return f"Add {', '.join(names)} to ORDER BY" if names else "Give it an ORDER BY that ends in a unique key"
+
+
+def rows_of(gate: Gate, admitted: Admitted, limit: int | None) -> AbstractContextManager[Rows]:
+    if admitted.statement.verdict.explained_at:
+        return read_explain(gate, admitted, limit)
+    return gate.read(admitted, limit)
+
+
+def masked_places(admitted: Admitted, columns: Sequence[ResultColumn]) -> frozenset[int]:
+    if not admitted.masks:
+        return frozenset()
+    (shown,) = admitted.masks.masked(Rows(columns, iter([[None] * len(columns)])))
+    return frozenset(place for place, value in enumerate(shown) if value == HIDDEN)
+
+
+def _run(admitted: Admitted, result: Rows, columns: Sequence[ResultColumn], places: Sequence[int | None]) -> Run:
+    known = [place for place in places if place is not None]
+    sort_key = _sort_key(result.columns, known) if len(known) == len(places) else None
+    statement = admitted.statement
+    is_listing = not statement.verdict.is_query or bool(statement.verdict.explained_at)
+    return Run(
+        result,
+        columns,
+        (lambda row: ()) if is_listing else sort_key,
+        masked_places(admitted, columns),
+        is_listing=is_listing,
+        picks_at_random=not is_listing and Ordering(admitted.statement).picks_at_random,
+    )
+
+
+def _sort_key(columns: Sequence[ResultColumn], places: Sequence[int]) -> SortKey:
+    kinds = [(place, declared_kind(columns[place].type)) for place in places]
+    return lambda row: [comparable(row[place], kind) for place, kind in kinds]
