@@ -11,6 +11,7 @@ from dbmcp.guard.discards import uncounted_loss
 from dbmcp.guard.lexer import tokenize
 from dbmcp.guard.rules import Rules
 from dbmcp.guard.statements import read_statements
+from dbmcp.guard.writes import writes_of
 from tests.support.client import folded
 from tests.test_write_capture import dry_run, pairs
 from tests.test_write_reach import READWRITE, database_with, trigger_function
@@ -275,6 +276,11 @@ def test_a_write_that_reaches_a_hidden_table_is_refused(engine, session):
     assert count(database, "secret WHERE up = 1") == 1
     server.ok("run_statement", sql="UPDATE account SET up = NULL")
     server.ok("run_statement", sql="UPDATE t SET v = 2")
+    if engine.name.endswith(("mariadb", "mysql")):
+        joined = "FROM customer c JOIN t ON t.id = c.id + 1"
+        server.fails("refused", "run_statement", sql=f"DELETE c {joined}")
+        database.run("DROP TRIGGER t_delete")
+        server.ok("run_statement", sql=f"DELETE t {joined}")
     if engine.name != "firebird":
         conflict = "DUPLICATE KEY UPDATE" if "m" in engine.name else "CONFLICT (id) DO UPDATE SET"
         server.ok("run_statement", sql=f"INSERT INTO account VALUES (1, 1) ON {conflict} up = 1")
@@ -294,6 +300,22 @@ def test_a_trigger_may_add_rows_to_a_hidden_table_and_nothing_tells_of_them(engi
     assert over(server, f"INSERT INTO t SELECT n FROM {HUNDRED} WHERE n < 11") == 11
     answer = server.ok("run_statement", sql="INSERT INTO t SELECT n FROM digit")
     assert (answer["rowsAffected"], "rowsRouted" in answer, count(database, "secret")) == (10, False, 100)
+
+
+@pytest.mark.engines("postgresql", "mariadb", "sqlite")
+def test_the_limit_holds_for_a_write_that_is_recorded(engine, session, tmp_path):
+    database = engine.shop()
+    before = database.snapshot()
+    server = session("--conn", database.conn, *READWRITE, "--max-affected", "4", "--undo-dir", str(tmp_path))
+    assert over(server, "DELETE FROM customer WHERE id = 1") == 5
+    server.ok("undo", id=server.ok("run_statement", sql="DELETE FROM customer WHERE id = 2")["undoId"])
+    assert database.snapshot() == before
+
+
+def test_an_alias_in_an_update_stands_for_its_table():
+    for source in ("dbo.orders o JOIN c ON o.id = c.id", "c JOIN dbo.orders AS O ON 1 = 1 WHERE o.id = 1"):
+        (statement,) = read_statements(f"UPDATE o SET v = 1 FROM {source}", Rules())
+        assert [write.table for write in writes_of(statement)] == [["dbo", "orders"]]
 
 
 def test_a_procedure_is_found_where_its_name_alone_calls_it():

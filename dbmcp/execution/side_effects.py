@@ -13,6 +13,7 @@ from dbmcp.guard.bodies import Actions, body_actions, sources, statement_actions
 from dbmcp.guard.lexer import tokenize
 from dbmcp.guard.rules import Rules, Token
 from dbmcp.guard.statements import Statement
+from dbmcp.guard.write_parts import WriteParts
 from dbmcp.guard.writes import Write
 
 _MAX_STEPS = 500
@@ -32,7 +33,7 @@ class Step(NamedTuple):
     via: str = ""  # Empty for a table that the statement names.
     is_own: bool = True  # Its rows are the statement's own, or are written in their place.
     fires_triggers: bool = True
-    is_write: bool = True  # False for a trigger that writes no table, and at most sets values in its own row.
+    is_write: bool = True  # False for a table that is only joined, and for a trigger that writes no table.
     foreign_key: ForeignKey | None = None  # Through which it is reached, if it is a cascade.
 
     @property
@@ -134,7 +135,23 @@ class Tracer:
     def reach(self, statement: Statement, *, with_every_cascade: bool) -> Reach:
         """Without `with_every_cascade`, those are left out that can lead to no trigger."""
         follows_cascades = with_every_cascade or self.source.cascades_fire_triggers
-        return self.reach_of(statement_actions(statement), statement.rules, follows_cascades=follows_cascades)
+        actions = statement_actions(statement)
+        if self.source.writes_joined_tables and any(write.is_joined for write in actions.writes):
+            actions = actions._replace(writes=self._among_joined(statement, actions.writes))
+        return self.reach_of(actions, statement.rules, follows_cascades=follows_cascades)
+
+    def _among_joined(self, statement: Statement, writes: Sequence[Write]) -> Sequence[Write]:
+        """The guard lists each table that could be the written one."""
+        parts = WriteParts(statement)
+        targets = parts.changed_sources(self._column_names) if parts.is_plain else []
+        written = {target.name[-1].lower() for target in targets}
+        if not written or not all(self.find(target.name) for target in targets):
+            return writes
+        return [write._replace(is_only_read=write.table[-1].lower() not in written) for write in writes]
+
+    def _column_names(self, name: Sequence[str]) -> set[str]:
+        relation = self.find(name)
+        return {column.name.lower() for column in self.columns(relation).columns} if relation else set()
 
     def reach_of(self, actions: Actions, rules: Rules, *, follows_cascades: bool) -> Reach:
         return _Walk(self, rules, follows_cascades).run(actions)
@@ -183,11 +200,15 @@ class _Walk:
             if write.replaces or (relation.replaces and {"INSERT", "UPDATE"}.intersection(events)):
                 self._reach.replacing.add(relation.table.key)
                 events = list(dict.fromkeys([*events, "DELETE"]))
-            self._reach.steps += [Step(relation, event, write.columns, via, is_own) for event in events]
+            for event in events:
+                step = Step(relation, event, write.columns, via, is_own, is_write=not write.is_only_read)
+                self._reach.steps.append(step)
         elif not write.doubtful and (via or (len(write.table) > 1 and not self._tracer.sees_every_schema)):
             self._reach.unfound.append(".".join(write.table))
 
     def _follow(self, step: Step) -> None:
+        if not step.is_write:
+            return
         if not self._is_new(step.key, step.event, step.columns, step.is_own, step.fires_triggers):
             return
         if self._follows_cascades and step.event != "INSERT":

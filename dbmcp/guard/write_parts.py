@@ -127,7 +127,8 @@ class WriteParts(WriteReader):
             return listed
         if self.verb == "delete":
             items = split_list(self._tokens[self._table_at : start - 1])
-            handles = {[token.name.lower() for token in item if token.name][-1] for item in items}
+            names = [[token.name.lower() for token in item if token.name] for item in items]
+            handles = {parts[-1] for parts in names if parts}
             return [each for each in listed if each.handle[-1].name.lower() in handles]
         return [each for each in listed if self.assignments_to(each, columns_of(each.name))]
 

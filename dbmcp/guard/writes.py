@@ -24,6 +24,7 @@ class Write(NamedTuple):
     columns: frozenset[str] | None = None  # Those that an UPDATE sets, in lower case.
     doubtful: bool = False  # It may be a column's name.
     is_joined: bool = False  # It is not the first, and most engines only read it.
+    is_only_read: bool = False  # It is known to be joined to the table that is written, and no more.
     replaces: bool = False  # A conflict deletes the rows that are in the way.
 
 
@@ -141,6 +142,7 @@ class WriteReader:
             return [self._insertion(table)]
         columns = None
         if self._verb == "update":
+            table = self._behind_alias(table)
             columns = self._set_columns(self._first(frozenset({"set"}), self._table_at))
         replaces = self._keys[1:3] == ["or", "replace"]
         events = [self._verb.upper(), "DELETE"] if replaces else [self._verb.upper()]
@@ -149,6 +151,21 @@ class WriteReader:
             for place in self._other_tables()
         ]
         return [Write(table, events, columns, replaces=replaces), *others]
+
+    def _behind_alias(self, table: list[str]) -> list[str]:
+        """In `UPDATE o SET ... FROM orders o`, the table is orders."""
+        tokens = self._tokens
+        start = self._first(frozenset({"from"}), self._table_at)
+        end = self._first(self._clauses, start)
+        for place in self._level:
+            if not start < place < end or not self._may_begin_table(place):
+                continue
+            name = self._name_at(place)
+            after = place + 2 * len(name) - 1
+            following = [token for token in tokens[after : after + 2] if token.key != "as"]
+            if len(table) == 1 and following and following[0].name.lower() == table[0].lower():
+                return name
+        return table
 
     def _insertion(self, table: Sequence[str]) -> Write:
         """An INSERT, a REPLACE or a MERGE."""
