@@ -29,6 +29,7 @@ from dbmcp.plugin import (
 )
 
 from . import charsets, dialect, internals, values
+from .writes import FirebirdWrites
 
 _CHANGES = (ReqInfoCode.INSERT_COUNT, ReqInfoCode.UPDATE_COUNT, ReqInfoCode.DELETE_COUNT)
 
@@ -46,7 +47,7 @@ def attach(address: str, library: str | None, *, charset: str, **login: Any) -> 
     return internals.attach(address, charset, **login)
 
 
-class FirebirdConnection(dialect.FirebirdDialect):
+class FirebirdConnection(FirebirdWrites, dialect.FirebirdDialect):
     """A connection through firebird-driver. An `embedded` one has the file open in this process, with no server.
 
     `has_charset` says that the user chose the character set, which then also holds for columns that have none.
