@@ -142,7 +142,6 @@ class WriteReader:
             return [self._insertion(table)]
         columns = None
         if self._verb == "update":
-            table = self._behind_alias(table)
             columns = self._set_columns(self._first(frozenset({"set"}), self._table_at))
         replaces = self._keys[1:3] == ["or", "replace"]
         events = [self._verb.upper(), "DELETE"] if replaces else [self._verb.upper()]
@@ -150,10 +149,12 @@ class WriteReader:
             Write(self._name_at(place), events, columns, self._may_be_column(place), is_joined=True)
             for place in self._other_tables()
         ]
+        if self._verb == "update" and (aliased := self._behind_alias(table)):
+            others.append(Write(aliased, events, columns, is_joined=True))
         return [Write(table, events, columns, replaces=replaces), *others]
 
     def _behind_alias(self, table: list[str]) -> list[str]:
-        """In `UPDATE o SET ... FROM orders o`, the table is orders."""
+        """In `UPDATE o SET ... FROM orders o`, some engines write orders. Empty if it is no alias."""
         tokens = self._tokens
         start = self._first(frozenset({"from"}), self._table_at)
         end = self._first(self._clauses, start)
@@ -165,7 +166,7 @@ class WriteReader:
             following = [token for token in tokens[after : after + 2] if token.key != "as"]
             if len(table) == 1 and following and following[0].name.lower() == table[0].lower():
                 return name
-        return table
+        return []
 
     def _insertion(self, table: Sequence[str]) -> Write:
         """An INSERT, a REPLACE or a MERGE."""
