@@ -61,6 +61,40 @@ def test_descriptions_are_comments_and_relationship_tests_are_joins(nursery, ses
     assert BED in found["joins"]
 
 
+def test_a_tests_condition_is_kept_and_a_foreign_key_is_a_join(engine_named, session, tmp_path):
+    database = engine_named("postgresql").empty_database()
+    database.run(
+        (ROOT / "tests/dbt/project/raw.sql").read_text(),
+        TABLES,
+        "CREATE TABLE analytics.remarks (kind text, subject integer, card integer, score integer)",
+        "CREATE TABLE analytics.visits (who integer, bed integer, cents integer, loyalty integer)",
+        "INSERT INTO analytics.remarks VALUES ('bed', 1, 0, 0), ('gardener', 1, 0, 5), ('plot', 2, 0, 0)",
+        "INSERT INTO analytics.beds VALUES (1, 'North')",
+    )
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(MANIFEST.read_text())
+    server = session("--conn", database.conn, "--dbt", manifest)
+
+    def joins(table):
+        return {each.replace("analytics.", "") for each in server.ok("describe_table", table=table)["joins"]}
+
+    to_beds = "remarks.subject = beds.bed AND (remarks.kind = 'bed' OR remarks.kind = 'plot')"
+    to_gardeners = "remarks.subject = gardeners.nr AND remarks.kind = 'gardener' AND remarks.score > 0"
+    composite = "visits.who = remarks.card AND visits.cents = remarks.score"
+    assert joins("remarks") == {to_beds, to_gardeners, composite}
+    of_columns = {"visits.bed = beds.bed", "visits.who = gardeners.nr", 'visits.loyalty = raw."T_BYR"."NR"'}
+    assert joins("visits") == {composite, *of_columns}
+    (found,) = [each for each in server.ok("search_schema", query="remarks on beds")["joins"] if "plot" in each]
+    assert server.rows(f"SELECT count(*) FROM analytics.remarks JOIN analytics.beds ON {found}") == [[1]]
+
+    # As dbt parse leaves a target, and with a condition that only a macro of the project could fill in.
+    content = json.loads(MANIFEST.read_text().replace("score > 0", "score > __yesterday__"))
+    content["nodes"]["model.nursery.visits"]["constraints"][0]["to"] = "ref('remarks')"
+    manifest.write_text(json.dumps(content))
+    server.ok("search_schema", query="zebra")
+    assert joins("remarks") == {to_beds, composite}
+
+
 def test_the_policy_and_the_role_hold(nursery, tmp_path):
     role = f"{nursery.name}_reader"
     nursery.run(
@@ -97,7 +131,7 @@ def test_another_target_is_matched_by_name_and_a_new_manifest_is_read(session, t
     manifest.write_text(MANIFEST.read_text(), encoding="utf-8-sig")
     server = session("--conn", tmp_path / "dev.db", "--dbt", manifest)
     assert server.ok("search_schema", query="takings")["joins"] == ["FCT_01.WHO = gardeners.nr"]
-    assert "dbt: 2 of its 5 " in run("check", "--conn", tmp_path / "dev.db", "--dbt", manifest).stdout
+    assert "dbt: 2 of its 7 " in run("check", "--conn", tmp_path / "dev.db", "--dbt", manifest).stdout
     manifest.write_text(MANIFEST.read_text().replace("Takings", "Turnover"))
     assert server.ok("search_schema", query="turnover")["tables"][0]["name"] == "main.FCT_01"
     manifest.write_text('{"half')

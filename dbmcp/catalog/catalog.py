@@ -188,12 +188,18 @@ class Catalog:
 
     def join_condition(self, table: Table, columns: Sequence[str], target: Table, references: Sequence[str]) -> str:
         own, other, spell = self.sql_name(table), self.sql_name(target), self.spell
-        declared = (key for key in table.foreign_keys if (key.columns, key.target) == (columns, target.key))
-        operators = ["="] * (len(columns) - 1) + [next((key.period_operator for key in declared), None) or "="]
-        return " AND ".join(
+        known = (key for key in table.known_joins if (key.columns, key.target) == (columns, target.key))
+        key = next((key for key in known if key.references == references), None)
+        operators = ["="] * len(columns)
+        if key and key.period_operator:
+            operators[-1] = key.period_operator
+        parts = [
             f"{own}.{spell(column)} {operator} {other}.{spell(reference)}"
             for column, operator, reference in zip(columns, operators, references, strict=False)
-        )
+        ]
+        if key and key.condition:
+            parts.append(key.condition)
+        return " AND ".join(parts)
 
     @cached_property
     def _incoming(self) -> dict[TableKey, list[tuple[Table, ForeignKey]]]:

@@ -8,7 +8,7 @@ from dbmcp.results.values import size
 
 
 def known_of(request: Request, catalog: Catalog, table: Table, max_bytes: int) -> Answer:
-    """Its notes, and the joins in both directions that dbt tests."""
+    """Its notes, and the joins in both directions that dbt knows."""
     answer: Answer = {}
     if request.options.dbt and (joins := _joins(catalog, table)):
         answer["joins"] = shown = fitting(joins, max_bytes // 2)

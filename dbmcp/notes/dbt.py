@@ -9,8 +9,9 @@ from pathlib import Path
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
-from dbmcp.catalog.model import ForeignKey, Table
+from dbmcp.catalog.model import Table
 from dbmcp.errors import InvalidArgument
+from dbmcp.notes.dbt_joins import add_join, column_named
 from dbmcp.notes.dbt_manifest import Relation, read_manifest
 
 log = logging.getLogger(__name__)
@@ -53,9 +54,9 @@ class DbtProject:
         for key, table in tables.items():
             catalog.as_stored.setdefault(table.key, replace(table))
             _describe(table, manifest.relations[key], catalog, names_unlisted)
-        for relation, column, target, reference in manifest.relationships:
-            if relation in tables and target in tables:
-                _relate(tables[relation], column, tables[target], reference)
+        for each in manifest.relationships:
+            if each.relation in tables and each.target in tables:
+                add_join(catalog, tables[each.relation], tables[each.target], each, manifest.adapter)
 
 
 def _stamp(path: Path) -> Hashable:
@@ -113,25 +114,10 @@ def _describe(table: Table, relation: Relation, catalog: Catalog, names_unlisted
         return f"{description}\n{comment}" if comment and comment not in description else description
 
     table.comment = joined(table.comment, relation.description)
-    descriptions = {_column(table, name): text for name, text in relation.columns.items()}
+    descriptions = {column_named(table, name): text for name, text in relation.columns.items()}
     table.columns = [
         column._replace(comment=joined(column.comment, descriptions[column.name]))
         if column.name in descriptions
         else column
         for column in table.columns
     ]
-
-
-def _relate(table: Table, written: str, target: Table, written_reference: str) -> None:
-    column, reference = _column(table, written), _column(target, written_reference)
-    if column and reference:
-        known = [(list(key.columns), key.target, list(key.references)) for key in table.known_joins]
-        if ([column], target.key, [reference]) not in known:
-            table.relationships = (*table.relationships, ForeignKey([column], target.key, [reference], enforced=False))
-
-
-def _column(table: Table, written: str) -> str | None:
-    """dbt has the name as it is written in SQL, in any letter case or in quotes."""
-    name = written.strip().strip('"`[]')
-    found = [column.name for column in table.columns if column.name.lower() == name.lower()]
-    return name if name in found else next(iter(found), None)

@@ -1,4 +1,4 @@
-"""Reads the descriptions and the relationship tests out of dbt's manifest.json."""
+"""Reads the descriptions, the relationship tests and the foreign keys out of dbt's manifest.json."""
 
 import json
 import re
@@ -12,6 +12,8 @@ _MAX_BYTES = 500 * 1024 * 1024
 _WITH_TABLES = ("model", "seed", "snapshot", "source")
 _RELATIONSHIP_TESTS = ("relationships", "relationships_where")  # The second is from the package dbt_utils.
 _QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
+_EXPRESSION = re.compile(r"\s*(?P<table>\{\{[^{}]*\}\}(?!\.)|[^(]+)\s*(?:\((?P<columns>[^()]*)\))?")
+_VERSION = re.compile(r"""\bv(?:ersion)?\s*=\s*['"]?([\w.]+)""")
 _HINT = "Give target/manifest.json, which dbt parse writes."
 
 _Node = Mapping[str, Any]
@@ -28,12 +30,14 @@ class Relation(NamedTuple):
 
 
 class Relationship(NamedTuple):
-    """Each value of `column` is one of `reference`. The relations go by dbt's ids."""
+    """The `columns` of a relation refer to the `references` of the `target`. Both go by dbt's ids."""
 
     relation: str
-    column: str
+    columns: Sequence[str]
     target: str
-    reference: str
+    references: Sequence[str]  # Empty for its primary key.
+    conditions: Sequence[str] = ()  # It holds only for the relation's rows that meet these.
+    target_conditions: Sequence[str] = ()
 
 
 class Manifest(NamedTuple):
@@ -41,6 +45,7 @@ class Manifest(NamedTuple):
 
     relations: Mapping[str, Relation]
     relationships: Sequence[Relationship]
+    adapter: str  # Its engine, in whose dialect the conditions are.
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -66,7 +71,11 @@ def _manifest(content: _Node) -> Manifest:
         if node["resource_type"] in _WITH_TABLES and (node.get("config") or {}).get("materialized") != "ephemeral"
     }
     tests = (node for node in nodes.values() if (node.get("test_metadata") or {}).get("name") in _RELATIONSHIP_TESTS)
-    return Manifest(relations, [found for test in tests if (found := _relationship(test, nodes))])
+    found = [_relationship(test, nodes) for test in tests]
+    tables = {key: nodes[key] for key in relations}
+    for key, node in tables.items():
+        found += [_foreign_key(key, constraint, tables, relations) for constraint in _foreign_keys(node)]
+    return Manifest(relations, list(filter(None, found)), content["metadata"].get("adapter_type") or "")
 
 
 def _relation(node: _Node) -> Relation:
@@ -93,7 +102,46 @@ def _relationship(test: _Node, nodes: Mapping[str, _Node]) -> Relationship | Non
         return None
     others = [key for key in ends if key != owner]
     target = others[0] if len(others) == 1 else _named(str(arguments.get("to")), others or ends, nodes)
-    return Relationship(owner, column, target, reference) if target else None
+    if not target:
+        return None
+    conditions = _conditions((test.get("config") or {}).get("where"), arguments.get("from_condition"))
+    return Relationship(owner, [column], target, [reference], conditions, _conditions(arguments.get("to_condition")))
+
+
+def _conditions(*given: object) -> list[str]:
+    return [each for each in given if isinstance(each, str) and each.replace(" ", "") not in ("", "1=1")]
+
+
+def _foreign_keys(node: _Node) -> list[_Node]:
+    """A column's own constraint is given the `columns` that a model's has."""
+    constraints = list(node.get("constraints") or ())
+    for name, column in (node.get("columns") or {}).items():
+        constraints += [{**each, "columns": [name]} for each in column.get("constraints") or ()]
+    return [each for each in constraints if each.get("type") == "foreign_key" and each.get("columns")]
+
+
+def _foreign_key(
+    owner: str, constraint: _Node, nodes: Mapping[str, _Node], relations: Mapping[str, Relation]
+) -> Relationship | None:
+    """Its target is a `ref` after dbt parse, and a table's name after dbt build."""
+    written, references = constraint.get("to"), constraint.get("to_columns") or []
+    if not written and (parts := _EXPRESSION.match(constraint.get("expression") or "")):
+        written, references = parts["table"], (parts["columns"] or "").split(",")
+    if not written:
+        return None
+    is_call = "ref(" in written or "source(" in written
+    target = _named(written, list(nodes), nodes) if is_call else _stored_as(written, relations)
+    return Relationship(owner, constraint["columns"], target, list(filter(None, references))) if target else None
+
+
+def _stored_as(written: str, relations: Mapping[str, Relation]) -> str | None:
+    parts = [part.strip(' "`[]').lower() for part in written.split(".")]
+
+    def fits(relation: Relation) -> bool:
+        own = [relation.database.lower(), relation.schema.lower(), relation.name.lower()]
+        return own[-len(parts) :] == parts
+
+    return next((key for key, relation in relations.items() if fits(relation)), None)
 
 
 def _named(call: str, keys: Sequence[str], nodes: Mapping[str, _Node]) -> str | None:
@@ -101,4 +149,11 @@ def _named(call: str, keys: Sequence[str], nodes: Mapping[str, _Node]) -> str | 
     names = _QUOTED.findall(call)
     if "source(" in call:
         return next((key for key in keys if [nodes[key].get("source_name"), nodes[key]["name"]] == names), None)
-    return next((key for key in keys if nodes[key]["name"] in names and "source_name" not in nodes[key]), None)
+    models = [key for key in keys if nodes[key]["name"] in names and "source_name" not in nodes[key]]
+    asked = _VERSION.search(call)
+
+    def is_meant(key: str) -> bool:
+        node = nodes[key]
+        return str(node.get("version")) == (asked[1] if asked else str(node.get("latest_version")))
+
+    return next(filter(is_meant, models), models[0] if models else None)

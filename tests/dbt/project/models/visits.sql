@@ -1,0 +1,1 @@
+select card as who, bed, cents, card as loyalty from {{ source('till', 'receipts') }}
