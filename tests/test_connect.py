@@ -1,7 +1,13 @@
 """What a model may do with `connect`, on a server that was started with no database."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
+from dbmcp.connstring.read import read_connection_string
+from dbmcp.database.registry import driver_for
+from dbmcp.modes import Mode
 from tests.support.client import ERAS
 from tests.test_confirm import Person
 
@@ -25,7 +31,16 @@ REACHES = {
         "PRAGMA temp_store_directory = '{folder}'",
     ),
     "odbc_sqlite": ("ATTACH '{new}' AS other", "SELECT \"blob_export\"(x'41', '{notes}')"),
-    "mariadb": ("LOAD DATA LOCAL INFILE '{notes}' INTO TABLE made",),
+    "mariadb": (
+        "LOAD DATA LOCAL INFILE '{notes}' INTO TABLE made",
+        "SELECT LOAD_FILE('{notes}')",
+        "SELECT 1 INTO OUTFILE '{new}'",
+    ),
+    "postgresql": (
+        "COPY made FROM '{notes}'",
+        "COPY (SELECT 1) TO E'{new}'",
+        "SELECT pg_catalog.pg_read_file('{notes}')",
+    ),
     "odbc_mariadb": ("LOAD DATA /*! LOCAL */ INFILE '{notes}' INTO TABLE made",),
     "firebird": ("CREATE SHADOW 1 '{new}'", "CREATE TABLE outside EXTERNAL FILE '{notes}' (a char(4))"),
 }
@@ -49,6 +64,15 @@ def test_full_mode_reaches_no_other_local_file(engine, session, tmp_path):
         server.ok("run_statement", sql="VACUUM")
     if engine.name == "duckdb":
         server.ok("run_statement", sql="SET TimeZone = 'Europe/Oslo'")
+
+
+@pytest.mark.parametrize("sql", ["ATTACH '{}' AS other", "ATTACH '{}' || '' AS other", "VACUUM INTO '{}'"])
+def test_sqlite_itself_stops_what_the_guard_would(tmp_path, sql):
+    driver = driver_for(read_connection_string("sqlite:///:memory:"), trusted=False)
+    driver.keep_to_database()
+    with closing(driver.connect(Mode.FULL, 1000)) as connection, pytest.raises(sqlite3.DatabaseError, match="authoriz"):
+        connection.fetch(sql.format(tmp_path / "new"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_start_in_full_mode_allows_files_and_asks_nothing(session, tmp_path):

@@ -115,7 +115,8 @@ class AuditEntry:
         """SQL that reached no source may have been meant for any."""
         if self._source:
             return bool(self._source.visibility.mask)
-        return any(each.options.mask for each in (self._settings, *self._settings.sources))
+        settings = self._settings
+        return bool(settings.options.mask) or any(source.options.mask for source in settings.sources)
 
 
 @contextmanager

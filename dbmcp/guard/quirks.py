@@ -22,7 +22,7 @@ class Quirks:
     join_words: frozenset[str] = frozenset()  # Stand before a joined table, as JOIN does.
     returning_synonyms: frozenset[str] = frozenset()  # Begin the last clause of a write, as RETURNING does.
     output_clauses: frozenset[str] = frozenset()  # Return a write's rows, and stand before its WHERE.
-    # A pattern for the phrases with which a client library, or an engine in this process, reaches this machine's files.
+    # A pattern for the phrases that reach a file. Even a server's files may be this machine's.
     local_file_phrases: str = ""
 
     # For the guard's hints. Neither changes the mode that a statement needs.

@@ -49,7 +49,7 @@ RULES = Rules(
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     lower_case="LOWER(CONVERT({} USING utf8mb4))",
     quirks=Rules.Quirks(
-        local_file_phrases="local infile",
+        local_file_phrases=r"infile(?= ')|into (out|dump)file|load_file(?= \()|soname(?= ')",
         other_verbs=frozenset(_OTHER_VERBS.split()),
         # VERBOSE is for other servers that speak this protocol. EXPLAIN QUERY PLAN is a slip for the server to explain.
         explain_options=frozenset({"analyze", "extended", "partitions", "verbose", "query", "plan"}),

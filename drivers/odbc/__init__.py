@@ -53,6 +53,7 @@ class ODBC(SqlDriver):
     """The driver for a data source's name or an ODBC driver's. The engine is known only once it is connected."""
 
     id = "ODBC"
+    variables = r"ODBC(SYSINI|INSTINI|INI)|FREETDS(CONF)?|TDSVER|PG[A-Z_]+|MYSQL_PWD|KRB5\w+"
     schemes = ("odbc",)
     safe_options = _SAFE
     install = "apt install unixodbc (dnf install unixODBC, brew install unixodbc), and pip install pyodbc"

@@ -66,6 +66,10 @@ RULES = Rules(
     lower_case='lower(CAST({} AS text) COLLATE "default")',  # LIKE refuses a nondeterministic collation.
     quirks=Rules.Quirks(
         plans_writes=True,
+        local_file_phrases=(
+            r"(?<=^ )(copy(?= .*\b(from|to) (program|'|e '|u & ') )|load)"
+            r"|(pg_read_(binary_)?file|pg_ls_dir|pg_stat_file|pg_file_\w+|lo_(im|ex)port)(?= \()"
+        ),
         other_verbs=frozenset(_OTHER_VERBS.split()),
         committing_verbs=frozenset({"call", "do"}),
         numbered_markers=r"\$\d+",

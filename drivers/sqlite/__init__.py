@@ -32,6 +32,7 @@ class SQLite(FileDriver):
         options = target.known_options(self.safe_options)
         self._foreign_keys = switch("ForeignKeys", options.get("foreignkeys", "on"))
         self._immutable = switch("immutable", options.get("immutable", "no"))
+        self._keeps_to_database = False
         self._never_write = (
             self._immutable
             or switch("Read Only", options.get("readonly", "no"))
@@ -49,6 +50,9 @@ class SQLite(FileDriver):
         known = {key: name for key, name in joined.items() if name.lower() in cls.safe_options}
         return replace(target, options={known.get(key, key): value for key, value in target.options.items()})
 
+    def keep_to_database(self) -> None:
+        self._keeps_to_database = True
+
     def checkup(self, connection: SqlConnection) -> Checkup:
         from .health import SQLiteCheckup
 
@@ -64,4 +68,6 @@ class SQLite(FileDriver):
 
         mode = Mode.READONLY if self._never_write else mode
         self.require_file(mode)
-        return SQLiteConnection(self.file, mode, self._foreign_keys, timeout_ms, immutable=self._immutable)
+        connection = SQLiteConnection(self.file, mode, self._foreign_keys, timeout_ms, immutable=self._immutable)
+        connection.keeps_to_database = self._keeps_to_database
+        return connection

@@ -47,6 +47,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
 
     rules = dialect.RULES
     lock_wait_ms = 0
+    keeps_to_database = False  # Even in full mode.
 
     def __init__(
         self, file: Path | None, mode: Mode, foreign_keys: bool, timeout_ms: int, *, immutable: bool = False
@@ -66,7 +67,9 @@ class SQLiteConnection(dialect.SQLiteDialect):
         self.raw.set_authorizer(self._authorize)
 
     def _authorize(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
-        if self._allowed is Mode.FULL or action in _READING:
+        if action == sqlite3.SQLITE_ATTACH and self.keeps_to_database:
+            allowed = first == ""  # The temporary file of a plain VACUUM.
+        elif self._allowed is Mode.FULL or action in _READING:
             allowed = True
         elif action == sqlite3.SQLITE_PRAGMA:
             pragma = (first or "").lower()
