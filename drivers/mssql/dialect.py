@@ -82,7 +82,7 @@ class SQLServerDialect(SqlConnection):
             if read_only or not self.lock_wait_ms:
                 yield
                 return
-            before = int(self.fetch("SELECT @@LOCK_TIMEOUT")[0][0])  # -1 stands for no limit.
+            before = max((int(row[0]) for row in self.fetch("SELECT @@LOCK_TIMEOUT")), default=-1)  # -1 is no limit.
             self.fetch(f"SET LOCK_TIMEOUT {self.lock_wait_ms if before < 0 else min(before, self.lock_wait_ms)}")
             try:
                 yield

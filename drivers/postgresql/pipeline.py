@@ -13,7 +13,7 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn, PGresult
 
 # libpq holds a whole chunk, and its size must be chosen before a row is seen. Few rows keep large ones in bounds.
-CHUNK_ROWS = 8
+CHUNK_ROWS = 4
 
 Parameters = Sequence[tuple[bytes | None, int]]
 
@@ -89,9 +89,8 @@ class Pipeline:
         pgconn, give_up_at = self._pgconn, time.monotonic() + seconds
         while self.streaming and (remaining := give_up_at - time.monotonic()) > 0:
             if not pgconn.is_busy():
-                result = pgconn.get_result()
-                self.streaming = result is not None and result.status == _CHUNK
-                self._has_dropped_error = result is not None and result.status == _ERROR
+                status = _status_of(pgconn.get_result())
+                self.streaming, self._has_dropped_error = status == _CHUNK, status == _ERROR
             elif self._selector.select(remaining if waiting else 0):
                 pgconn.consume_input()
             else:
@@ -101,7 +100,7 @@ class Pipeline:
     def finish(self) -> bool:
         """Drops whatever is still to come. False if there was an error in it."""
         has_failed, self._has_dropped_error, self.streaming = self._has_dropped_error, False, False
-        return not [result for result in self._rest() if result.status == _ERROR] and not has_failed
+        return _ERROR not in set(map(_status_of, self._rest())) and not has_failed
 
     def checked(self, result: PGresult) -> PGresult:
         if result.status not in _FAILURES:
@@ -137,3 +136,12 @@ class Pipeline:
             self._selector.select()
             pgconn.consume_input()
         return pgconn.get_result()
+
+
+def _status_of(dropped: PGresult | None) -> int | None:
+    """Frees a result at once, or it would be held while the next one arrives."""
+    if dropped is None:
+        return None
+    status = dropped.status
+    dropped.clear()
+    return status

@@ -65,6 +65,7 @@ class Statements:
         self._loader = Transformer(self)
         self._running: Rows | None = None
         self._is_bounded = False
+        self._loaded: list[Any] = []  # The chunk whose rows are being handed on.
         self._fault: tuple[BaseException, Place | None] | None = None  # The last error that came with a position.
         raw.pgconn.notice_handler = self._note
 
@@ -107,6 +108,7 @@ class Statements:
 
         If no cancel reaches the server, the rest is read, or with `may_close` the connection is closed.
         """
+        self._loaded.clear()  # Before the rest is drained.
         try:
             if self.connection.closed:
                 return False
@@ -168,7 +170,7 @@ class Statements:
                 if (affected := chunk.command_tuples) is not None:
                     answer.affected = affected
                 loader.set_pgresult(chunk, set_loaders=False)
-                rows = loader.load_rows(0, chunk.ntuples, tuple)
+                rows = self._loaded = loader.load_rows(0, chunk.ntuples, tuple)
                 chunk.clear()
                 yield rows
                 rows.clear()  # Before the next chunk arrives.
