@@ -2,7 +2,20 @@
 
 import argparse
 
-from benchmarks import advice, dry_runs, exports, files, health, large_rows, peers, roles, sign_in, sizes, undo
+from benchmarks import (
+    advice,
+    dry_runs,
+    exports,
+    files,
+    health,
+    large_rows,
+    neighbours,
+    peers,
+    roles,
+    sign_in,
+    sizes,
+    undo,
+)
 from benchmarks.harness import running
 
 PARTS = {
@@ -20,6 +33,7 @@ PARTS = {
     "roles": roles.round_trips,
     "undo": undo.costs,
     "dry-runs": dry_runs.memory,
+    "neighbours": neighbours.waits,
     "advice": advice.advice,
     "sign-in": sign_in.tokens,
 }

@@ -31,7 +31,7 @@ _CUTS = {
     1441: _OUT_OF_RANGE,
     1916: _OUT_OF_RANGE,
 }
-# In a write these follow from IGNORE or from a lax sql_mode, which someone has chosen.
+_CUT_TO_FIT = (1264, 1265, 1366, 1406)  # What a lax sql_mode stores in place of a value that does not fit its column.
 _CUTS_IN_QUERIES = _CUTS | {1264: _OUT_OF_RANGE, 1406: "Cast the column to a wider type in the first SELECT."}
 
 
@@ -63,3 +63,12 @@ def refuse_cut_result(sql: str, warnings: Sequence[Sequence[Any]]) -> None:
         if hint and level != "Note" and not was_asked_for:
             cause = "The server cut a value or the result short, so it would be wrong"
             raise SqlError(f"{cause}: {text(message)}", hint, without_values=f"{cause}. {hint}")
+
+
+def refuse_cut_to_fit(warnings: Sequence[Sequence[Any]]) -> None:
+    """For a caller's write without IGNORE, which then fails as it would in a strict sql_mode."""
+    for level, number, message in warnings:
+        if level == "Warning" and int(number) in _CUT_TO_FIT:
+            cause = "A value does not fit its column, and the server would store another"
+            hint = "Correct the value, or write IGNORE after the verb to accept that."
+            raise SqlError(f"{cause}: {text(message)}", hint, without_values=f"{cause}.")

@@ -149,11 +149,13 @@ class MySQLDialect(MySQLWrites):
 
     @contextmanager
     def watched(self, statement: Statement, query: Query, running: AbstractContextManager[Rows]) -> Iterator[Rows]:
-        """Asks for an insert's id, where the client library does not get it with the reply."""
+        """Fails a write whose values were cut, and asks for an insert's id if that does not come with the reply."""
         must_ask = statement.verdict.verb in ("insert", "replace") and not self.is_told_insert_id(query)
         last_id = self.fetch(_LAST_ID)[0][0] if must_ask else None
         with running as result:
             yield result
+        if result.warnings and statement.verdict.writes_at and "ignore" not in {each.key for each in statement.tokens}:
+            cuts.refuse_cut_to_fit(self.fetch(SHOW_WARNINGS))
         if must_ask and (made := self.fetch(_LAST_ID)[0][0]) != last_id:
             result.insert_id = int(made)
 

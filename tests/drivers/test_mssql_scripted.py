@@ -310,6 +310,17 @@ def test_an_error_after_result_sets_undoes_the_write(writer, tds):
     assert "commit" not in tds.events
 
 
+def test_ddl_gives_up_on_a_lock_and_an_identity_of_another_call_is_refused(writer, tds):
+    tds.answer("SELECT @@LOCK_TIMEOUT", rows(ONE, [[5000]]))
+    tds.answer("ALTER TABLE", error(1222, "Lock request time out period exceeded."))
+    assert "--lock-timeout" in writer.fails("timeout", "run_statement", sql="ALTER TABLE t ADD c int")["hint"]
+    assert tds.sent("SET LOCK_TIMEOUT 1000")
+    assert tds.sent("SET LOCK_TIMEOUT 5000")
+    tds.answer("SELECT scope_identity()", rows(ONE, [[None]]))
+    writer.fails("refused", "run_statement", sql="INSERT INTO t VALUES (SCOPE_IDENTITY())")
+    assert not any("INSERT INTO t" in statement.sql for statement in tds.statements)
+
+
 def test_errors_lead_the_right_way(reader, writer, tds):
     tds.answer("FROM t", list(rows(ONE, [[1]]))[:-1], error(1205, "It was chosen as the deadlock victim.", 13))
     assert "Try again" in reader.fails("sql_error", "run_query", sql="SELECT n FROM t")["hint"]

@@ -56,6 +56,16 @@ def test_a_limit_that_someone_has_chosen_holds_and_fails_the_write(engine, shop,
     assert shop.run("SELECT count(*) FROM digit") == [(10,)]
 
 
+@pytest.mark.engines("mariadb", "mysql", "odbc_mariadb")
+def test_a_lax_sql_mode_stores_a_cut_value_only_with_ignore(shop, session):
+    server = session("--conn", shop.conn, "--mode", "full")
+    server.ok("run_statement", sql="SET sql_mode = ''")
+    change = "customer SET country = 'Norway' WHERE id = 2"
+    assert "IGNORE" in server.fails("sql_error", "run_statement", sql=f"UPDATE {change}")["hint"]
+    assert shop.run("SELECT country FROM customer WHERE id = 2") == [("SE",)]
+    assert "country" in server.ok("run_statement", sql=f"UPDATE IGNORE {change}")["warning"]
+
+
 def test_a_value_that_is_no_number_stays_a_warning(server):
     answer = server.ok("run_query", sql="SELECT CAST('12 apples' AS SIGNED) AS n")
     assert answer["rows"] == [{"n": 12}]

@@ -210,14 +210,14 @@ def test_what_init_connect_sets_holds_for_every_call(engine, second_of, stack, s
     shop.run(f"SET GLOBAL init_connect = '{script}'")
     stack.callback(shop.run, "SET GLOBAL init_connect = ''")
     server = session("--conn", login(shop))
-    sql = "SELECT @tenant, @label, 1 / 3, @left, connection_id()"
+    sql = "SELECT @tenant, @label, 1 / 3, @left := @left, connection_id()"
     (first,) = server.rows(sql)
     server.rows("SELECT @tenant := 8, @left := 1")
     (second,) = server.rows(sql)
     assert first[:4] == second[:4] == [7, "a;b", "0.33", None]
     assert (first[4] == second[4]) == keeps_connection
     administrator = session("--conn", shop.conn)  # For whom the server skips the script.
-    assert [administrator.rows("SELECT @tenant, 1 / 3") for _ in range(2)] == [[[None, "0.3333"]]] * 2
+    assert [administrator.rows("SELECT @tenant := @tenant, 1 / 3") for _ in range(2)] == [[[None, "0.3333"]]] * 2
 
 
 @ALSO_THROUGH_ODBC

@@ -75,3 +75,25 @@ class Application:
         finally:
             with self._lock:
                 self.longest_wait = max(self.longest_wait, time.monotonic() - started)
+
+
+ACCOUNTS = 200
+# Each changes one row, so that no single statement of another session can bring it into a deadlock.
+COUNTS_VISITS = "UPDATE account SET visits = visits + 1 WHERE id = {n}"
+READS = "SELECT visits FROM account WHERE id = {n}"
+LOCKS_AND_COUNTS = ["SELECT visits FROM account WHERE id = {n} FOR UPDATE", COUNTS_VISITS]
+
+
+def accounts(engine):
+    """A database for those tasks. Only the second half of its accounts has entries."""
+    database = engine.empty_database()
+    numbers = range(1, ACCOUNTS + 1)
+    database.run(
+        "CREATE TABLE account (id INTEGER PRIMARY KEY, visits INTEGER NOT NULL, label VARCHAR(40))",
+        "CREATE TABLE entry (id INTEGER PRIMARY KEY, account_id INTEGER NOT NULL,"
+        " FOREIGN KEY (account_id) REFERENCES account (id) ON DELETE CASCADE)",
+        "CREATE VIEW labelled AS SELECT id, label FROM account",
+        f"INSERT INTO account VALUES {', '.join(f'({n}, 0, NULL)' for n in numbers)}",
+        f"INSERT INTO entry VALUES {', '.join(f'({n}, {n})' for n in numbers[ACCOUNTS // 2 :])}",
+    )
+    return database
