@@ -5,7 +5,6 @@ import hashlib
 import hmac
 import logging
 import re
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import unquote, urlsplit
@@ -15,14 +14,14 @@ from mcp.server.auth.provider import AccessToken
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from dbmcp.server.asking import Context
 from dbmcp.server.denial import Denial
+from dbmcp.server.expiry import EXPIRES, until_expiry
 from dbmcp.settings import LOCAL_CALLER, Caller, Http, Provider
 
 _CALLER = "dbmcp.caller"  # Its key in the ASGI scope.
-_EXPIRES = "dbmcp.expires"
 _METADATA = "/.well-known/oauth-protected-resource"
 _ERRORS = {401: "invalid_token", 403: "insufficient_scope", 503: "temporarily_unavailable"}
 _UNQUOTABLE = re.compile(r'[^ -~]|["\\]')
@@ -34,12 +33,6 @@ log = logging.getLogger(__name__)
 def caller_in(scope: Scope) -> Caller:
     caller: Caller = scope[_CALLER]
     return caller
-
-
-def seconds_left(scope: Scope) -> float | None:
-    """Until the request's token expires. None for one that never does."""
-    expires: float | None = scope.get(_EXPIRES)
-    return None if expires is None else expires - time.time()
 
 
 def caller_of(ctx: Context) -> Caller:
@@ -81,7 +74,7 @@ class Access:
         if scheme.lower() != "bearer" or not token:
             return self._response(Denial(401, _REQUIRED), has_token=False)
         try:
-            caller, scope[_EXPIRES] = await self._identify(token.strip())
+            caller, scope[EXPIRES] = await self._identify(token.strip())
         except Denial as denial:
             log.debug("A request got %d. %s", denial.status, denial.description)
             return self._response(denial, has_token=True)
@@ -134,31 +127,10 @@ class _Guarded:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = await self._access.admit(scope) or self._app
-        if scope["method"] == "GET" and scope.get(_EXPIRES):
-            await _until_expiry(answer, scope, receive, send)
+        if scope["method"] == "GET" and scope.get(EXPIRES):
+            await until_expiry(answer, scope, receive, send)
         else:
             await answer(scope, receive, send)
-
-
-async def _until_expiry(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-    """Ends a stream of notifications with its token, as if the client had left. The client then opens another."""
-    is_open = False
-
-    async def limited() -> Message:
-        try:
-            async with asyncio.timeout(seconds_left(scope)):
-                return await receive()
-        except TimeoutError:
-            return {"type": "http.disconnect"}
-
-    async def watched(message: Message) -> None:
-        nonlocal is_open
-        is_open = message["type"] == "http.response.start" or message.get("more_body", False)
-        await send(message)
-
-    await app(scope, limited, watched)
-    if is_open:
-        await send({"type": "http.response.body"})
 
 
 def _digest(secret: str) -> bytes:

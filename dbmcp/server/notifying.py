@@ -27,8 +27,8 @@ from mcp.server.subscriptions import (
 from dbmcp.changes import Change
 from dbmcp.dispatch.dispatcher import Dispatcher
 from dbmcp.resources.registry import ResourceRegistry
-from dbmcp.server.access import seconds_left
 from dbmcp.server.asking import Context, is_modern
+from dbmcp.server.expiry import seconds_left
 from dbmcp.server.quotas import Quota
 from dbmcp.settings import Caller
 
