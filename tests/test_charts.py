@@ -1,13 +1,10 @@
 """show_result: which chart it chooses, what the picture says, and where it is saved."""
 
-import base64
-import io
 import json
 import sys
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given, settings
@@ -16,10 +13,9 @@ from PIL import Image
 
 from dbmcp.charts.choosing import choose
 from dbmcp.charts.drawing import draw
-from dbmcp.charts.fields import fields_of
 from dbmcp.charts.shaping import shape
 from dbmcp.errors import InvalidArgument
-from dbmcp.results.rows import ResultColumn
+from tests.support.charts import shown, table_of, texts_of
 from tests.support.client import ERAS, Session, run
 
 BY_COUNTRY = "SELECT country, count(*) AS customers FROM customers GROUP BY 1"
@@ -38,22 +34,6 @@ def demo(exports):
         yield session
 
 
-def shown(session, **arguments):
-    """The answer, and the picture if there is one."""
-    text, *images = session.ask("call_tool", "show_result", arguments).content
-    answer = json.loads(text.text)
-    assert "error" not in answer, answer
-    assert [image.mime_type for image in images] == ([] if answer["chart"] == "table" else ["image/png"])
-    return answer, images and Image.open(io.BytesIO(base64.b64decode(images[0].data)))
-
-
-def texts_of(session, exports, **arguments):
-    """Every line of text in the chart. In an SVG, matplotlib puts each in a comment before its outline."""
-    answer, _ = shown(session, **arguments, file=f"{len(list(exports.iterdir()))}.svg")
-    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
-    return [each.text.strip() for each in ElementTree.parse(answer["path"], parser).iter(ElementTree.Comment)]
-
-
 @pytest.mark.parametrize(
     ("sql", "expected"),
     [
@@ -66,6 +46,13 @@ def texts_of(session, exports, **arguments):
         (COUNTING.format(5) + "SELECT 2020 + i AS year, i AS a, i + 1 AS b FROM n", ("line", "year", "a, b", None)),
         (COUNTING.format(5) + "SELECT 2020 + i AS year, i AS a, i * 999 AS b FROM n", ("line", "year", "a", None)),
         (COUNTING.format(9) + "SELECT i / 5 AS year, i % 5 AS month, i FROM n", ("line", "month", "i", "year")),
+        ("SELECT category, name, price_cents FROM products", ("bar", "category, name", "price_cents", None)),
+        ("SELECT category, price_cents FROM products", ("scatter", "category", "price_cents", None)),
+        ("SELECT 'a' AS shop, 200005 AS sales UNION SELECT 'b', 201203", ("bar", "shop", "sales", None)),
+        (
+            COUNTING.format(6) + "SELECT 2020 + i % 2 AS birth_year, 1 + i % 3 AS order_month, i FROM n",
+            ("line", "order_month", "i", "birth_year"),
+        ),
         (COUNTING.format(9) + "SELECT '2025-01-0' || (i % 3 + 1) AS t, i FROM n", ("scatter", "t", "i", None)),
         (COUNTING.format(4) + "SELECT '2025-Q' || i AS q, i FROM n", ("line", "q", "i", None)),
         (COUNTING.format(4) + "SELECT i, 2020 + i AS OrderYear FROM n", ("line", "OrderYear", "i", None)),
@@ -83,7 +70,7 @@ def test_the_chart_and_its_axes_follow_from_the_columns(demo, sql, expected):
     assert (answer["chart"], answer["x"], answer["y"], answer.get("series")) == expected
 
 
-@pytest.mark.parametrize("chart", ["bar", "line", "scatter", "pie", "histogram"])
+@pytest.mark.parametrize("chart", ["bar", "stacked", "line", "scatter", "pie", "histogram"])
 def test_each_kind_is_drawn_in_the_shape_of_a_slide(demo, chart):
     answer, picture = shown(demo, sql=BY_COUNTRY, chart=chart)
     assert (answer["chart"], answer["rowCount"], answer["truncated"]) == (chart, 5, False)
@@ -105,8 +92,8 @@ def test_a_chart_has_a_title_named_axes_a_legend_and_dates(demo, exports):
     ],
 )
 def test_a_title_is_made_of_words(x, y, title):
-    fields = fields_of([ResultColumn(x, ""), ResultColumn(y, "")], [("a", 1), ("b", 2)])
-    assert shape(choose(fields, None, None, None, None), None, is_cut=False).title == title
+    table = table_of([x, y], [("a", 1), ("b", 2)])
+    assert shape(table, choose(table, None, None, None, None), None).title == title
 
 
 def test_a_pies_long_legend_stays_within_the_picture(demo):
@@ -115,16 +102,13 @@ def test_a_pies_long_legend_stays_within_the_picture(demo):
 
 
 def test_what_is_left_out_is_said_on_the_picture(demo, exports):
-    sql = COUNTING.format(400) + "SELECT 'item ' || (i / 2) AS item, nullif(i, 7) AS amount FROM n"
-    note = (
-        "Only the first 300 rows are shown; the query has more. 1 row is not drawn, as amount is NULL. "
-        "Rows with the same item are added up. Only the 25 largest of 151 categories are shown."
-    )
+    sql = COUNTING.format(400) + "SELECT 'item ' || i AS item, nullif(i, 7) AS amount FROM n"
+    note = "1 row is not drawn, as amount is NULL. Only the 25 largest of 400 categories are shown."
     answer, _ = shown(demo, sql=sql)
-    assert (answer["rowCount"], answer["truncated"], answer["note"]) == (300, True, note)
+    assert (answer["rowCount"], answer["truncated"], answer["note"]) == (400, False, note)
     texts = texts_of(demo, exports, sql=sql)
     assert note in " ".join(texts)
-    assert {"item 149", "597"} <= set(texts)
+    assert {"item 400", "400", "item 376", "376"} <= set(texts)
 
 
 def test_labels_stay_text(demo, exports):
@@ -148,6 +132,10 @@ def test_a_pie_gathers_its_small_slices(demo, exports):
         ({"chart": "histogram", "x": "country"}, "The numeric columns are: customers."),
         ({"chart": "bar", "sql": "SELECT name, country FROM customers"}, "None of name, country is numeric."),
         ({"chart": "pie", "sql": "SELECT 'a', -1 UNION SELECT 'b', 2"}, "Use chart bar."),
+        ({"chart": "histogram", "sql": "SELECT 1 AS a, 2 AS b", "x": "a", "y": "b"}, "use chart bar"),
+        ({"chart": "bar", "sql": "SELECT category, price_cents FROM products"}, "GROUP BY"),
+        ({"chart": "pie", "sql": "SELECT status, id, id * 2 AS amount FROM orders"}, "GROUP BY"),
+        ({"chart": "line", "sql": "SELECT substr(ordered_on, 1, 7), id * 2 AS amount FROM orders"}, "chart scatter"),
         ({"file": "../chart.png"}, "Leave out any folder"),
         ({"file": "chart.png", "chart": "table"}, "export_query"),
     ],
@@ -208,6 +196,8 @@ CELLS = st.sampled_from(
     [
         st.integers(-(10**20), 10**20),
         st.integers(0, 5),
+        st.integers(2023, 2025),
+        st.integers(202501, 202513),
         st.floats(),
         st.decimals().filter(lambda number: not Decimal(number).is_snan()),
         st.text(max_size=300),
@@ -222,17 +212,18 @@ CELLS = st.sampled_from(
 
 @st.composite
 def results(draw_one):
-    names = draw_one(st.lists(st.sampled_from(["year", "id", "a", "b", ""]), min_size=1, max_size=4))
+    names = draw_one(st.lists(st.sampled_from(["year", "month", "week", "id", "a", "b", ""]), min_size=1, max_size=4))
     cells = [st.one_of(kind, kind, st.none()) for kind in (draw_one(CELLS) for _ in names)]
-    return [ResultColumn(name, "") for name in names], draw_one(st.lists(st.tuples(*cells), min_size=1, max_size=12))
+    return names, draw_one(st.lists(st.tuples(*cells), min_size=1, max_size=12))
 
 
 @settings(max_examples=settings().max_examples // 2)
-@given(results(), st.sampled_from([None, "bar", "line", "scatter", "pie", "histogram"]))
+@given(results(), st.sampled_from([None, "bar", "stacked", "line", "scatter", "pie", "histogram"]))
 def test_any_rows_give_a_picture_or_a_clear_error(result, chart):
+    table = table_of(*result)
     try:
-        choice = choose(fields_of(*result), chart, None, None, None)
-        shaped = choice.chart != "table" and shape(choice, None, is_cut=False)
+        choice = choose(table, chart, None, None, None)
+        shaped = choice.chart != "table" and shape(table, choice, None)
     except InvalidArgument:
         return
     assert not shaped or draw(shaped, "png", 200).data.startswith(b"\x89PNG")

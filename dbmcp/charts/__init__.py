@@ -1,1 +1,1 @@
-"""Turns a query's rows into a picture. Only `drawing` imports the plotting library."""
+"""Turns a result into a picture. Only `drawing`, `marks` and `axes` import the plotting library."""

@@ -1,137 +1,236 @@
-"""A result's columns as a chart sees them: each holds numbers, times or labels."""
+"""A result's columns as a chart sees them: each holds numbers, times or labels.
 
+A result may be far larger than memory, so a field holds no values. It knows how to read its own
+from a row, and what is true of them all.
+"""
+
+import hashlib
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import islice
 from typing import Any, Literal
 
-import orjson
-
-from dbmcp.charts.labels import words
 from dbmcp.results.rows import ResultColumn
-from dbmcp.results.values import to_json, unique_names
+from dbmcp.results.typed import as_text
 
-Kind = Literal["number", "time", "label"]
+Row = Sequence[Any]
+# A period that is no time is known by its label and its place in the order, as 2025-Q1 is.
+Kind = Literal["number", "time", "period", "label"]
 
-_MAX_TEXT = 200  # Far more than a label shows, so that labels which begin alike stay apart.
+MONTH_DAYS = 30.44
+NULL_LABEL = "(NULL)"
+
+_MAX_TEXT = 200
+_BATCH_ROWS = 500
+_LARGEST = 1e300  # An axis needs room above its greatest value.
 # Drivers give exact decimals as text, and the type tells them from codes such as 00123.
 _DECIMAL_TYPE = re.compile(r"numeric|decimal|number|(small)?money|decfloat")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|[+-]?infinity", re.IGNORECASE)
+_NUMBER_CLASSES = frozenset({int, float, Decimal})
 _TIME = re.compile(r"\d{4}-\d\d(-\d\d([T ].+)?)?")
-_YEARS = range(1000, 9000)
+_TIME_OFF_THE_AXIS = re.compile(r"-?infinity|0000-00-00.*|\d{4}-\d\d-\d\d.* \(?BC\)?.*")
+_YEARS = range(1000, 9000)  # 9999-12-31 stands for "never", and would squeeze all else into a point.
 _KEY_NAME = re.compile(r"(?i:(.*[_ ])?(id|key|no|code))|.*[a-z](Id|ID)")
-_PERIOD_NAME = re.compile(r"(.* )?(year|yr|quarter|month|week|day|hour)", re.IGNORECASE)
-_PERIOD_TEXT = re.compile(r"\d{4}[-/ ]?[QW]\d\d?")
-_NUMBERED_TEXT = re.compile(r"(\d{4}[-/ ]?)?[QW]?\d{1,4}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Field:
-    """One column. None in `values` is a NULL, or something that no axis has room for, such as NaN or `infinity`."""
+    """One column, or several that are read as one."""
 
-    name: str
+    names: tuple[str, ...]
     kind: Kind
-    values: Sequence[Any]  # Floats, datetimes or texts, by `kind`.
-    labels: Sequence[str | None]
-    is_utc: bool = False  # Its times had different offsets, and were all converted.
+    # A float, a datetime or a text. None is a NULL, or what no axis has room for, such as NaN.
+    value: Callable[[Row], Any]
+    label: Callable[[Row], str | None]
+    low: float = math.inf  # Of numbers.
+    high: float = -math.inf
+    is_whole: bool = False
+    is_daily: bool = False  # Its times are all midnights.
+    is_utc: bool = False  # Its times had different offsets, and are all converted.
+    is_masked: bool = False
+    step: float | None = None  # How far a period is from the next, if known. For times, in days.
 
     @property
-    def is_whole(self) -> bool:
-        return self.kind == "number" and all(value is None or value.is_integer() for value in self.values)
-
-    @property
-    def is_daily(self) -> bool:
-        return self.kind == "time" and all(not value or value.time() == datetime.min.time() for value in self.values)
+    def name(self) -> str:
+        return ", ".join(self.names)
 
     @property
     def is_period(self) -> bool:
-        """A time, or what stands for one: the number of a year, or a text that sorts by time, such as 2025-Q1."""
-        is_named_so = bool(_PERIOD_NAME.fullmatch(words(self.name)))
-        if self.kind != "label":
-            return self.kind == "time" or (is_named_so and self.is_whole)
-        texts = {label for label in self.labels if label is not None}
-        pattern = _NUMBERED_TEXT if is_named_so else _PERIOD_TEXT
-        return len(set(map(len, texts))) == 1 and all(map(pattern.fullmatch, texts))
+        """A time, or what stands for one, such as the number of a year."""
+        return self.kind == "time" or self.step is not None
+
+    @property
+    def is_key(self) -> bool:
+        return bool(_KEY_NAME.fullmatch(self.name)) and (self.is_whole or self.kind == "label")
 
     @property
     def is_measure(self) -> bool:
         """A number that is an amount, and neither a key nor a period."""
-        return self.kind == "number" and not self.is_period and not (self.is_whole and _KEY_NAME.fullmatch(self.name))
+        return self.kind == "number" and not self.is_period and not self.is_key
 
     @property
-    def is_unique(self) -> bool:
-        return len(set(self.labels)) == len(self.labels)
+    def largest(self) -> float | None:
+        return max(abs(self.low), abs(self.high)) if self.low <= self.high else None
 
 
-def fields_of(columns: Sequence[ResultColumn], rows: Iterable[Sequence[Any]]) -> list[Field]:
-    """Reads the rows to their end, and keeps only the beginning of a long value."""
-    kept = [[_short(value) for value in row] for row in rows]
-    names = unique_names([column.name for column in columns])
-    return [
-        _field(name, column.type, [row[place] for row in kept])
-        for place, (name, column) in enumerate(zip(names, columns, strict=True))
-    ]
+def joined(fields: Sequence[Field]) -> Field:
+    """The labels of several fields as one."""
+    if len(fields) == 1:
+        return fields[0]
+
+    def label(row: Row) -> str:
+        return " · ".join(shown(field.label(row)) for field in fields)
+
+    return Field(tuple(name for field in fields for name in field.names), "label", label, label)
 
 
-def _short(value: Any) -> Any:
-    if value is None or isinstance(value, int | float | Decimal):
-        return value
-    shown = value.isoformat() if isinstance(value, date) else to_json(value, _MAX_TEXT)
-    return (shown if isinstance(shown, str) else orjson.dumps(shown).decode())[:_MAX_TEXT]
+def shown(label: str | None) -> str:
+    if label is None:
+        return NULL_LABEL
+    return label if label.strip() else "(empty)"
 
 
-def _field(name: str, engine_type: str, values: Sequence[Any]) -> Field:
-    labels = [None if value is None else _label(value) for value in values]
-    present = [value for value in values if value is not None]
-    has_decimal_type = bool(_DECIMAL_TYPE.match(engine_type))
-    if all(_is_number(value, has_decimal_type) for value in present):
-        return Field(name, "number", [_finite(value) for value in values], labels)
-    times = [_time(value) for value in values]
-    unread = [value for value, time in zip(values, times, strict=True) if time is None]
-    if not any(times) or not set(unread) <= {None, "infinity", "-infinity"}:
-        return Field(name, "label", labels, labels)
-    return _time_field(name, times, labels)
+def fields_of(columns: Sequence[ResultColumn], rows: Iterator[Row]) -> list[Field]:
+    """Reads the rows to their end."""
+    surveys = [_Survey(column, place) for place, column in enumerate(columns)]
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        for survey, values in zip(surveys, zip(*batch, strict=True), strict=True):
+            survey.take([value for value in values if value is not None])
+    return [survey.field() for survey in surveys]
 
 
-def _time_field(name: str, times: Sequence[datetime | None], labels: Sequence[str | None]) -> Field:
-    # A date such as 9999-12-31 stands for "never", and would squeeze all others into one point.
-    times = [time if time and time.year in _YEARS else None for time in times]
-    present = [time for time in times if time]
-    are_days = all(time.time() == datetime.min.time() for time in present)
-    if are_days:
-        length = len("2000-01") if all(time.day == 1 for time in present) else len("2000-01-01")
-        labels = [label[:length] if label and time else label for label, time in zip(labels, times, strict=True)]
-    # Midnight in summer and in winter time are both the beginning of their day.
-    is_utc = not are_days and len({time.utcoffset() for time in present} - {None}) > 1
-    return Field(name, "time", [time and _without_zone(time, is_utc) for time in times], labels, is_utc)
+def label_field(name: str, place: int, *, is_masked: bool = False) -> Field:
+    def label(row: Row) -> str | None:
+        return _label(row[place])
+
+    return Field((name,), "label", label, label, is_masked=is_masked)
 
 
-def _label(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(to_json(value))
+class _Survey:
+    """What all the values of a column have in common."""
+
+    def __init__(self, column: ResultColumn, place: int) -> None:
+        self._name, self._place = column.name, place
+        self._has_decimal_type = bool(_DECIMAL_TYPE.match(column.type))
+        self._are_numbers = self._are_whole = True
+        self._low, self._high = math.inf, -math.inf
+        self._are_times = self._are_days = self._are_firsts = self._are_months = True
+        self._offsets: set[timedelta | None] = set()
+
+    def take(self, values: Sequence[Any]) -> None:
+        if self._are_numbers:
+            self._take_numbers(values)
+        if self._are_times:
+            self._take_times(values)
+
+    def _take_numbers(self, values: Sequence[Any]) -> None:
+        are_plain = _NUMBER_CLASSES.issuperset(map(type, values))
+        if not are_plain and not all(map(self._is_number, values)):
+            self._are_numbers = False
+            return
+        numbers = [number for number in map(_finite, set(values)) if number is not None]
+        self._low = min([self._low, *numbers])
+        self._high = max([self._high, *numbers])
+        self._are_whole = self._are_whole and all(map(float.is_integer, numbers))
+
+    def _is_number(self, value: Any) -> bool:
+        if isinstance(value, str):
+            return self._has_decimal_type and bool(_NUMBER.fullmatch(value))
+        return type(value) in _NUMBER_CLASSES
+
+    def _take_times(self, values: Sequence[Any]) -> None:
+        for value in values:
+            moment = _time(value)
+            if moment is None and not (isinstance(value, str) and _TIME_OFF_THE_AXIS.fullmatch(value)):
+                self._are_times = False
+                return
+            if moment and moment.year in _YEARS:
+                self._offsets.add(moment.utcoffset())
+                self._are_days &= moment.time() == time.min
+                self._are_firsts &= moment.day == 1
+                self._are_months &= isinstance(value, str) and len(value) == len("2000-01")
+
+    def field(self) -> Field:
+        if self._are_numbers:
+            return self._number_field()
+        if self._are_times and self._offsets:
+            return self._time_field()
+        return label_field(self._name, self._place)
+
+    def _number_field(self) -> Field:
+        place = self._place
+        return Field(
+            (self._name,),
+            "number",
+            lambda row: _finite(row[place]),
+            lambda row: _number_label(row[place]),
+            self._low,
+            self._high,
+            is_whole=self._are_whole,
+        )
+
+    def _time_field(self) -> Field:
+        place, are_days = self._place, self._are_days
+        # Midnight in summer and in winter time are both the beginning of their day.
+        is_utc = not are_days and len(self._offsets - {None}) > 1
+        length = len("2000-01") if self._are_firsts else len("2000-01-01")
+
+        def value(row: Row) -> datetime | None:
+            moment = _time(row[place])
+            if not moment or moment.year not in _YEARS:
+                return None
+            if is_utc and moment.tzinfo:
+                moment = moment.astimezone(UTC)
+            return moment.replace(tzinfo=None)
+
+        def label(row: Row) -> str | None:
+            if not (moment := value(row)):
+                return _label(row[place])
+            return moment.isoformat()[:length] if are_days else moment.isoformat(" ")
+
+        step = MONTH_DAYS if self._are_months else None
+        return Field((self._name,), "time", value, label, is_daily=are_days, is_utc=is_utc, step=step)
 
 
-def _is_number(value: Any, has_decimal_type: bool) -> bool:
-    if isinstance(value, str):
-        return has_decimal_type and bool(_NUMBER.fullmatch(value))
-    return not isinstance(value, bool)
+def _label(value: Any) -> str | None:
+    if value is None:
+        return None
+    text = as_text(value)
+    if len(text) <= _MAX_TEXT:
+        return text
+    # The digest keeps long texts apart that differ only in their middle, which no label shows.
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    return f"{text[: _MAX_TEXT // 2]}…{digest}…{text[-_MAX_TEXT // 2 :]}"
+
+
+def _number_label(value: Any) -> str | None:
+    """1.0 and 1.00 are one number."""
+    text = _label(value)
+    if text and "." in text and "e" not in text.lower():
+        return text.rstrip("0").removesuffix(".")
+    return text
 
 
 def _finite(value: Any) -> float | None:
-    number = math.nan if value is None else float(Decimal(value))
-    return number if abs(number) < 1e300 else None  # An axis needs room above its greatest value.
+    if value is None:
+        return None
+    try:
+        number = float(value)
+    except OverflowError:
+        return None
+    return number if abs(number) < _LARGEST else None
 
 
 def _time(value: Any) -> datetime | None:
+    if isinstance(value, date):
+        value = value.isoformat()
     if not isinstance(value, str) or not (found := _TIME.fullmatch(value)):
         return None
     try:
         return datetime.fromisoformat(value if found[1] else f"{value}-01")
     except ValueError:
         return None
-
-
-def _without_zone(time: datetime, to_utc: bool) -> datetime:
-    return (time.astimezone(UTC) if to_utc and time.tzinfo else time).replace(tzinfo=None)

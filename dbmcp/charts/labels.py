@@ -56,3 +56,17 @@ def one_line(text: str, width: int) -> str:
 
 def wrapped(text: str, width: int, lines: int) -> str:
     return "\n".join(textwrap.wrap(one_line(text, (width - 4) * lines if lines > 1 else width), width))
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def percentage(share: float, decimals: int) -> str:
+    """A share is never rounded to all or to nothing."""
+    least = 10.0 ** -(decimals + 2)
+    if 0 < share < least:
+        return f"<{least:.{decimals}%}"
+    if 1 - least < share < 1:
+        return f">{1 - least:.{decimals}%}"
+    return f"{share:.{decimals}%}"

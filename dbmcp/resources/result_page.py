@@ -13,7 +13,7 @@ EXTENSION = "io.modelcontextprotocol/ui"
 MIME_TYPE = "text/html;profile=mcp-app"
 RESOURCE = Resource(uri=PAGE_URI, name="result", description="The page of show_result.", mime_type=MIME_TYPE)
 
-_SCRIPTS = ("host.js", "cells.js", "view.js")
+_SCRIPTS = ("host.js", "rows.js", "view.js")
 
 
 class ResultPage(Handler):

@@ -1,17 +1,18 @@
-"""show_result: a read's rows for the person, as a chart and as a page."""
+"""show_result: a whole result for the person, as a chart and as a page."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from dbmcp.errors import InvalidArgument, Refused, Unavailable
+from dbmcp.errors import DbmcpError, InvalidArgument, Refused, Unavailable
 from dbmcp.execution.arguments import PARAMS, SQL, Argument
 from dbmcp.execution.export_folder import folder_of
-from dbmcp.execution.gate import open_gate
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.results import with_messages
 from dbmcp.execution.selection import within_selection
 from dbmcp.execution.tool import Illustrated, Image, Tool
+from dbmcp.kept.whole import RESULT, WholeResult, whole_result
 from dbmcp.results.export import Export
 from dbmcp.settings import Settings
 
@@ -22,43 +23,88 @@ PAGE_URI = "ui://dbmcp/result"
 
 _ANSWER_PIXELS = 1280
 _SAVED_PIXELS = 1920
+_ROWS_PER_CHECK = 1000
+_WINDOW_ROWS = 150
 _FILE = Argument("file", "string", "Also save it: a new name that ends in .png or .svg")
+# What the page may ask for in the argument `window`. A model has no use for it, so it is not listed.
+_WINDOW = (
+    Argument("filter", "string", default=""),
+    Argument("sort", "integer", minimum=0),
+    Argument("descending", "boolean", default=False),
+    Argument("after", "integer", minimum=0),
+    Argument("download", "boolean", default=False),
+    Argument("start", "integer", minimum=0),
+    Argument("skipped", "integer", default=0, minimum=0),
+)
 _NO_PICTURE = "Only a client with MCP Apps shows a table. run_query gives the rows."
 _LACKS_GLYPHS = "No installed font has some of the characters, which show as boxes. Install one, such as Noto Sans CJK."
 
 
 def show_result(request: Request) -> Answer | Illustrated:
+    arguments = request.arguments
+    if arguments["window"] is not None:
+        return _window(request, arguments["window"])
+    export = _export(request, arguments["file"]) if arguments["file"] else None
+    result = whole_result(request)
+    try:
+        answer, images = _presented(request, result, export)
+    except DbmcpError as error:
+        error.fields["result"] = result.name  # The page still shows its rows, and a second try needs no query.
+        raise
+    return Illustrated(with_messages(request, answer, result.remarks, request.answer_bytes), images)
+
+
+def _rows(request: Request, result: WholeResult, offset: int = 0) -> Iterator[Sequence[Any]]:
+    """No engine holds this work to the call's deadline."""
+    for count, row in enumerate(result.rows(offset)):
+        if not count % _ROWS_PER_CHECK:
+            request.call.check_deadline()
+        yield row
+
+
+def _window(request: Request, given: Mapping[str, Any]) -> Answer:
+    from dbmcp.results.browsing import View
+
+    asked = {each.name: each.default for each in _WINDOW}
+    asked |= {each.name: each.read(given[each.name]) for each in _WINDOW if given.get(each.name) is not None}
+    result = whole_result(request)
+    view = View(
+        result.columns,
+        partial(_rows, request, result),
+        result.row_count,
+        result.masked,
+        filter=asked["filter"],
+        sort=asked["sort"],
+        descending=asked["descending"],
+    )
+    if asked["download"]:
+        return view.download(asked["start"], asked["skipped"], request.answer_bytes)
+    return view.window(asked["after"], min(_WINDOW_ROWS, request.options.max_rows), request.answer_bytes)
+
+
+def _presented(request: Request, result: WholeResult, export: Export | None) -> Illustrated:
     from dbmcp.charts.choosing import choose
-    from dbmcp.charts.fields import fields_of
     from dbmcp.charts.shaping import shape
+    from dbmcp.charts.table import Table
 
     arguments = request.arguments
-    export = _export(request, arguments["file"]) if arguments["file"] else None
-    max_rows = request.options.max_rows
-    with (
-        open_gate(request, arguments["sql"], arguments["params"], reads_only=True, single=True) as gate,
-        gate.read(gate.statements[0], max_rows + 1) as result,
-    ):
-        fields = fields_of(result.columns, islice(result.rows, max_rows))
-        is_cut = next(result.rows, None) is not None
-    choice = choose(fields, arguments["chart"], arguments["x"], arguments["y"], arguments["series"])
+    table = Table(result.columns, partial(_rows, request, result), result.row_count, result.masked)
+    choice = choose(table, arguments["chart"], arguments["x"], arguments["y"], arguments["series"])
     answer: Answer = {
         "chart": choice.chart,
         "x": choice.x and choice.x.name,
         "y": ", ".join(measure.name for measure in choice.y) or None,
-        **({"series": choice.series.name} if choice.series else {}),
-        "rowCount": len(fields[0].values) if fields else 0,
-        "truncated": is_cut,
     }
+    if choice.series:
+        answer["series"] = choice.series.name
+    answer |= {"rowCount": result.row_count, "truncated": False, "result": result.name}
     if choice.chart != "table":
-        answer, images = _illustrated(answer, shape(choice, arguments["title"], is_cut=is_cut), export)
-    elif export:
-        reason = "chart is table" if answer["rowCount"] else "the query gave no rows"
+        return _illustrated(answer, shape(table, choice, arguments["title"]), export)
+    if export:
+        reason = "chart is table" if result.row_count else "the query gave no rows"
         raise InvalidArgument(f"There is no picture to save, as {reason}.", "Name a chart, or use export_query.")
-    else:
-        hint = _NO_PICTURE if answer["rowCount"] else "The query gave no rows to draw."
-        answer["hint"], images = within_selection(hint, request.options), ()
-    return Illustrated(with_messages(request, answer, result, request.answer_bytes), images)
+    hint = _NO_PICTURE if result.row_count else "The query gave no rows to draw."
+    return Illustrated(answer | {"hint": within_selection(hint, request.options)}, ())
 
 
 def _export(request: Request, name: str) -> Export:
@@ -96,16 +142,19 @@ TOOL = Tool(
     "show_result",
     "Show a query's result to the user as a chart or table. Omitted choices follow from the columns.",
     [
-        SQL,
+        replace(SQL, required=False),
         replace(PARAMS, description=""),  # run_query explains it.
-        Argument("chart", "string", choices=("table", "bar", "line", "scatter", "pie", "histogram")),
+        RESULT,
+        Argument("chart", "string", choices=("table", "bar", "stacked", "line", "scatter", "pie", "histogram")),
         Argument("x", "string"),
         Argument("y", "string"),
         Argument("series", "string"),
         Argument("title", "string"),
+        Argument("window", "object", listed=False),
         replace(_FILE, listed=False),
     ],
     show_result,
     page_uri=PAGE_URI,
     adapt=_with_file,
+    takes_result=True,
 )

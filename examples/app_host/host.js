@@ -9,7 +9,9 @@ let bridge;
 
 async function callTool(params) {
   const headers = { "content-type": "application/json" };
-  return (await fetch("call", { method: "POST", headers, body: JSON.stringify(params) })).json();
+  const response = await fetch("call", { method: "POST", headers, body: JSON.stringify(params) });
+  if (!response.ok) throw new Error(`The server answered with status ${response.status}.`);
+  return response.json();
 }
 
 async function save({ contents: [{ resource }] }) {
@@ -31,7 +33,11 @@ async function show(given) {
   own.onsizechange = ({ height }) => (frame.style.height = `${height + 2}px`);
   own.oninitialized = async () => {
     await own.sendToolInput({ arguments: given });
-    await own.sendToolResult(await callTool({ name: "show_result", arguments: given }));
+    try {
+      await own.sendToolResult(await callTool({ name: "show_result", arguments: given }));
+    } catch (error) {
+      await own.sendToolCancelled({ reason: error.message });
+    }
   };
   await own.connect(new PostMessageTransport(frame.contentWindow, frame.contentWindow));
   bridge = own;
@@ -49,5 +55,5 @@ form.onsubmit = (event) => {
 };
 // The address can hold the tool's arguments, as in ?sql=SELECT+1&title=One.
 const given = Object.fromEntries(new URLSearchParams(location.search));
-form.sql.value = given.sql ??= form.sql.value;
+if (!given.result) form.sql.value = given.sql ??= form.sql.value;
 show(given);

@@ -1,5 +1,7 @@
 // JSON-RPC with the client that shows this page, as the MCP Apps extension defines it.
 
+const ANSWER_WAIT_MS = 120_000;
+
 const waiting = new Map();
 let lastId = 0;
 
@@ -7,10 +9,11 @@ function post(message) {
   parent.postMessage({ jsonrpc: "2.0", ...message }, "*");
 }
 
-function askHost(method, params) {
+function askHost(method, params, { isPatient } = {}) {
   return new Promise((resolve, reject) => {
     waiting.set(++lastId, { resolve, reject });
     post({ id: lastId, method, params });
+    if (!isPatient) setTimeout(() => reject(new Error("The client did not answer.")), ANSWER_WAIT_MS);
   });
 }
 
@@ -37,7 +40,7 @@ function receive({ id, method, params, result, error }, listeners) {
   if (!method) {
     const request = waiting.get(id);
     waiting.delete(id);
-    if (error) request?.reject(new Error(error.message));
+    if (error) request?.reject(new Error(error.message || "The client could not make the call."));
     else request?.resolve(result);
   } else if (id === undefined) {
     listeners[method]?.(params ?? {});

@@ -1,33 +1,38 @@
-// The chart comes with the tool's result. The rows are fetched with run_query, and so cost the model no tokens.
+// What the page shows: the chart that came with the tool's result, its notes, and a table of its rows.
 
 const ROWS_SHOWN = 15;
-// Each fetch runs the query again, so sorting, filtering and downloading stop at one of these.
-const MAX_ROWS = 10_000;
-const MAX_FETCHES = 40;
+const TYPING_PAUSE_MS = 250;
+const LONG_WAIT_MS = 120_000;
 
 const element = (id) => document.getElementById(id);
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 let input = {};
-let table = null;
+let view = null;
+let page = 0;
 let work = Promise.resolve();
+let typing;
+let waitingForResult;
 
 function say(id, text) {
   element(id).textContent = text ?? "";
   element(id).hidden = !text;
 }
 
-/** Steps run one after the other, so that two never fetch the same rows. */
+/** Steps run one after the other. One that fails leaves the table as it was, and says why. */
 function inTurn(step) {
   work = work.then(async () => {
-    say("error", "");
     try {
       await step();
+      say("table-error", "");
+      element("again").hidden = !element("error").textContent || Boolean(view) || !input.sql;
     } catch (error) {
-      say("error", error.message);
+      say("table-error", error.message);
+      element("again").hidden = !input.sql;
     }
-    if (table?.columns.length) showTable();
-    else say("status", "");
+    showTable();
   });
 }
 
@@ -38,122 +43,175 @@ function takeInput(params) {
   element("query").hidden = !input.sql;
 }
 
-async function takeResult(result) {
-  table = null;
-  element("figure").hidden = element("result").hidden = element("pager").hidden = true;
-  const answer = answerOf(result);
-  const image = result.content.find((block) => block.type === "image");
-  if (image) {
-    element("chart").src = `data:${image.mimeType};base64,${image.data}`;
-    element("chart").alt = `${input.title ?? ""} A ${answer.chart} chart of ${answer.y ?? "rows"} by ${answer.x}.`.trim();
-  }
-  element("figure").hidden = !image;
-  say("title", image ? "" : input.title);
-  table = { columns: [], rows: [], hasMore: true, fetches: 0, notes: new Set(), page: 0, sort: null };
-  element("filter").value = "";
-  await fetchRows(ROWS_SHOWN);
-  element("head").replaceChildren(...table.columns.map(header));
+/** Some clients tell a page nothing of a call that failed. */
+function awaitResult() {
+  say("status", "Running the query…");
+  clearTimeout(waitingForResult);
+  waitingForResult = setTimeout(() => inTurn(() => takeFailure("No result has come from the client.")), LONG_WAIT_MS);
 }
 
-const canFetch = () => table.hasMore && table.rows.length < MAX_ROWS && table.fetches < MAX_FETCHES;
+function clear() {
+  clearTimeout(waitingForResult);
+  view = null;
+  element("figure").hidden = true;
+  element("filter").value = "";
+  element("head").replaceChildren();
+  for (const id of ["error", "notes", "saved"]) say(id, "");
+  say("title", input.title);
+}
 
-async function fetchRows(wanted) {
-  while (table.rows.length < wanted && canFetch()) {
-    say("status", "Fetching rows…");
-    const { sql, params, source } = input;
-    const given = { sql, params, source, format: "compact", offset: table.rows.length, max_rows: MAX_ROWS - table.rows.length };
-    const page = answerOf(await askHost("tools/call", { name: "run_query", arguments: JSON.parse(JSON.stringify(given)) }));
-    table.columns = page.columns.map(({ name, type }, place) => {
-      const isNumeric = holdsNumbers(type, page.rows.map((row) => row[place]));
-      return { name, isNumeric: isNumeric && (table.columns[place]?.isNumeric ?? true) };
-    });
-    table.rows.push(...page.rows.map((row) => row.map(cellText)));
-    table.hasMore = page.truncated;
-    table.fetches += 1;
-    if (page.warning) table.notes.add(page.warning);
-    if (page.cut) table.notes.add(`Long values of ${page.cut.join(", ")} are cut short.`);
+function takeFailure(message) {
+  clear();
+  say("error", message);
+}
+
+async function takeResult(result) {
+  clear();
+  let name;
+  try {
+    const answer = answerOf(result);
+    showChart(answer, result.content.find((block) => block.type === "image"));
+    name = answer.result;
+  } catch (error) {
+    say("error", error.message);
+    name = error.cause?.result ?? (await resultDespite(error.cause));
   }
+  if (name) await changeView(new View(name, { filter: "" }));
+}
+
+/** A wrong argument is turned down before the query runs, and need not cost the person their rows. */
+async function resultDespite(error) {
+  if (error?.error !== "invalid_argument") return undefined;
+  const { sql, params, source, result } = input;
+  const answer = await showResult({ sql, params, source, result, chart: "table" });
+  return answer.isError ? undefined : answerOf(answer).result;
+}
+
+async function runAgain() {
+  say("status", "Running the query…");
+  const { file, ...given } = input; // The picture has been saved once.
+  await takeResult(await showResult(given));
+}
+
+function showChart(answer, image) {
+  const notes = [answer.note, ...(answer.checks ?? []).map((check) => check.message), answer.warning].filter(Boolean);
+  say("notes", notes.join("\n"));
+  if (!image) return;
+  const kind = answer.chart === "stacked" ? "stacked bar" : answer.chart;
+  const by = [answer.x, answer.series].filter(Boolean).join(" and ");
+  const description = `A ${kind} chart of ${answer.y ?? "rows"} by ${by}.`;
+  element("chart").src = `data:${image.mimeType};base64,${image.data}`;
+  element("chart").alt = [input.title, description, ...notes].filter(Boolean).join(" ");
+  element("figure").hidden = false;
+  say("title", "");
+}
+
+async function changeView(next) {
+  say("status", "Fetching rows…");
+  await next.fetchUpTo(ROWS_SHOWN);
+  if (!view) element("head").replaceChildren(...next.columns.map(header));
+  view = next;
+  page = 0;
 }
 
 function header(column, place) {
-  const button = Object.assign(document.createElement("button"), { type: "button", textContent: column.name });
-  button.onclick = () =>
-    inTurn(async () => {
-      await fetchRows(Infinity);
-      // Ascending, descending, and then the query's own order again.
-      const direction = table.sort?.place !== place ? 1 : table.sort.direction === 1 ? -1 : 0;
-      table.sort = direction ? { place, direction } : null;
-      table.page = 0;
-    });
-  const cell = Object.assign(document.createElement("th"), { scope: "col", className: column.isNumeric ? "number" : "" });
-  cell.append(button);
+  const cell = make("th", { scope: "col" });
+  if (column.isMasked) {
+    cell.append(make("span", { textContent: column.name, title: "A masked column is not sorted or filtered." }));
+  } else {
+    cell.append(make("button", { type: "button", textContent: column.name, onclick: () => inTurn(() => sortBy(place)) }));
+  }
   return cell;
 }
 
-function chosenRows() {
-  const words = element("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const rows = table.rows.filter((row) => words.every((word) => row.some((text) => text?.toLowerCase().includes(word))));
-  if (!table.sort) return rows;
-  return sortedRows(rows, table.sort.place, table.sort.direction, table.columns[table.sort.place].isNumeric);
+/** Ascending, descending, and then the query's own order again. */
+function sortBy(place) {
+  const { sort, descending } = view.choices;
+  const choices = { filter: element("filter").value };
+  if (sort !== place) Object.assign(choices, { sort: place, descending: false });
+  else if (!descending) Object.assign(choices, { sort: place, descending: true });
+  return changeView(new View(view.result, choices));
+}
+
+async function applyFilter() {
+  const filter = element("filter").value;
+  if (view && filter !== view.choices.filter) await changeView(new View(view.result, { ...view.choices, filter }));
+}
+
+async function turnPage(step) {
+  await applyFilter(); // If that failed before, the rows are not those that the box asks for.
+  const wanted = page + step;
+  if (wanted < 0 || wanted * ROWS_SHOWN >= view.matching) return;
+  say("status", "Fetching rows…");
+  await view.fetchUpTo((wanted + 1) * ROWS_SHOWN);
+  page = wanted;
+}
+
+async function download() {
+  say("saved", "");
+  await applyFilter();
+  const { text, rowCount, escaped } = await view.csv((rows) => {
+    say("status", `Fetching row ${count(rows)} of ${count(view.matching)}…`);
+  });
+  const isFiltered = Boolean(view.choices.filter.trim());
+  const resource = { uri: `file:///result${isFiltered ? "-filtered" : ""}.csv`, mimeType: "text/csv", text };
+  // The client may ask the person first, who may take their time.
+  const { isError } = await askHost("ui/download-file", { contents: [{ type: "resource", resource }] }, { isPatient: true });
+  if (isError) throw new Error("The file was not saved.");
+  const holds = isFiltered ? `The download has the ${counted(rowCount, "row")} that the filter leaves.` : "";
+  const changes = escaped ? `An apostrophe was put before ${counted(escaped, "cell")} that a spreadsheet would run as a formula.` : "";
+  say("saved", `${holds} ${changes}`.trim());
 }
 
 function showTable() {
-  const rows = chosenRows();
-  const first = table.page * ROWS_SHOWN;
-  const shown = rows.slice(first, first + ROWS_SHOWN);
-  const hasNext = first + ROWS_SHOWN < rows.length || canFetch();
+  const hasRows = Boolean(view && (view.matching || view.choices.filter));
+  element("result").hidden = !hasRows;
+  element("pager").hidden = !hasRows || view.matching <= ROWS_SHOWN;
+  say("cut", view?.hasCutValues ? "Long values are cut short in this table, and are whole in the download." : "");
+  if (!hasRows) return say("status", view ? "The query gave no rows." : "");
+  const first = page * ROWS_SHOWN;
+  const shown = view.rows.slice(first, first + ROWS_SHOWN);
   element("rows").replaceChildren(...shown.map(tableRow));
+  const direction = view.choices.descending ? "descending" : "ascending";
   [...element("head").children].forEach((cell, place) => {
-    cell.ariaSort = table.sort?.place !== place ? null : table.sort.direction === 1 ? "ascending" : "descending";
+    cell.ariaSort = view.choices.sort === place ? direction : null;
+    cell.className = view.columns[place].isNumeric ? "number" : "";
   });
-  element("result").hidden = !table.rows.length;
-  element("pager").hidden = !first && !hasNext;
   // A button that is really disabled would lose the keyboard's focus.
   element("previous").ariaDisabled = !first;
-  element("next").ariaDisabled = !hasNext;
-  const range = `Rows ${count(first + 1)}–${count(first + shown.length)} of ${count(rows.length)}${table.hasMore ? "+" : ""}`;
-  say("status", shown.length ? range : table.rows.length ? "No row matches the filter." : "The query gave no rows.");
-  const limit = `This page holds the first ${count(table.rows.length)} rows, and sorts, filters and downloads only those.`;
-  say("note", [table.hasMore && !canFetch() ? limit : "", ...table.notes].join(" ").trim());
+  element("next").ariaDisabled = first + ROWS_SHOWN >= view.matching;
+  const range = `Rows ${count(first + 1)}–${count(first + shown.length)} of ${count(view.matching)}`;
+  say("status", shown.length ? range : "No row matches the filter.");
 }
 
 function tableRow(row) {
-  const line = document.createElement("tr");
+  const line = make("tr");
   row.forEach((text, place) => {
     const cell = line.insertCell();
-    cell.className = table.columns[place].isNumeric ? "number" : "";
-    cell.append(Object.assign(document.createElement("div"), { textContent: text ?? "NULL", className: text === null ? "null" : "" }));
+    cell.className = view.columns[place].isNumeric ? "number" : "";
+    cell.append(make("div", { textContent: text ?? "NULL", className: text === null ? "null" : "" }));
   });
   return line;
 }
 
-async function nextPage() {
-  await fetchRows((table.page + 2) * ROWS_SHOWN);
-  if ((table.page + 1) * ROWS_SHOWN < chosenRows().length) table.page += 1;
-}
-
-async function filter() {
-  table.page = 0;
-  await fetchRows(Infinity);
-}
-
-async function download() {
-  await fetchRows(Infinity);
-  const name = table.hasMore ? `result-first-${table.rows.length}-rows.csv` : "result.csv";
-  const resource = { uri: `file:///${name}`, mimeType: "text/csv", text: csvOf(table.columns, chosenRows()) };
-  const { isError } = await askHost("ui/download-file", { contents: [{ type: "resource", resource }] });
-  if (isError) throw new Error("The file was not saved.");
-}
-
-element("next").onclick = () => inTurn(nextPage);
-element("previous").onclick = () => inTurn(() => (table.page = Math.max(table.page - 1, 0)));
-element("filter").oninput = () => inTurn(filter);
+element("next").onclick = () => inTurn(() => turnPage(1));
+element("previous").onclick = () => inTurn(() => turnPage(-1));
 element("download").onclick = () => inTurn(download);
+element("again").onclick = () => inTurn(runAgain);
 element("zoom").onclick = ({ currentTarget }) => (currentTarget.ariaPressed = currentTarget.ariaPressed !== "true");
+element("filter").oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(() => inTurn(applyFilter), TYPING_PAUSE_MS);
+};
 
-const capabilities = await connectToHost({
-  "ui/notifications/tool-input": takeInput,
-  "ui/notifications/tool-result": (result) => inTurn(() => takeResult(result)),
-  "ui/notifications/tool-cancelled": () => say("status", "The query was cancelled."),
-});
-element("download").hidden = !capabilities?.downloadFile;
+awaitResult();
+try {
+  const capabilities = await connectToHost({
+    "ui/notifications/tool-input": takeInput,
+    "ui/notifications/tool-result": (result) => inTurn(() => takeResult(result)),
+    "ui/notifications/tool-cancelled": ({ reason }) => inTurn(() => takeFailure(`The call did not finish. ${reason ?? ""}`.trim())),
+  });
+  element("download").hidden = !capabilities?.downloadFile;
+} catch (error) {
+  inTurn(() => takeFailure(error.message));
+}
