@@ -4,6 +4,7 @@ import argparse
 
 from benchmarks import (
     advice,
+    charts,
     dry_runs,
     exports,
     files,
@@ -25,6 +26,7 @@ PARTS = {
     "rows": sizes.rows,
     "large": large_rows.large_rows,
     "exports": exports.exports,
+    "charts": charts.charts,
     "search": sizes.search,
     "lists": sizes.lists,
     "growth": sizes.growth,
