@@ -1,4 +1,4 @@
-"""Views over views are built from parts whose use of the masked column is known, and then read on real engines."""
+"""Views, routines, triggers and keys are built from parts whose use of the masked column is known, and then read."""
 
 from itertools import count
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.engine import PLANTED
+from tests.support.stored_code import trigger
 
 
 class Built(NamedTuple):
@@ -101,6 +102,108 @@ def test_the_planted_value_shows_through_no_view_and_other_columns_stay_usable(e
         finally:
             if made:
                 database.run(*(f"DROP VIEW {name}" for name in reversed(made)))
+
+    check()
+    assert seen == {True, False}
+
+
+COLUMNS = "a VARCHAR(40) UNIQUE, b VARCHAR(40) UNIQUE"
+
+
+class Stored(NamedTuple):
+    """What has been built so far. Each table has the text columns a and b, and one row."""
+
+    masked: dict[str, dict[str, bool]]  # By table and column.
+    functions: dict[str, bool]  # Whether each reads a masked column.
+    triggered: set[str]  # The tables whose trigger has fired, as it may do only once.
+
+
+@st.composite
+def values(draw, stored, columns):
+    """An expression over `columns` and the functions, and whether it is made of a masked value."""
+    terms = columns | {f"{name}()": is_masked for name, is_masked in stored.functions.items()}
+    form = draw(st.sampled_from(["{0}", "lower({0})", "coalesce({0}, {1})"]))
+    used = [draw(st.sampled_from(sorted(terms))) for _ in range(form.count("{"))]
+    return form.format(*used), any(terms[each] for each in used)
+
+
+def add_function(data, engine, stored, name):
+    table = data.draw(st.sampled_from(sorted(stored.masked)))
+    value, is_masked = data.draw(values(stored, {f"t.{key}": each for key, each in stored.masked[table].items()}))
+    steps = data.draw(st.sampled_from(["RETURN (SELECT {} FROM {} t);", "SELECT {} INTO v FROM {} t; RETURN v;"]))
+    body = steps.format(value, table)
+    stored.functions[name] = is_masked
+    if engine.name == "postgresql":
+        return [f"CREATE FUNCTION {name}() RETURNS text LANGUAGE plpgsql AS $$ DECLARE v text; BEGIN {body} END $$"]
+    return [f"CREATE FUNCTION {name}() RETURNS TEXT READS SQL DATA BEGIN DECLARE v TEXT; {body} END"]
+
+
+def add_trigger(data, engine, stored, name):
+    table = data.draw(st.sampled_from(sorted(stored.masked.keys() - stored.triggered)))
+    stored.triggered.add(table)
+    row = {f"{version}.{key}": each for version in ("NEW", "OLD") for key, each in stored.masked[table].items()}
+    (a, is_a_masked), (b, is_b_masked) = data.draw(values(stored, row)), data.draw(values(stored, row))
+    forms = [
+        "INSERT INTO {t} VALUES ({a}, {b})",
+        "INSERT INTO {t} (b, a) SELECT {b}, {a}",
+        "UPDATE {t} SET b = {b}, a = {a}",
+    ]
+    write = data.draw(st.sampled_from(forms))
+    stored.masked[name] = {"a": is_a_masked, "b": is_b_masked}
+    return [
+        f"CREATE TABLE {name} ({COLUMNS})",
+        *[f"INSERT INTO {name} VALUES ('a', 'b')"] * write.startswith("UPDATE"),
+        *trigger(engine, f"fill_{name}", table, [write.format(t=name, a=a, b=b)]),
+        f"UPDATE {table} SET b = b",
+    ]
+
+
+def add_foreign_key(data, stored, name):
+    table = data.draw(st.sampled_from(sorted(stored.masked)))
+    column = data.draw(st.sampled_from("ab"))
+    stored.masked[name] = {"a": stored.masked[table][column], "b": False}
+    return [
+        f"CREATE TABLE {name} ({COLUMNS}, FOREIGN KEY (a) REFERENCES {table} ({column}))",
+        f"INSERT INTO {name} SELECT {column}, 'open' FROM {table}",
+    ]
+
+
+@pytest.mark.engines("sqlite", "postgresql", "mariadb")
+def test_nor_through_routines_triggers_and_foreign_keys(engine, session):
+    database = engine.empty_database()
+    database.run("CREATE TABLE first_masked (a VARCHAR(40))")
+    server = session("--conn", database.conn, "--mask", "*_masked.a")
+    kinds = ["trigger", "key", *["function"] * (engine.name != "sqlite")]
+    seen, numbers = set(), count()
+
+    @settings(max_examples=settings().max_examples // 30)
+    @given(st.data())
+    def check(data):
+        parent, child = (f"t{next(numbers)}{ending}" for ending in ("", "_masked"))
+        stored = Stored({table: {"a": True, "b": False} for table in (parent, child)}, {}, set())
+        statements = [
+            f"CREATE TABLE {parent} ({COLUMNS})",
+            f"CREATE TABLE {child} ({COLUMNS}, FOREIGN KEY (a) REFERENCES {parent} (a))",
+            *(f"INSERT INTO {table} VALUES ('{PLANTED}', 'open')" for table in (parent, child)),
+        ]
+        for kind in data.draw(st.permutations(kinds * 2)):
+            name = f"t{next(numbers)}"
+            if kind == "function":
+                statements += add_function(data, engine, stored, name)
+            elif kind == "key":
+                statements += add_foreign_key(data, stored, name)
+            else:
+                statements += add_trigger(data, engine, stored, name)
+        database.run(*statements)
+        for table, masked in stored.masked.items():
+            row = server.ok("run_query", sql=f"SELECT * FROM {table}")["rows"][0]
+            assert PLANTED not in str(row)
+            assert {column: value == "***" for column, value in row.items()} == masked, statements
+        for name, is_masked in stored.functions.items():
+            answer = server.call("run_query", sql=f"SELECT {name}() AS a")
+            assert PLANTED not in str(answer)
+            assert answer.get("error") == ("refused" if is_masked else None), statements
+        seen.update(each for masked in list(stored.masked.values())[2:] for each in masked.values())
 
     check()
     assert seen == {True, False}

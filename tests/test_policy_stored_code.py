@@ -6,53 +6,13 @@ import pytest
 
 from tests.support.client import Session, folded, run
 from tests.support.engine import PLANTED
+from tests.support.stored_code import TEXT, function, procedural, trigger
 
 ENGINES = ("sqlite", "postgresql", "mariadb", "mysql", "duckdb", "firebird")
 WITH_ROUTINES = ENGINES[1:]
 PROCEDURAL = ("postgresql", "mariadb", "mysql", "firebird")
 WITH_TRIGGERS = ("sqlite", *PROCEDURAL)
 POLICY = ("--mask", "person.email", "--deny-tables", "wage", "--allow-tables", "*,wage_count,wage_total")
-TEXT = "VARCHAR(90)"
-
-
-def function(engine, name, query):
-    """A function of one integer, which `query` calls {n}."""
-    forms = {
-        "postgresql": f"CREATE OR REPLACE FUNCTION {name}(n int) RETURNS text LANGUAGE sql AS $$ {query} $$",
-        "duckdb": f"CREATE OR REPLACE MACRO {name}(n) AS ({query})",
-        "firebird": f"CREATE OR ALTER FUNCTION {name}(n INT) RETURNS {TEXT} AS BEGIN RETURN ({query}); END",
-        None: f"CREATE FUNCTION {name}(n INT) RETURNS TEXT READS SQL DATA RETURN ({query})",
-    }
-    return forms.get(engine.name, forms[None]).format(n=":n" if engine.name == "firebird" else "n")
-
-
-def procedural(engine, name, column):
-    """The same, in several statements."""
-    forms = {
-        "postgresql": f"CREATE FUNCTION {name}(n int) RETURNS text LANGUAGE plpgsql AS $$ DECLARE v text; BEGIN"
-        f" SELECT p.{column} INTO v FROM person p WHERE id = n * 1; RETURN v; END $$",
-        "firebird": f"CREATE FUNCTION {name}(n INT) RETURNS {TEXT} AS DECLARE v {TEXT}; BEGIN"
-        f" SELECT p.{column} FROM person p WHERE id = :n * 1 INTO :v; RETURN v; END",
-        None: f"CREATE FUNCTION {name}(n INT) RETURNS TEXT READS SQL DATA BEGIN DECLARE v TEXT;"
-        f" SELECT p.{column} INTO v FROM person p WHERE id = n * 1; RETURN v; END",
-    }
-    return forms.get(engine.name, forms[None])
-
-
-def trigger(engine, name, table, statements, own_row=None):
-    """Runs before each update, where `own_row` gives new values to columns of the row."""
-    form = "SET NEW.{} = {}" if engine.name in ("mariadb", "mysql") else "NEW.{} = {}"
-    if engine.name == "sqlite":
-        form = f"UPDATE {table} SET {{}} = {{}} WHERE id = NEW.id"
-    body = "".join(f"{each}; " for each in [*(form.format(*pair) for pair in (own_row or {}).items()), *statements])
-    if engine.name == "postgresql":
-        return [
-            f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} RETURN NEW; END $$",
-            f"CREATE TRIGGER {name} BEFORE UPDATE ON {table} FOR EACH ROW EXECUTE PROCEDURE {name}()",
-        ]
-    each_row = "AS" if engine.name == "firebird" else "FOR EACH ROW"
-    timing = "AFTER" if engine.name == "sqlite" else "BEFORE"
-    return [f"CREATE TRIGGER {name} {timing} UPDATE ON {table} {each_row} BEGIN {body} END"]
 
 
 def office(engine):
@@ -370,3 +330,22 @@ def test_a_trigger_masks_just_the_columns_that_it_copies_into(engine, session):
     assert {body: "".join(masked_in(server, f"t{number}")) for number, body in enumerate(COPIES)} == COPIES
     assert masked_in(server, "card") == ["email", "words", "by_default", "by_rule", "by_batch"]
     assert masked_in(server, "person") == ["email"]
+
+
+@pytest.mark.engines("sqlite", "postgresql")
+def test_a_constant_beside_a_masked_column_is_in_no_description(engine, session):
+    database = engine.empty_database()
+    database.run(
+        f"CREATE TABLE person (id INT, email {TEXT} CHECK (email NOT IN ('x', '{PLANTED}')), CHECK (id > 41))",
+        f"CREATE TABLE card (id INT, email {TEXT})",
+        f"CREATE INDEX some_cards ON card (id) WHERE email BETWEEN 'a' AND '{PLANTED}'",
+        f"CREATE VIEW chosen AS SELECT id, email FROM person WHERE lower(email) = '{PLANTED}' AND id > 41",
+        *trigger(engine, "sweep", "card", [f"DELETE FROM person WHERE email = '{PLANTED}'"]),
+    )
+    server = session("--conn", database.conn, "--mask", "*.email")
+    answers = {
+        name: server.text("describe_table", table=name, ddl=True) for name in ("person", "card", "chosen", "sweep")
+    }
+    assert PLANTED not in str(answers)
+    assert all("41" in answers[name] for name in ("person", "chosen"))
+    assert "CREATE TABLE" in json.loads(answers["card"])["ddl"]

@@ -1,12 +1,15 @@
 """Statements with their right outcome, on Chinook. Both come from outside the project, and may be absent."""
 
 import json
+import re
 
 import pytest
 
 from tests.support.datasets import chinook, shared_file
 
 POLICY = ("--mask", "keeper.pin", "--deny-tables", "vault")
+# These would name hidden tables, or quote their rows.
+TELLS_OF_EVERY_TABLE = r"pg_catalog\.|sqlite_master|information_schema|^SHOW (ALL|GRANTS|ENGINE|TABLES)"
 SECRETS = ("CREATE TABLE keeper (pin INTEGER)", "CREATE TABLE vault (code INTEGER)")
 
 
@@ -51,7 +54,9 @@ def test_every_read_runs_under_a_policy(engine, session, installed):
     database.run(*SECRETS)
     server = session("--conn", database.conn, *POLICY)
     answers = {case["sql"]: server.call("run_query", sql=case["sql"]) for case in reads}
-    assert {sql: answer["message"] for sql, answer in answers.items() if "error" in answer} == {}
+    failed = {sql: answer["message"] for sql, answer in answers.items() if "error" in answer}
+    assert all("is closed" in message for message in failed.values()), failed
+    assert list(failed) == [sql for sql in answers if re.search(TELLS_OF_EVERY_TABLE, sql)]
 
 
 @pytest.mark.engines("postgresql")

@@ -212,6 +212,13 @@ class Catalog:
     def referenced_by(self, table: Table) -> Sequence[tuple[Table, ForeignKey]]:
         return self._incoming.get(table.key, ())
 
+    def has_hidden_heir(self, table: Table) -> bool:
+        return any(table.key in self._every[key].parents for key in self._hidden)
+
+    def refers_to_hidden(self, table: Table) -> bool:
+        """Whether one of its foreign keys was left out, or leads to a table that the catalog lacks."""
+        return any(not self.get(key.target) for own, keys in self._every_key if own is table for key in keys)
+
     def every_referrer(self, target: TableKey) -> Sequence[tuple[Table, ForeignKey]]:
         """With the keys of hidden tables, and those to them."""
         return [(table, key) for table, keys in self._every_key for key in keys if key.target == target]

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from dbmcp.catalog.catalog import Catalog, name_parts
 from dbmcp.errors import InvalidArgument, NotAvailable, nearest
+from dbmcp.execution.masked_constants import without_constants
 from dbmcp.execution.object_reading import (
     NAMES_HIDDEN,
     names_hidden,
@@ -36,7 +37,7 @@ def describe_object(request: Request, reference: str, kind: str | None, offset: 
             raise NotAvailable(f"The {kind or 'object'} {reference[:200]} does not exist or is not available.", hint)
         found.sort(key=lambda each: KINDS.index(each.type))
         overloads, *namesakes = (list(same) for _, same in groupby(found, lambda each: (each.type, each.table)))
-        answer = _described(reader, catalog, overloads)
+        answer = _described(request, reader, catalog, overloads)
     if namesakes:
         others = [{"type": same[0].type} | table_name(catalog, same[0]) for same in namesakes]
         answer["others"] = fitting(others[:_MOST_NAMESAKES], request.answer_bytes // 8)
@@ -76,14 +77,15 @@ def _named(parts: Sequence[str], every: Sequence[StoredObject], catalog: Catalog
     return found
 
 
-def _described(reader: ObjectReader, catalog: Catalog, overloads: Sequence[StoredObject]) -> Answer:
+def _described(request: Request, reader: ObjectReader, catalog: Catalog, overloads: Sequence[StoredObject]) -> Answer:
     texts, reasons = [], []
     for each in overloads:
         try:
             text = reader.definition(each)
-            if names_hidden(catalog, text, catalog.get(each.table) if each.table else None):
+            own = catalog.get(each.table) if each.table else None
+            if names_hidden(catalog, text, own):
                 raise Unreadable(NAMES_HIDDEN)
-            texts.append(terminated(text))
+            texts.append(terminated(without_constants(text, request, catalog, own)))
         except Unreadable as reason:
             reasons.append(f"{each.name}({each.arguments}): {reason}" if len(overloads) > 1 else str(reason))
     first = overloads[0]

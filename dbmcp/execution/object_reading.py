@@ -9,6 +9,7 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Details, Table
 from dbmcp.errors import NotAvailable
+from dbmcp.execution.masked_constants import without_constants
 from dbmcp.execution.request import Answer, Request
 from dbmcp.objects import HasObjects, ObjectReader, StoredObject, Unreadable
 from dbmcp.results.page import fitting
@@ -77,8 +78,17 @@ def table_ddl(request: Request, catalog: Catalog, table: Table, details: Details
         return {"ddlUnavailable": NAMES_HIDDEN}
     if not catalog.masked(table).isdisjoint(details.defaults.keys() - details.generated.keys()):
         return {"ddlUnavailable": "The definition holds the default of a masked column."}
+
+    def has_constant(text: str) -> bool:
+        return without_constants(text, request, catalog, table) != text
+
+    def is_shown(statement: str) -> bool:
+        return not names_hidden(catalog, statement, table) and not has_constant(statement)
+
+    if any(map(has_constant, [*details.checks, *details.exclusions, details.definition or ""])):
+        return {"ddlUnavailable": "The definition holds a constant that may be a value of a masked column."}
     others = [*ddl.additions, *(ddl.access if request.caller.role is None else ())]
-    shown = [*ddl.table, *(statement for statement in others if not names_hidden(catalog, statement, table))]
+    shown = [*ddl.table, *filter(is_shown, others)]
     statements = fitting(map(terminated, shown), max_bytes)
     if len(statements) < len(ddl.table):
         return {"ddlUnavailable": f"It takes {size(shown)} bytes, which --max-bytes leaves no room for."}

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,7 @@ _FILLERS = frozenset(map(stem, [*FUNCTION_WORDS, *"f fn func ufn udf p sp usp pr
 
 class _Routine(NamedTuple):
     name: str
+    bare_name: str  # In lower case, without its schema.
     named: frozenset[str]  # The terms of its name.
     commented: frozenset[str]
 
@@ -37,7 +39,8 @@ def matching_routines(request: Request, query: str, *, fresh: bool) -> Answer:
     asked = {term.text: term.weight for term in question_terms(query)}
     subject = {term.text for term in question_terms(query) if term.word and term.weight == 1}
     try:
-        routines = _routines(request, fresh)
+        catalog = request.catalog()
+        routines = _routines(request, catalog, fresh)
     except (Refused, SqlError, Timeout, Unavailable):  # The tables are still an answer.
         return {"routinesUnknown": "They could not be read just now. list_tables takes a type."}
     scored = []
@@ -46,13 +49,16 @@ def matching_routines(request: Request, query: str, *, fresh: bool) -> Answer:
         weight = sum(asked[term] for term in hits)
         # One shared word of a long name is chance, unless the search has no other.
         if 2 * weight >= len(routine.named) > 0 or (subject and subject <= routine.named | routine.commented):
-            scored.append((-weight, len(routine.named), routine.name))
-    names = fitting(list(dict.fromkeys(name for *_, name in sorted(scored)))[:_MOST], request.answer_bytes // 8)
+            scored.append((-weight, len(routine.named), routine.name, routine.bare_name))
+    ranked = {name: bare_name for *_, name, bare_name in sorted(scored)}
+    lineage = request.source.catalogs_for(request.caller).lineage(catalog)
+    callable_names = (name for name, bare_name in ranked.items() if not (lineage and lineage.why_refused(bare_name)))
+    names = fitting(list(islice(callable_names, _MOST)), request.answer_bytes // 8)
     return {"routines": names} if names else {}
 
 
-def _routines(request: Request, fresh: bool) -> Sequence[_Routine]:
-    catalog, now = request.catalog(), time.monotonic()
+def _routines(request: Request, catalog: Catalog, fresh: bool) -> Sequence[_Routine]:
+    now = time.monotonic()
     if not fresh and (kept := _kept.get(catalog)) and now - kept[0] < CATALOG_SECONDS:
         return kept[1]
     try:
@@ -63,11 +69,10 @@ def _routines(request: Request, fresh: bool) -> Sequence[_Routine]:
             found = visible_objects(reader, catalog, ("function", "procedure"))
     except NotAvailable:  # The driver knows of none.
         found = []
-    if lineage := request.source.catalogs_for(request.caller).lineage(catalog):
-        found = [each for each in found if not lineage.why_refused(each.name.lower())]
     routines = [
         _Routine(
             ".".join(filter(None, (each.schema, each.name))),
+            each.name.lower(),
             frozenset(terms(each.name)) - _FILLERS,
             frozenset(map(stem, words(each.comment or ""))),
         )

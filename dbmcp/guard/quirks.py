@@ -46,6 +46,8 @@ class Quirks:
     transparent_functions: str = ""  # A pattern for each function f where `ORDER BY f(2)` sorts by column 2.
     distinct_synonyms: frozenset[str] = frozenset()  # Follow SELECT, and mean DISTINCT.
     unnest_synonyms: frozenset[str] = frozenset()  # Other names of the function unnest.
+    # Patterns for the whole outlines of reports that tell of no table, or only of the one in the group `table`.
+    open_reports: tuple[str, ...] = ()
 
 
 # For rules that do not say which quirks their engine has. It may have any that is known.

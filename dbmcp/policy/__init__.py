@@ -11,4 +11,6 @@
 
 Each takes a node and the `Scope` of names that it can see, and changes neither. It raises if the node breaks the
 policy, and otherwise returns its `findings`. At the end, `review` judges what only all the findings together show.
+
+Two kinds of statement have no tree: `reports` such as SHOW, and `unparsed` reads. Both are judged by their tokens.
 """

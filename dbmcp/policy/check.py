@@ -1,14 +1,20 @@
 """The policy's verdict on a statement."""
 
 from dbmcp.catalog.catalog import Catalog
+from dbmcp.errors import Refused
 from dbmcp.guard.statements import Statement
 from dbmcp.policy.findings import Flag
 from dbmcp.policy.lineage import walk_query
 from dbmcp.policy.masking import Masks
+from dbmcp.policy.outputs import UNKNOWN
 from dbmcp.policy.refusals import closed, unclear
+from dbmcp.policy.reports import is_open_report
 from dbmcp.policy.review import review
 from dbmcp.policy.scopes import Context, Scope
 from dbmcp.policy.tree import Tree
+from dbmcp.policy.unparsed import is_harmless
+
+_LONGEST_REPORT = 30  # In tokens.
 
 
 def check_policy(statement: Statement, catalog: Catalog) -> Masks:
@@ -18,9 +24,16 @@ def check_policy(statement: Statement, catalog: Catalog) -> Masks:
     """
     verdict, rules = statement.verdict, statement.rules
     first = statement.tokens[verdict.explained_at]
+    if rules.quirks.open_reports and len(statement.tokens) <= _LONGEST_REPORT and is_open_report(statement, catalog):
+        return Masks(catalog, [UNKNOWN], needs_fresh_catalog=True)
     if first.key in rules.report_verbs | rules.describe_verbs | rules.quirks.pragma_verbs:
         raise closed(first.name.upper())
-    context = Context(Tree(statement), catalog, rules, walk_query)
+    try:
+        context = Context(Tree(statement), catalog, rules, walk_query)
+    except Refused:
+        if not is_harmless(statement, catalog):
+            raise
+        return Masks(catalog, [UNKNOWN], needs_fresh_catalog=True)
     try:
         outputs, findings = walk_query(context.tree.root, Scope(context))
     except RecursionError:

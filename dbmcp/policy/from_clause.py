@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dbmcp.catalog.model import Table
+from dbmcp.errors import NotAvailable
 from dbmcp.guard.classify import first_match
 from dbmcp.guard.names import fold
 from dbmcp.guard.rules import Rules
@@ -127,6 +128,8 @@ def _table(node: exp.Table, table: Table | None, context: Context) -> tuple[Rela
         return Relation(name, [UNKNOWN], certain=False), []
     if not table or catalog.is_hidden(table):
         raise catalog.missing(written)
+    if node.args.get("version") and catalog.has_hidden_heir(table):  # FOR SYSTEM_TIME reads the history table.
+        raise NotAvailable(f"The history of {table.name} is not available.", "Query its present rows.")
     masked = catalog.masked(table)
     # A shadow table holds its owner's values under names of its own.
     owner = catalog.get(table.parent) if table.parent and not table.listed else None

@@ -10,6 +10,7 @@ from dbmcp.catalog.model import Column, Details, Table
 from dbmcp.database.catalog_cache import Fresh
 from dbmcp.errors import InvalidArgument, NotAvailable, SqlError, did_you_mean
 from dbmcp.execution.arguments import Argument
+from dbmcp.execution.masked_constants import details_without_constants
 from dbmcp.execution.object_description import describe_object
 from dbmcp.execution.object_reading import table_ddl
 from dbmcp.execution.profile import profile
@@ -58,6 +59,7 @@ def describe(
     entries = [column_entry(catalog, column, details, column.name in masked) for column in columns]
     script = table_ddl(request, catalog, table, details, max_bytes * 2 // 3) if with_ddl else {}
     remaining_bytes = max_bytes - (size(script) if script else 0)
+    details = details_without_constants(details, request, catalog, table)
     answer = table_entry(catalog, table, details, remaining_bytes // 2) | script
     answer |= known_of(request, catalog, table, remaining_bytes // 4)
     if profiled:

@@ -49,6 +49,10 @@ RULES = Rules(
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     lower_case="LOWER(CONVERT({} USING utf8mb4))",
     quirks=Rules.Quirks(
+        open_reports=(
+            r"(desc|describe|show create table) (?P<table>\S+)",
+            r"show (full )?(columns|fields|index|indexes|keys) (from|in) (?P<table>\S+)",
+        ),
         local_file_phrases=r"infile(?= ')|into (out|dump)file|load_file(?= \()|soname(?= ')",
         other_verbs=frozenset(_OTHER_VERBS.split()),
         # VERBOSE is for other servers that speak this protocol. EXPLAIN QUERY PLAN is a slip for the server to explain.

@@ -40,6 +40,10 @@ RULES = Rules(
     catalog_functions="pragma_.*|dbstat|sqlite_.*(?<!_version)|bytecode|tables_used|highlight|snippet|rtreecheck",
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     quirks=Rules.Quirks(
+        open_reports=(
+            r"pragma (table_x?info|index_list|foreign_key_list) \( (?P<table>\S+) \)",
+            r"select (\*|\w+( , \w+)*) from pragma_(table_x?info|index_list|foreign_key_list) \( (?P<table>') \)",
+        ),
         plans_writes=True,
         local_file_phrases=(
             rf"(?<=^ )attach|vacuum( \S+)? into|(temp|data)_store_directory|({_FILE_FUNCTIONS})(?= \()"

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.client import folded
 from tests.support.engine import PLANTED
 
@@ -112,3 +114,45 @@ def test_only_allowed_tables_are_shown(serve):
     assert sorted(table["name"].lower() for table in server.ok("list_tables")["tables"]) == ["line", "orders"]
     assert server.ok("describe_table", table="orders")["foreignKeys"] == []
     server.fails("not_available", "run_query", sql="SELECT * FROM orders o JOIN customer c ON c.id = o.customer_id")
+
+
+RARE_SYNTAX = {
+    "postgresql": "SELECT @ -1 AS a, {} FROM {}",
+    "mariadb": "SELECT 1 AS a, {} FROM {} LIMIT ROWS EXAMINED 1000",
+}
+
+
+@pytest.mark.engines("postgresql", "mariadb")
+def test_a_read_that_sqlglot_cannot_parse_runs_if_it_comes_near_nothing_secret(serve, engine):
+    server, form = serve(*POLICY), RARE_SYNTAX[engine.name]
+    assert server.rows(form.format("max(n.id)", "note n")) == [[1, 5]]
+    assert server.rows("WITH w AS (SELECT id FROM note) " + form.format("max(id)", "w")) == [[1, 5]]
+    others = ("customer", "api_key", "absent", "note, (api_key)", "information_schema.tables", "note, other.note")
+    for tables in others:
+        assert "rare syntax" in server.fails("refused", "run_query", sql=form.format("count(*)", tables))["message"]
+
+
+@pytest.mark.engines("sqlite", "mariadb")
+def test_a_table_with_nothing_to_hide_can_be_described_in_sql(serve, engine):
+    server = serve("--deny-tables", "product", "--mask", "customer.email")
+    form = "PRAGMA foreign_key_list({})" if engine.name == "sqlite" else "SHOW CREATE TABLE {}"
+    assert "customer" in str(server.rows(form.format("orders")))
+    server.fails("not_available", "run_query", sql=form.format("product"))
+    for table in ("customer", "line", "big_order"):
+        server.fails("refused", "run_query", sql=form.format(table))
+
+
+@pytest.mark.engines("sqlite")
+def test_a_long_list_is_checked_beside_a_masked_column(serve):
+    server, values = serve(*POLICY), ", ".join(map(str, range(3, 3000)))
+    assert server.rows(f"SELECT id, email FROM customer WHERE id IN ({values})") == [[3, "***"]]
+    for condition in (f"id IN ({values}, email)", f"id IN ({values}, length(email), 1)", f"email IN ({values})"):
+        server.fails("refused", "run_query", sql=f"SELECT id FROM customer WHERE {condition}")
+
+
+@pytest.mark.engines("sqlite")
+def test_the_deadline_holds_while_a_long_statement_is_judged(serve):
+    """It would be refused at its end, so a time-out shows that the call did not wait for the verdict."""
+    sums = ", ".join(f"id + {number}" for number in range(70_000))
+    server = serve(*POLICY, "--timeout", "200")
+    server.fails("timeout", "run_query", sql=f"SELECT id FROM customer WHERE id IN ({sums}) AND email = 'a'")

@@ -24,7 +24,8 @@ CONFIG = """
 ---
 {{kind: source, name: brief, conn: {conn}, timeout: 300}}
 ---
-{{kind: source, name: guarded, conn: {conn}, denyTables: [api_key], mask: [customer.email, orders.total]}}
+{{kind: source, name: guarded, conn: {conn}, denyTables: [api_key], mask: [customer.email, orders.total],
+ allowTables: ['*', keyed]}}
 """
 # Their plans hold values of masked columns, which the planner reads from a row or from its statistics.
 VIEWS = [
