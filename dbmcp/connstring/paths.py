@@ -9,7 +9,10 @@ from dbmcp.connstring.urls import decoded, with_query
 from dbmcp.errors import InvalidArgument
 
 _ROOTED = re.compile(r"[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|:memory:\Z")
-_FILE_NAME = re.compile(r"(?i).*\.(s?[dl]?3?db3?|sqlite\d?|sl3|duckdb|[fg]db|gpkg|mbtiles|[ct]sv|parquet|jsonl?|xlsx)")
+_FILE_NAME = re.compile(
+    r"(?i).*\.(s?[dl]?3?db3?|sqlite\d?|sl3|duckdb|[fg]db|gpkg|mbtiles"
+    r"|([ct]sv|jsonl?|ndjson)(\.gz)?|parquet|xls[xmb]?|ods)"
+)
 _WITH_OPTIONS = re.compile(r"(?s)(?P<path>.+)\?(?P<query>\w+=[^&?]*(?:&\w+=[^&?]*)*)")
 _LOGIN_AND_ADDRESS = re.compile(
     r"(?is)(?P<login>[^/\\@]+(?P<password>/.+)?)@(?P<address>.+?)(?:\s+as\s+(?P<role>\w+))?"

@@ -38,6 +38,10 @@ class ServesFiles(Protocol):
         """Differs whenever the catalog would. It takes no connection, and is asked before each use of the catalog."""
         ...
 
+    def files_left_out(self) -> dict[str, int]:
+        """How many of its folder's items give no table, by kind, such as .pdf or folders."""
+        ...
+
 
 @runtime_checkable
 class ReadsDataDirs(Protocol):

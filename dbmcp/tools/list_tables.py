@@ -35,9 +35,14 @@ def _tables(request: Request, wanted: str, kind: str | None) -> Answer:
         tables = [table for table in tables if table.type.endswith(kind)]
     offset = request.arguments["offset"] or 0
     entries = ({"schema": table.schema, "name": table.name, "type": table.type} for table in tables[offset:])
-    answer = _page(request, entries, offset, len(tables))
+    answer = _page(request, entries, offset, len(tables), _files_left_out(request))
     hint = within_selection("search_schema finds tables in far fewer tokens.", request.options)
     return answer | {"hint": hint} if answer["truncated"] and hint else answer
+
+
+def _files_left_out(request: Request) -> Answer:
+    counts = request.source.files.files_left_out() if request.source.files else {}
+    return {"filesLeftOut": counts} if counts else {}
 
 
 def _objects(request: Request, wanted: str, kind: str) -> Answer:
@@ -63,9 +68,10 @@ def _objects(request: Request, wanted: str, kind: str) -> Answer:
     return answer | {"fromExtensions": unlisted} if unlisted else answer
 
 
-def _page(request: Request, entries: Iterable[Answer], offset: int, count: int) -> Answer:
-    shown = fitting(entries, request.answer_bytes - _PAGE_KEYS_BYTES, at_least_one=True)
-    answer: Answer = {"tables": shown, "truncated": offset + len(shown) < count}
+def _page(request: Request, entries: Iterable[Answer], offset: int, count: int, extra: Answer | None = None) -> Answer:
+    room = request.answer_bytes - _PAGE_KEYS_BYTES - (len(str(extra)) if extra else 0)
+    shown = fitting(entries, room, at_least_one=True)
+    answer: Answer = {"tables": shown, "truncated": offset + len(shown) < count, **(extra or {})}
     return answer | {"nextOffset": offset + len(shown)} if answer["truncated"] else answer
 
 

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING
 
 from dbmcp.plugin import InvalidArgument, Mode, Refused, SqlConnection, Target, Unavailable
 
+from ..duckdb import sharing
 from ..duckdb.rules import RULES
-from ..files import FileDriver
-from .choices import OPTION_NAMES, SUFFIXES, choices_in
+from ..files import FileDriver, header
+from .choices import OPTION_NAMES, choices_in
+from .formats import OTHER_SUFFIXES, SUFFIXES, refuse_other_format, suffix_of
 
 if TYPE_CHECKING:
     from .folder import Folder
-
-# These are claimed only to say what to do, as SQLite would call them no database.
-_OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers")
 
 
 class Files(FileDriver):
@@ -34,9 +33,9 @@ class Files(FileDriver):
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
-        self._choices = choices_in(target.known_options(self.safe_options))
-        if self.file.suffix.lower() in _OTHER_WORKBOOKS and not self.file.is_dir():
-            raise InvalidArgument(f"A {self.file.suffix} workbook cannot be read.", "Save it as .xlsx.")
+        self._choices = choices_in(target)
+        if not self.file.is_dir():
+            refuse_other_format(self.file.name)
         if not trusted and any(part.startswith(".") for part in Path(os.path.realpath(self.file)).parts):
             raise Refused(
                 "The connect tool may not open a hidden file or folder, where programs keep their credentials as JSON.",
@@ -48,7 +47,9 @@ class Files(FileDriver):
         if target.form != "path":
             return super().claims(target)
         path = target.database
-        return path.lower().endswith((*SUFFIXES, *_OTHER_WORKBOOKS, "/")) or os.path.isdir(os.path.expanduser(path))
+        if path.lower().endswith((*SUFFIXES, "/")) or os.path.isdir(os.path.expanduser(path)):
+            return True
+        return path.lower().endswith(OTHER_SUFFIXES) and not _is_database(path)
 
     @property
     def file(self) -> Path:
@@ -63,12 +64,24 @@ class Files(FileDriver):
     def catalog_stamp(self) -> Hashable:
         return self._folder.stamp()
 
+    def files_left_out(self) -> dict[str, int]:
+        return self._folder.left_out()
+
     def connect(self, mode: Mode, timeout_ms: int) -> SqlConnection:
         from .connection import FilesConnection
 
         if not os.path.exists(self.file):
             place = "that path" if self.target.doubtful_path else self.file
             raise Unavailable(f"There is no file or folder at {place}.", "Check the path.")
-        if not self.file.is_dir() and not (self.file.is_file() and self.file.suffix.lower() in SUFFIXES):
+        if not self.file.is_dir() and not (self.file.is_file() and suffix_of(self.file.name)):
             raise InvalidArgument(f"The path must be a folder, or a file that ends in one of {', '.join(SUFFIXES)}.")
         return FilesConnection(self._folder)
+
+
+def _is_database(path: str) -> bool:
+    """A SQLite or DuckDB file may have any name."""
+    # Reading the header of a file that this process has open would release its lock.
+    if sharing.is_open(path):
+        return True
+    start = header(path)
+    return start.startswith(b"SQLite format") or start[8:12] == b"DUCK"

@@ -31,7 +31,7 @@ _READS_CATALOG = re.compile(
     rb'(?i)"?(show(_tables\w*)?|information_schema|pg_catalog|pg_class|duckdb_\w+|sqlite_(master|schema))\b'
     rb"|describe\s*(tables)?\W*\Z"
 )
-_FILE_AS_TABLE = re.compile(rb"""(?i)(from|join)\s*(['"])[^'"]*\.(csv|tsv|parquet|jsonl?|xlsx)\2""")
+_FILE_AS_TABLE = re.compile(rb"""(?i)(from|join)\s*(['"])[^'"]*\.(csv|tsv|parquet|(nd)?jsonl?|xls[xmb]?|ods|gz)\2""")
 _BY_NAME = "Query a file by the name that list_tables gives it, with no ending and no single quotes."
 
 
@@ -51,7 +51,7 @@ class FilesConnection(DuckDBStatements):
         self.raw = self._open()
 
     def _open(self) -> duckdb.DuckDBPyConnection:
-        paths = [Path(entry.path) for entry in self._entries]
+        paths = [Path(file) for entry in self._entries for file in entry.files]
         reach = Reach(files=tuple({*map(str, paths), *map(without_globs, paths)}))
         settings = {
             "temp_directory": self._spill.name,
@@ -107,7 +107,7 @@ class FilesConnection(DuckDBStatements):
             result.rows = self._watched(result.rows, sql.lower())
             for _, sheet in () if self._has_every_view else self._named(sql.lower()):
                 # A text column sorts and compares as text, which gives a wrong answer and no error.
-                result.messages += sheet.warnings + sheet.kept_as_text(partial(_stands_in, sql.lower()))
+                result.messages += sheet.warnings + sheet.about_columns(partial(_stands_in, sql.lower()))
             yield result
 
     def _started(self, stack: ExitStack, query: Query, sql: str, *, takes_all: bool) -> Rows:

@@ -12,14 +12,15 @@ from duckdb import DuckDBPyConnection
 
 from dbmcp.plugin import DbmcpError
 
-from . import delimited, records, workbook
-from .cells import Cells
+from . import delimited, parquet, records, workbook
 from .choices import Choices
-from .reading import Reading
-from .sheet import Field, Sheet, Unreadable, file_literal
-from .survey import surveyed
+from .folder import Entry
+from .formats import DELIMITED, PACKED, RECORDS, WORKBOOKS
+from .sheet import Field, Sheet, Unreadable
+from .spellings import rules_out_twins
+from .survey import IrregularRow, surveyed
 
-_READERS = {".csv": delimited, ".tsv": delimited, ".json": records, ".jsonl": records, ".xlsx": workbook}
+_READERS = dict.fromkeys(DELIMITED, delimited) | dict.fromkeys(RECORDS, records) | dict.fromkeys(WORKBOOKS, workbook)
 _STOPS = (DbmcpError, duckdb.InterruptException, duckdb.OutOfMemoryException, ImportError, MemoryError)
 
 log = logging.getLogger(__name__)
@@ -28,10 +29,11 @@ log = logging.getLogger(__name__)
 class DataFile:
     """Connections share it. What a call has read stays, so one that timed out is not begun again by the next."""
 
-    def __init__(self, path: Path, choices: Choices, *, lists_every_column: bool) -> None:
+    def __init__(self, entry: Entry, choices: Choices, *, lists_every_column: bool) -> None:
         self._lists_every_column = lists_every_column
-        self._path, self._choices = path, choices
-        self._reader = _READERS.get(path.suffix.lower())
+        self._entry, self._choices = entry, choices
+        self._path = Path(entry.path)
+        self._reader = _READERS.get(entry.suffix.removesuffix(PACKED))
         self._lock = threading.Lock()
         self._sheets: list[Sheet] = []
         self.revisions = 0  # How often later rows have changed what a listing said.
@@ -62,31 +64,22 @@ class DataFile:
     def _glance(self, database: DuckDBPyConnection) -> list[Sheet]:
         if self._reader is records and self._lists_every_column:  # Any record may add one.
             return self._load(database)
-        return self._reader.glance(self._path, self._choices) if self._reader else [self._parquet(database)]
+        return self._reader.glance(self._path, self._choices) if self._reader else self._load(database)
 
     def _load(self, database: DuckDBPyConnection) -> list[Sheet]:
         if not self._reader:
-            return [self._parquet(database)]
+            return parquet.load(database, self._entry)
         sheets: list[Sheet] = self._reader.load(self._path, self._choices)
         return [replace(sheet, is_provisional=not sheet.problem) for sheet in sheets]
 
     def _proved(self, database: DuckDBPyConnection, sheet: Sheet) -> list[Sheet]:
         try:
             return [surveyed(database, sheet)]
-        except duckdb.InvalidInputException:
+        except (duckdb.InvalidInputException, IrregularRow):
             if sheet.held is not None:
                 raise
             # DuckDB's strict reader stops even at mixed line ends. Python's reads on, or names the row at fault.
             return [surveyed(database, delimited.hold(self._path, self._choices))]
-
-    def _parquet(self, database: DuckDBPyConnection) -> Sheet:
-        scan = f"read_parquet({file_literal(self._path)}, hive_partitioning = false)"
-        try:
-            rows = database.sql(f"FROM {scan}")
-        except (duckdb.InvalidInputException, duckdb.IOException):
-            raise Unreadable(f"{self._path.name} is not a whole Parquet file, or cannot be opened.") from None
-        kinds = zip(rows.columns, rows.types, strict=True)
-        return Sheet([Field(name, Cells(frozenset()), Reading(str(kind))) for name, kind in kinds], scan=lambda _: scan)
 
     def _attempt(self, read: Callable[[], list[Sheet]]) -> list[Sheet]:
         """A file that cannot be read is a table that says why."""
@@ -103,11 +96,16 @@ class DataFile:
             cause = "it is nested too deeply" if isinstance(error, RecursionError) else type(error).__name__
             problem = Unreadable(f"{self._path.name} cannot be read: {cause}.")
         else:
-            form = {"format": self._path.suffix[1:].lower()}
+            form = {"format": self._entry.suffix[1:]}
             return [replace(sheet, read_as=form | sheet.read_as) for sheet in sheets]
         return [Sheet(problem=problem)]
 
 
 def _can_wait(sheet: Sheet) -> bool:
     """Whether the first rows of a large file gave every column a reading, so that its survey may never be needed."""
-    return sheet.held is None and all(each.cells.texts and len(each.cells.candidates) < 2 for each in sheet.fields)
+    return sheet.held is None and all(map(_is_settled, sheet.fields))
+
+
+def _is_settled(field: Field) -> bool:
+    has_one_reading = bool(field.cells.present) and len(field.cells.candidates) < 2
+    return has_one_reading and rules_out_twins("", field) is not None

@@ -25,7 +25,9 @@ _FORMATS = (
     *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
     *("%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
 )
-_HAS_YEAR_OR_TIME = re.compile("[0-9]{4}|:[0-9]{2}:")
+_HAS_YEAR_OR_TIME = re.compile("[0-9]{4}|:[0-9]{2}[: ]")
+
+DURATION = Reading("INTERVAL", "-?[0-9]{1,9}:[0-5][0-9]:[0-5][0-9](?:[.][0-9]{1,6})?", f"TRY_CAST({CELL} AS INTERVAL)")
 
 
 def _iso_readings() -> Iterator[Reading]:
@@ -41,6 +43,9 @@ def _iso_readings() -> Iterator[Reading]:
     for kind, pattern in patterns.items():
         shown = "TIMESTAMP WITH TIME ZONE" if kind == "TIMESTAMPTZ" else kind
         yield Reading(shown, pattern, f"TRY_CAST({CELL} AS {kind})", None if kind == "TIME" else ("dateOrder", "YMD"))
+    half_day = f"CAST(try_strptime(trim({CELL}), ['%I:%M %p', '%I:%M:%S %p']) AS TIME)"
+    yield Reading("TIME", _TIME_OF_HALF_DAY, half_day)
+    yield DURATION
 
 
 def _readings_in(spelling: str) -> Iterator[Reading]:

@@ -1,39 +1,28 @@
 """CSV and TSV files. DuckDB's sniffer is not asked, as it skips the rows that disturb its guess."""
 
+import codecs
 import csv
-import os
-import re
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+import io
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
+from .body import Body
 from .cells import Cells
-from .choices import SEPARATORS, Choices
-from .header import LAST_ROWS, Row, find_header, total_warnings
-from .sheet import (
-    FIRST_ROWS,
-    GLANCED_ROWS,
-    Field,
-    Sheet,
-    Unreadable,
-    arrow_table,
-    file_literal,
-    literal,
-    opened,
-    refuse_past_limit,
-    unique_names,
-)
+from .choices import Choices
+from .formats import format_of
+from .header import Row, find_header
+from .opening import last_bytes, least_size, opened, refuse_large_text
+from .separators import DECLARED_SEPARATOR, is_spaced, may_swallow_rows, separator_of, swallows_rows
+from .sheet import FIRST_ROWS, GLANCED_ROWS, Field, Sheet, Unreadable, file_literal, literal, unique_names
+from .totals import may_have_totals
 
 STREAMED_FROM_BYTES = 2_000_000
 _SAMPLE_ROWS = 2000
-_TAIL_BYTES = 4096
-_DECLARED_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?\s*')
-_DECIMAL_COMMA = re.compile("[-+]?[0-9. ]+,[0-9]+")
-_QUOTED = re.compile('"[^"]*"')
+_TAIL_BYTES = 32_000
 
 csv.field_size_limit(2**31 - 1)
 
@@ -41,87 +30,157 @@ csv.field_size_limit(2**31 - 1)
 class Delimited:
     """One pass over a file. The first rows settle its layout, so that every pass finds the same columns."""
 
-    def __init__(self, path: Path, lines: Iterator[str], choices: Choices) -> None:
+    def __init__(self, path: Path, file: io.TextIOWrapper, choices: Choices) -> None:
         self._path, self._choices = path, choices
-        head = list(islice(lines, FIRST_ROWS + (choices.header_row or 0))) or [""]
+        self._encoding = file.encoding
+        first_count = FIRST_ROWS + (choices.header_row or 0)
+        head = list(islice(file, first_count)) or [""]
         if "\0" in head[0]:
             raise UnicodeError
-        self._separator = choices.separator or _separator(head, "\t" if path.suffix.lower() == ".tsv" else ",")
-        self._is_spaced = _is_spaced(head, self._separator)
+        usual = "\t" if format_of(path.name) == ".tsv" else ","
+        self._separator = choices.separator or separator_of(head, usual)
+        self._is_spaced = is_spaced(head, self._separator)
         self._empty_rows: list[int] = []
         self._short_lines: list[int] = []
-        self._reader = csv.reader(
-            chain(head, lines), delimiter=self._separator, skipinitialspace=self._is_spaced, strict=True
-        )
-        rows = self._filled_rows()
-        first = list(islice(rows, FIRST_ROWS + (choices.header_row or 0)))
+        self._width = 0
+        rows = self._filled_rows(chain(head, file))
+        first = list(islice(rows, first_count))
         if not first:
             raise Unreadable(f"{path.name} is empty.")
-        self._header = find_header(first, choices.header_row)
+        self._header = find_header(first, choices)
         body = [row for row in first if row.number > self._header.number]
         self._names = unique_names(_headers(self._header.names, body))
+        self._width = _line_width(self._header.names or self._names, body)
+        for row in first:
+            self._refuse_swallowed(row)
         self._rows = map(self._fitted, chain(body, rows))
-        self._last = deque[Sequence[str]](maxlen=LAST_ROWS)
 
-    def _filled_rows(self) -> Iterator[Row]:
-        number = 0
+    def _cut(self, lines: Iterator[str], *, strict: bool) -> "csv.Reader":
+        quoting = csv.QUOTE_NONE if self._choices.quote == "none" else csv.QUOTE_MINIMAL
+        return csv.reader(
+            lines, delimiter=self._separator, skipinitialspace=self._is_spaced, quoting=quoting, strict=strict
+        )
+
+    def _filled_rows(self, lines: Iterator[str]) -> Iterator[Row]:
+        reader = self._cut(lines, strict=True)
+        number = last_line = 0
         try:
-            for number, cells in enumerate(self._reader, 1):
-                if number == 1 and _DECLARED_SEPARATOR.fullmatch(self._separator.join(cells)):
+            for number, cells in enumerate(reader, 1):
+                spans_lines = reader.line_num > last_line + 1
+                last_line = reader.line_num
+                if number == 1 and DECLARED_SEPARATOR.fullmatch(self._separator.join(cells)):
                     continue
-                if "".join(cells).strip():
-                    yield Row(number, [cell.strip(" ") for cell in cells] if self._is_spaced else cells)
-                else:
+                if not "".join(cells).strip():
                     self._empty_rows.append(number)
+                    continue
+                row = Row(number, [cell.strip(" ") for cell in cells] if self._is_spaced else cells)
+                if spans_lines:
+                    self._refuse_swallowed(row)
+                yield row
         except csv.Error:
             raise Unreadable(
                 f"Row {number + 1} of {self._path.name} has a quote that is not closed, or text after a closing quote.",
-                'A quote inside a quoted value is written twice: "5"" disk".',
+                'A quote inside a quoted value is written twice: "5"" disk". If quotes are plain text in this file, '
+                f"add {self._choices.option('quote', 'none')} to the path.",
             ) from None
 
-    def _fitted(self, row: Row) -> Sequence[str]:
+    def _refuse_swallowed(self, row: Row) -> None:
+        if self._choices.quote or not swallows_rows(row.cells, self._separator, self._width):
+            return
+        raise Unreadable(
+            f"Row {row.number} of {self._path.name} opens a quote that closes on a later line, "
+            "though each of those lines is a whole row.",
+            f"If quotes are plain text in this file, add {self._choices.option('quote', 'none')} to the path. "
+            f"If it is one value, add {self._choices.option('quote', 'double')}.",
+        )
+
+    def _fitted(self, row: Row) -> Row:
         width, cells = len(self._names), row.cells
-        self._last.append(cells)
         if len(cells) == width:
-            return cells
-        if row.extent > width:
+            return row
+        if len(cells) > self._width or row.extent > width:
+            option = self._choices.option
             raise Unreadable(
-                f"Row {row.number} of {self._path.name} has {row.extent} values, and there are {width} columns.",
+                f"Row {row.number} of {self._path.name} has {len(cells)} values, and there are {width} columns.",
                 f"A value that holds the separator {self._separator!r} needs quotes around it. If the header or the "
-                "separator was mistaken, add ?header_row=N or ?separator=comma, semicolon, tab or pipe to the path.",
+                f"separator was mistaken, add {option('header_row', 'N')} or {option('separator', 'comma')}, "
+                "semicolon, tab or pipe to the path.",
             )
         if len(cells) < width:
             self._short_lines.append(row.number)
-        return [*cells[:width], *[""] * (width - len(cells))]
+        return Row(row.number, [*cells[:width], *[""] * (width - len(cells))])
 
-    def glance(self, count: int = GLANCED_ROWS) -> Sheet:
-        return self._sheet(list(islice(self._rows, count)))
+    def glance(self) -> Sheet:
+        rows = list(islice(self._rows, GLANCED_ROWS))
+        if len(rows) < GLANCED_ROWS and may_have_totals([row.cells for row in rows]):
+            return replace(self._held(iter(rows)), held=None)
+        return self._sheet(list(zip(*(row.cells for row in rows), strict=True)))
 
     def hold(self) -> Sheet:
-        refuse_past_limit(self._path, self._path.stat().st_size, "a CSV file that is irregular or is not UTF-8")
-        sample = list(islice(self._rows, _SAMPLE_ROWS))
-        held = arrow_table(chain(sample, self._rows), len(self._names), lambda _, cells: [c or None for c in cells])
-        sheet = replace(self._sheet(sample), held=held)
-        sheet.warnings += total_warnings(self._last)
+        refuse_large_text(self._path, "a CSV file that is irregular, has rows of totals or is not UTF-8")
+        return self._held(self._rows)
+
+    def _held(self, rows: Iterator[Row]) -> Sheet:
+        body = Body(rows, len(self._names), self._header, lambda _, cells: [cell or None for cell in cells])
+        body.leave_out_totals(self._choices, has_decimal_commas=self._has_decimal_commas)
+        self._short_lines = body.still_among(self._short_lines)
+        sheet = self._sheet([column.to_pylist() for column in body.table.slice(0, _SAMPLE_ROWS).columns])
+        body.report_to(sheet)
         if empty := sum(number > self._header.number for number in self._empty_rows):
             sheet.read_as["emptyRowsSkipped"] = empty
         return sheet
 
+    @property
+    def _has_decimal_commas(self) -> bool:
+        if self._choices.decimal_mark:
+            return self._choices.decimal_mark == ","
+        return self._separator == ";"
+
     def stream(self) -> Sheet | None:
-        """For DuckDB to read in place, strictly and with nothing left to detect. None if the first rows rule it out."""
-        sheet = self.glance(_SAMPLE_ROWS)
+        """For DuckDB to read in place, strictly and with nothing left to detect. None if the file rules that out."""
+        if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
+            return None
+        sample = [row.cells for row in islice(self._rows, _SAMPLE_ROWS)]
         # DuckDB counts the rows to skip in its own way, so nothing above the header may leave room for that.
         if self._is_spaced or self._short_lines or any(number < self._header.number for number in self._empty_rows):
             return None
-        sheet.warnings += total_warnings(line.split(self._separator) for line in _last_lines(self._path))
-        return replace(sheet, scan=partial(_scan, self._path, self._separator, self._header.number))
+        if self._choices.totals != "keep" and may_have_totals(sample + self._last_rows()):
+            return None
+        sheet = self._sheet(list(zip(*sample, strict=True)))
+        quote = "" if self._choices.quote == "none" else '"'
+        scan = partial(_scan, self._path, self._separator, quote, self._header.number, self._width)
+        return replace(sheet, scan=scan, irregular_row=self._irregular_row(sheet))
 
-    def _sheet(self, sample: Sequence[Sequence[str]]) -> Sheet:
+    def _last_rows(self) -> list[Sequence[str]]:
+        """Those that can be cut without knowing what came before them."""
+        lines = last_bytes(self._path, _TAIL_BYTES).decode(errors="replace").splitlines()[1:]
+        rows: list[Sequence[str]] = []
+        for line in lines[-FIRST_ROWS:]:
+            with suppress(csv.Error):
+                rows += self._cut(iter([line]), strict=True)
+        width = len(self._names)
+        return [row[:width] for row in rows if len(row) >= width and "".join(row).strip()]
+
+    def _irregular_row(self, sheet: Sheet) -> str:
+        """SQL that holds for the rows that DuckDB takes as they come, and that `hold` would drop or refuse."""
+        conditions = []
+        if len(labels := self._header.cells[: len(self._names)]) > 1:
+            same = (f"coalesce(c{place}, '') = {literal(label)}" for place, label in enumerate(labels[:2]))
+            conditions.append(f"({' AND '.join(same)})")
+        conditions += [f"c{place} IS NOT NULL" for place in range(len(self._names), self._width)]
+        if not self._choices.quote:
+            for place, each in enumerate(sheet.fields):
+                if not each.cells.candidates:
+                    conditions.append(may_swallow_rows(place, self._separator, self._width))
+        return " OR ".join(conditions) or "false"
+
+    def _sheet(self, sample: Sequence[Sequence[str | None]]) -> Sheet:
+        """`sample` has some cells of each column, or is empty."""
         blank = Cells(frozenset(), self._choices, commas_nearby=self._separator == ";")
-        columns = [blank.with_texts(row[place] for row in sample) for place in range(len(self._names))]
+        columns = [blank.with_texts(texts) for texts in sample or [()] * len(self._names)]
         if any(cells.suggests_decimal_comma for cells in columns):
             columns = [replace(cells, commas_nearby=True) for cells in columns]
-        read_as = {"separator": self._separator, "encoding": self._choices.encoding, "headerRow": self._header.number}
+        read_as = {"separator": self._separator, "encoding": self._encoding, "headerRow": self._header.number}
         warnings = [self._header.warning] if self._header.warning else []
         if short := self._short_lines:
             warnings.append(
@@ -131,20 +190,20 @@ class Delimited:
         return Sheet([Field(*each) for each in zip(self._names, columns, strict=True)], read_as, warnings)
 
 
-def _last_lines(path: Path) -> list[str]:
-    with path.open("rb") as file:
-        file.seek(-_TAIL_BYTES, os.SEEK_END)
-        lines = file.read().decode(errors="replace").replace('"', "").splitlines()
-    return [line for line in lines if line.strip("\t ,;")][-LAST_ROWS:]
-
-
-def _scan(path: Path, separator: str, header_row: int, types: Sequence[str]) -> str:
-    columns = ", ".join(f"c{place}: '{kind}'" for place, kind in enumerate(types))
-    return (
-        f"read_csv({file_literal(path)}, auto_detect = false, columns = {{{columns}}}, delim = {literal(separator)}, "
-        f"quote = '\"', escape = '\"', comment = '', strict_mode = true, hive_partitioning = false, "
-        f"skip = {max(header_row - 1, 0)}, header = {bool(header_row)})"
+def _scan(path: Path, separator: str, quote: str, header_row: int, width: int, types: Sequence[str] | None) -> str:
+    """With no `types`, the cells are text and a row may not have even an empty value too many."""
+    kinds = [*(types or ()), *["VARCHAR"] * width][:width]
+    columns = ", ".join(f"c{place}: '{kind}'" for place, kind in enumerate(kinds))
+    arguments = (
+        f"{file_literal(path)}, auto_detect = false, columns = {{{columns}}}, delim = {literal(separator)}, "
+        f"quote = '{quote}', escape = '{quote}', comment = '', strict_mode = true, hive_partitioning = false, "
+        f"skip = {max(header_row - 1, 0)}, header = {bool(header_row)}"
     )
+    if types:
+        return f"read_csv({arguments})"
+    # DuckDB passes over surplus values that are NULL, so nothing may be.
+    cells = ", ".join(f"nullif(c{place}, '') AS c{place}" for place in range(width))
+    return f"(SELECT {cells} FROM read_csv({arguments}, nullstr = chr(1) || chr(2)))"
 
 
 def _headers(names: Sequence[str], body: Sequence[Row]) -> list[str]:
@@ -155,60 +214,27 @@ def _headers(names: Sequence[str], body: Sequence[Row]) -> list[str]:
     return list(names[: max([Row(0, names).extent, *extents])])
 
 
-def _separator(lines: Sequence[str], usual: str) -> str:
-    """The one that cuts most lines into the same number of values."""
-    if declared := _DECLARED_SEPARATOR.fullmatch(lines[0]):
-        return declared[1]
-    text = "".join(lines)
-    tables = {each: _cut(lines, each) for each in SEPARATORS.values() if each in text}
-    scores = {each: score for each, rows in tables.items() if (score := _regularity(rows))}
-    if scores:
-        return max(scores, key=lambda each: scores[each])
-    # There is one column, in whose values a comma may be a decimal mark.
-    return next((each for each in (usual, *SEPARATORS.values()) if _is_one_column(tables.get(each, ()))), usual)
-
-
-def _cut(lines: Sequence[str], separator: str) -> list[list[str]]:
-    rows: list[list[str]] = []
-    with suppress(csv.Error):
-        rows += filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    return rows
-
-
-def _regularity(rows: Sequence[Sequence[str]]) -> tuple[int, bool] | None:
-    """How many rows agree, and whether the first does. None if the separator is just part of a few values."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths:
-        return None
-    width, count = widths.most_common(1)[0]
-    are_decimals = all(_DECIMAL_COMMA.fullmatch(",".join(row)) for row in rows if len(row) > 1)
-    is_in_values = are_decimals or widths.total() * 3 < len(rows)
-    return None if len(rows[0]) == 1 and width == 2 and is_in_values else (count, len(rows[0]) == width)
-
-
-def _is_spaced(lines: Sequence[str], separator: str) -> bool:
-    """Whether a space follows every separator, as in `a, b, c`, and so is no part of the values."""
-    text = _QUOTED.sub("", "".join(lines))
-    return f"{separator} " in text and not re.search(rf"{re.escape(separator)}[^\s{re.escape(separator)}]", text)
-
-
-def _is_one_column(rows: Iterable[Sequence[str]]) -> bool:
-    return all(len(row) == 1 for row in rows)
+def _line_width(names: Sequence[str], body: Sequence[Row]) -> int:
+    """How many values a line may have: more than the header only if the rows all end in a separator."""
+    lengths = [len(row.cells) for row in body if len(row.cells) >= len(names)]
+    if len(lengths) > 2:
+        lengths.pop()  # The file's last line may lack its separator.
+    return min(lengths, default=len(names))
 
 
 def glance(path: Path, choices: Choices) -> list[Sheet]:
-    with opened(path, choices) as lines:
-        return [Delimited(path, lines, choices).glance()]
+    with opened(path, choices) as file:
+        return [Delimited(path, file, choices).glance()]
 
 
 def load(path: Path, choices: Choices) -> list[Sheet]:
-    if choices.encoding in ("utf-8", "utf8", "utf-8-sig") and path.stat().st_size >= STREAMED_FROM_BYTES:
-        with opened(path, choices) as lines:
-            if sheet := Delimited(path, lines, choices).stream():
+    if least_size(path) >= STREAMED_FROM_BYTES:
+        with opened(path, choices) as file:
+            if sheet := Delimited(path, file, choices).stream():
                 return [sheet]
     return [hold(path, choices)]
 
 
 def hold(path: Path, choices: Choices) -> Sheet:
-    with opened(path, choices) as lines:
-        return Delimited(path, lines, choices).hold()
+    with opened(path, choices) as file:
+        return Delimited(path, file, choices).hold()

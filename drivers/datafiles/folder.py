@@ -4,39 +4,49 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
 
-from .choices import SUFFIXES, Choices
+from .choices import Choices
+from .formats import PARQUET, RECORDS, format_of, suffix_of
 
 if TYPE_CHECKING:
     from .datafile import DataFile
 
 _HIDDEN = (".", "~$")  # The second begins the lock file of an open workbook.
+_UNFINISHED = "_"  # Begins Spark's and Hive's own files, such as _temporary and _SUCCESS.
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
+_KINDS_NAMED = 8
 
 
 class Entry(NamedTuple):
-    """One version of a file."""
+    """One version of a file, or of a folder whose Parquet files are the parts of one table."""
 
     path: str
     size: int
     version: tuple[int, ...]
+    parts: tuple[str, ...] = ()
 
     @property
     def stem(self) -> str:
-        return normalize("NFC", os.path.splitext(os.path.basename(self.path))[0])  # macOS stores accents apart.
+        name = os.path.basename(os.path.normpath(self.path))
+        stem = name[: len(name) - len(suffix_of(name))]
+        return normalize("NFC", stem)  # macOS stores accents apart.
 
     @property
-    def ending(self) -> str:
-        return self.path.rpartition(".")[2].lower()
+    def suffix(self) -> str:
+        return PARQUET if self.parts else suffix_of(self.path)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.parts or (self.path,)
 
 
 class Folder:
-    """A folder without its subfolders, or a single file."""
+    """A folder, or a single file."""
 
     def __init__(self, path: Path, choices: Choices, *, lists_every_column: bool) -> None:
         self._lists_every_column = lists_every_column
@@ -48,18 +58,40 @@ class Folder:
         """Raises OSError if the path cannot be read."""
         if not self.path.is_dir():
             return [_entry(str(self.path), self.path.stat())]
+        items = _visible(str(self.path))
         entries = []
-        with os.scandir(self.path) as listing:
-            for each in listing:
-                if _is_data(each.name) and (not each.is_symlink() or self._leads_to_neighbour(each.path)):
-                    with suppress(OSError):  # It has just been removed.
-                        if stat.S_ISREG((status := each.stat()).st_mode):
-                            entries.append(_entry(each.path, status))
+        if whole := _parted_table(str(self.path), items):
+            entries.append(whole)
+        if not _is_parquet_folder(str(self.path)):
+            entries += filter(None, map(self._served, items))
         return sorted(entries)
+
+    def _served(self, item: os.DirEntry[str]) -> Entry | None:
+        with suppress(OSError):  # It has just been removed, or is a folder that may not be listed.
+            if item.is_dir(follow_symlinks=False):
+                return None if _is_partition(item) else _parted_table(item.path, _visible(item.path))
+            if suffix_of(item.name) and (not item.is_symlink() or self._leads_to_neighbour(item.path)):
+                status = item.stat()
+                return _entry(item.path, status) if stat.S_ISREG(status.st_mode) else None
+        return None
 
     def _leads_to_neighbour(self, link: str) -> bool:
         folder, name = os.path.split(os.path.realpath(link))
-        return folder == os.path.realpath(self.path) and _is_data(name)
+        return folder == os.path.realpath(self.path) and bool(suffix_of(name)) and _is_visible(name)
+
+    def left_out(self) -> dict[str, int]:
+        """How many of the folder's items give no table, by kind. Hidden ones are not counted."""
+        try:
+            items = _visible(str(self.path))
+            files = [file for entry in self.entries() for file in entry.files]
+        except OSError:
+            return {}
+        served = {Path(file).relative_to(self.path).parts[0] for file in files}
+        kinds = Counter(_kind(item) for item in items if item.name not in served)
+        named = dict(kinds.most_common(_KINDS_NAMED))
+        if others := kinds.total() - sum(named.values()):
+            named["other"] = named.get("other", 0) + others
+        return named
 
     def stamp(self) -> Hashable:
         """Differs when a file is added, changed or removed, and when reading one has changed its columns."""
@@ -71,9 +103,19 @@ class Folder:
     def file(self, entry: Entry) -> "DataFile":
         from .datafile import DataFile
 
-        return self._files.get(entry) or self._files.setdefault(
-            entry, DataFile(Path(entry.path), self._choices, lists_every_column=self._lists_every_column)
-        )
+        if known := self._files.get(entry):
+            return known
+        file = DataFile(entry, self._choices_for(entry), lists_every_column=self._lists_every_column)
+        return self._files.setdefault(entry, file)
+
+    def _choices_for(self, entry: Entry) -> Choices:
+        name = os.path.basename(entry.path)
+        choices = self._choices
+        if entry.path != str(self.path):
+            choices = choices._replace(subject=name)
+            if format_of(name) in RECORDS:  # JSON is UTF-8, whatever the files beside it are.
+                choices = choices._replace(encoding="utf-8")
+        return choices.for_name(entry.stem).for_name(name)
 
     def forget_all_but(self, entries: list[Entry]) -> None:
         for entry in self._files.copy().keys() - entries:
@@ -84,10 +126,13 @@ def base_names(entries: list[Entry]) -> dict[Entry, str]:
     """Each file's stem, or where files share one, such as sales.csv and sales.xlsx, its stem and ending."""
     stems = Counter(entry.stem.lower() for entry in entries)
     taken = {stem for stem, count in stems.items() if count == 1}
-    return {
-        entry: entry.stem if stems[entry.stem.lower()] == 1 else unused(f"{entry.stem}_{entry.ending}", taken)
-        for entry in entries
-    }
+    names = {}
+    for entry in entries:
+        if stems[entry.stem.lower()] == 1:
+            names[entry] = entry.stem
+        else:
+            names[entry] = unused(entry.stem + entry.suffix.replace(".", "_"), taken)
+    return names
 
 
 def unused(name: str, taken: set[str]) -> str:
@@ -100,9 +145,57 @@ def unused(name: str, taken: set[str]) -> str:
     return free
 
 
-def _is_data(name: str) -> bool:
+def _visible(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as listing:
+        return [item for item in listing if _is_visible(item.name)]
+
+
+def _is_visible(name: str) -> bool:
     # A name whose bytes are not text in the file system's encoding cannot be written in SQL.
-    return name.lower().endswith(SUFFIXES) and not name.startswith(_HIDDEN) and not _NOT_TEXT.search(name)
+    return not name.startswith(_HIDDEN) and not _NOT_TEXT.search(name)
+
+
+def _kind(item: os.DirEntry[str]) -> str:
+    if item.is_symlink():
+        return "links"
+    if item.is_dir():
+        return "folders"
+    suffix = os.path.splitext(item.name)[1].lower()
+    return suffix if re.fullmatch(r"\.\w{1,8}", suffix) else "other"
+
+
+def _parted_table(folder: str, items: list[os.DirEntry[str]]) -> Entry | None:
+    """Its partitions are folders such as year=2020. Spark also puts parts straight into sales.parquet/."""
+    if not _is_parquet_folder(folder):
+        items = list(filter(_is_partition, items))
+    parts = sorted(_parts_among(items))
+    if not parts:
+        return None
+    size = sum(part.size for part in parts)
+    return Entry(folder, size, (hash(tuple(parts)),), tuple(part.path for part in parts))
+
+
+def _parts_among(items: list[os.DirEntry[str]]) -> Iterator[Entry]:
+    """A folder that cannot be listed is an error, as the table would lack its rows."""
+    for item in items:
+        with suppress(FileNotFoundError):  # It has just been removed.
+            if _is_partition(item):
+                yield from _parts_among(_visible(item.path))
+            elif _is_part(item):
+                yield _entry(item.path, item.stat())
+
+
+def _is_parquet_folder(folder: str) -> bool:
+    return suffix_of(folder) == PARQUET
+
+
+def _is_partition(item: os.DirEntry[str]) -> bool:
+    return "=" in item.name and item.is_dir(follow_symlinks=False)
+
+
+def _is_part(item: os.DirEntry[str]) -> bool:
+    is_finished = suffix_of(item.name) == PARQUET and not item.name.startswith(_UNFINISHED)
+    return is_finished and item.is_file(follow_symlinks=False)
 
 
 def _entry(path: str, status: os.stat_result) -> Entry:

@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .cells import is_value
+from .choices import Choices
+from .header_levels import has_repeats, joined, spread_by_merges, spread_over_repeats
+from .layout import Area
 
 _YEAR_OR_MONTH = re.compile(r"(19|20)[0-9]{2}(-[0-9]{2}-[0-9]{2})?")
-_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?( \w+)?|sum|summe|gesamt(summe|ergebnis)?|totaa?le?)\s*:?\s*")
 _NO_VALUE = re.compile(r"(?i)n/?a|nan|null|none|\\N|\W+")
-LAST_ROWS = 3  # A note or two may follow the totals.
-_OTHER_ROW = "If that is wrong, add ?header_row=N to the path, with 0 for none."
 
 
 class Row(NamedTuple):
@@ -31,33 +31,93 @@ class Row(NamedTuple):
 
 
 class Header(NamedTuple):
-    number: int  # 0 if there is none.
+    number: int  # Of its last row, or 0 if there is none.
     names: Sequence[str]
+    cells: Sequence[str]  # Of its last row.
     warning: str = ""
 
 
-def find_header(rows: Sequence[Row], chosen: int | None) -> Header:
+def find_header(rows: Sequence[Row], choices: Choices, merges: Sequence[Area] = ()) -> Header:
     """Where the rows leave room for doubt, the header comes with a warning."""
-    if chosen is not None:
-        return Header(chosen, next((row.cells for row in rows if row.number == chosen), ()))
+    merges = [area for area in merges if area.top <= rows[-1].number]
+    if choices.header_row is not None:
+        place = next((place for place, row in enumerate(rows) if row.number == choices.header_row), None)
+        if place is None:
+            return Header(choices.header_row, (), ())
+        return Header(choices.header_row, _with_groups(rows, place, merges)[1], rows[place].cells)
+
+    advice = f"If that is wrong, add {choices.option('header_row', 'N')} to the path, with 0 for none."
     place = _below_title(rows)
+    while _has_lower_level(rows[place:], merges):
+        place += 1
+    top, names = _with_groups(rows, place, merges)
+    if top < place:
+        has_wide_title = any(len(title.filled) > 1 for title in rows[:top])
+        warning = f"What is above row {rows[top].number} is taken as a title. {advice}" if has_wide_title else ""
+        return Header(rows[place].number, names, rows[place].cells, warning)
+
     balance = _balance(rows[place:])
-    is_sure = balance > 0
     is_data = balance < 0 or (place + 1 == len(rows) and any(map(is_value, rows[place].filled)))
     if is_data and not _are_periods(rows[place]):
         if not place or len(rows[place - 1].cells) < rows[place].extent:
-            return Header(0, (), f"Row {rows[place].number} holds values, so no row is taken as header. {_OTHER_ROW}")
+            return Header(0, (), (), f"Row {rows[place].number} holds values, so no row is taken as header. {advice}")
         place -= 1  # A header of which most names are empty.
     row = rows[place]
+    doubt = _doubt(rows, place, is_sure=balance > 0)
+    warning = f"Row {row.number} is taken as the header, {doubt}. {advice}" if doubt else ""
+    return Header(row.number, row.cells, row.cells, warning)
+
+
+def _doubt(rows: Sequence[Row], place: int, *, is_sure: bool) -> str:
     if (place and not is_sure) or any(len(title.filled) > 1 for title in rows[:place]):
-        warning = f"Row {row.number} is taken as the header, and what is above it as a title. {_OTHER_ROW}"
-    elif not is_sure and any(map(is_value, row.filled)):
-        warning = f"Row {row.number} is taken as the header, though it holds numbers or dates. {_OTHER_ROW}"
-    elif _has_rival(rows[place:], is_sure):
-        warning = f"Row {row.number} is taken as the header, though row {rows[place + 1].number} may be. {_OTHER_ROW}"
-    else:
-        warning = ""
-    return Header(row.number, row.cells, warning)
+        return "and what is above it as a title"
+    if not is_sure and any(map(is_value, rows[place].filled)):
+        return "though it holds numbers or dates"
+    if _has_rival(rows[place:], is_sure):
+        return f"though row {rows[place + 1].number} may be"
+    return ""
+
+
+def _with_groups(rows: Sequence[Row], place: int, merges: Sequence[Area]) -> tuple[int, Sequence[str]]:
+    """The place of the header's first row, and its names. `place` is that of its last."""
+    names = rows[place].cells
+    if not _are_names(rows[place]):
+        return place, names
+    while place and (groups := _groups(rows[place - 1], rows[place].number, names, merges)):
+        names = joined(groups, names)
+        place -= 1
+    return place, names
+
+
+def _groups(upper: Row, lower_number: int, names: Sequence[str], merges: Sequence[Area]) -> Sequence[str]:
+    """What the row above adds to each name. Empty if it is a title."""
+    is_title = len(upper.filled) < 2 or any(":" in text for text in upper.filled)
+    if is_title or upper.number + 1 != lower_number or not _are_names(upper):
+        return ()
+    groups = spread_by_merges(upper.cells, upper.number, merges)
+    if groups != list(upper.cells) or _has_merge_down(upper, merges):
+        return groups
+    groups = spread_over_repeats(upper.cells, names)
+    tells_apart = has_repeats(names) and not has_repeats(joined(groups, names))
+    return groups if tells_apart and has_repeats(groups) else ()
+
+
+def _has_lower_level(rows: Sequence[Row], merges: Sequence[Area]) -> bool:
+    """Whether the second row has the names within the first row's groups, and so is no data."""
+    if len(rows) < 2 or not _are_names(rows[1]) or not _groups(rows[0], rows[1].number, rows[1].cells, merges):
+        return False
+    if _has_merge_down(rows[0], merges) or _balance(rows[1:]) > 0:
+        return True
+    is_merged = any(area.top == rows[0].number for area in merges)
+    return has_repeats(rows[1].cells) and (is_merged or any(map(is_value, rows[1].filled)))
+
+
+def _has_merge_down(row: Row, merges: Sequence[Area]) -> bool:
+    return any(area.top == row.number < area.bottom for area in merges)
+
+
+def _are_names(row: Row) -> bool:
+    return all(_YEAR_OR_MONTH.fullmatch(text) or not is_value(text) for text in row.filled)
 
 
 def _has_rival(rows: Sequence[Row], is_sure: bool) -> bool:
@@ -102,9 +162,3 @@ def _are_periods(row: Row) -> bool:
     """As in a table with a column for each year or month."""
     periods = [text for text in row.filled if is_value(text)]
     return len(periods) > 1 and all(map(_YEAR_OR_MONTH.fullmatch, periods)) and len(set(periods)) == len(periods)
-
-
-def total_warnings(last_rows: Iterable[Sequence[object]]) -> list[str]:
-    """A row of totals is kept, as any row is, and would double each sum."""
-    is_total = any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for row in last_rows for cell in row)
-    return ["A row at the end looks like a total, and is kept. If it is one, leave it out of sums."] if is_total else []

@@ -10,6 +10,7 @@ from .reading import CELL, Reading
 from .sheet import literal
 
 _MAX_KEYS = 200  # Past this, the keys are data.
+_MAX_MEMBERS = 1000  # At all depths.
 
 
 class Number(str):
@@ -62,4 +63,7 @@ def _struct_of(objects: Sequence[dict[str, Any]]) -> str | None:
         return None
     kinds = [_type_of([each.get(key) for each in objects]) for key in keys]
     members = (f"{RULES.quote(key)} {kind}" for key, kind in zip(keys, kinds, strict=True))
-    return f"STRUCT({', '.join(members)})" if all(kinds) else None
+    if not all(kinds):
+        return None
+    struct = f"STRUCT({', '.join(members)})"
+    return struct if struct.count('" ') <= _MAX_MEMBERS else None

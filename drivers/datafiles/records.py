@@ -11,21 +11,17 @@ from typing import Any
 
 from .cells import Cells
 from .choices import Choices
+from .formats import format_of
 from .nested import Number, nested_reading, scalar_text, written
-from .sheet import (
-    FIRST_ROWS,
-    GLANCED_ROWS,
-    Field,
-    Sheet,
-    Unreadable,
-    arrow_table,
-    opened,
-    refuse_past_limit,
-    unique_names,
-)
+from .numbers import is_number, plain_spellings
+from .opening import opened, refuse_large_text
+from .sheet import FIRST_ROWS, GLANCED_ROWS, Field, Sheet, Unreadable, arrow_table, unique_names
+from .units import is_missing
 
 _MAX_MEGABYTES = 300  # Reading takes over ten times as much memory.
-_MAX_COLUMNS = 10_000
+_MAX_COLUMNS = 2000
+_FEW_CELLS = 200_000
+_MAX_CELLS_A_VALUE = 100  # Past this, nearly all of the table would be NULL.
 _HEAD_CHARACTERS = 100_000
 _BARE_EXPONENT = re.compile("[eE](?=[0-9])")
 _GAP = re.compile(r"[\s,]*")
@@ -68,7 +64,7 @@ def _first_records(head: str) -> Iterator[Any]:
 
 
 def _all_documents(path: Path, choices: Choices) -> list[Any]:
-    refuse_past_limit(path, path.stat().st_size, "a JSON file", _MAX_MEGABYTES)
+    refuse_large_text(path, "a JSON file", _MAX_MEGABYTES)
     with opened(path, choices) as file:
         return list(_documents(path, file.read()))
 
@@ -94,11 +90,23 @@ def _sheet(path: Path, choices: Choices, documents: list[Any]) -> tuple[Sheet, l
     keys = list(dict.fromkeys(key for record in records for key in record))
     if not keys:
         raise Unreadable(f"{path.name} is empty.")
-    if len(keys) > _MAX_COLUMNS:
-        raise Unreadable(f"{path.name} has over {_MAX_COLUMNS} different keys.", "Save it as a list of records.")
+    _refuse_keys_as_data(path, len(keys), records)
     columns = [[record.get(key) for record in records] for key in keys]
     sheet.fields = [_field(name, values, choices) for name, values in zip(unique_names(keys), columns, strict=True)]
     return sheet, columns
+
+
+def _refuse_keys_as_data(path: Path, key_count: int, records: Sequence[dict[str, Any]]) -> None:
+    """Each key is a column, with a cell for every record."""
+    advice = 'Save it as a list of records that have the same keys, such as {"key": ..., "value": ...}.'
+    if key_count > _MAX_COLUMNS:
+        raise Unreadable(f"{path.name} has {key_count} different keys, and a table may have {_MAX_COLUMNS}.", advice)
+    cell_count = key_count * len(records)
+    if cell_count > max(_FEW_CELLS, _MAX_CELLS_A_VALUE * sum(map(len, records))):
+        raise Unreadable(
+            f"{path.name} has {key_count} different keys, over {_MAX_CELLS_A_VALUE} times as many as a record has.",
+            advice,
+        )
 
 
 def _documents(path: Path, text: str) -> Iterator[Any]:
@@ -122,7 +130,7 @@ def _records(documents: list[Any], path: Path, sheet: Sheet) -> list[Any]:
     (document,) = documents
     if isinstance(document, list):
         return document
-    if not isinstance(document, dict) or path.suffix.lower() == ".jsonl":
+    if not isinstance(document, dict) or format_of(path.name) != ".json":
         return documents
     # An API's answer wraps its one list of records in an object.
     lists = [key for key, value in document.items() if isinstance(value, list) and value and type(value[0]) is dict]
@@ -134,10 +142,18 @@ def _records(documents: list[Any], path: Path, sheet: Sheet) -> list[Any]:
     return list(document[lists[0]])
 
 
-def _field(name: str, values: Sequence[Any], choices: Choices) -> Field:
+def _field(name: str, values: list[Any], choices: Choices) -> Field:
+    """It also writes the numbers that stand in quotes among true ones as those are written."""
     kinds = set(map(type, values))
     cells = Cells(frozenset(), choices, has_types=True, is_all_text=not kinds & {Number, bool})
     if kinds & {list, dict}:
         return Field(name, cells, nested_reading(values))
+    if {Number, str} <= kinds:
+        texts = {value for value in values if type(value) is str}
+        are_numerals = all(is_number(text) or is_missing(text) or not text for text in map(str.strip, texts))
+        spellings = plain_spellings(texts, choices.decimal_mark) if are_numerals else {}
+        cells = replace(cells, has_typed_numerals=True, has_doubtful_mark=spellings is None)
+        if spellings:
+            values[:] = [spellings.get(value, value) if type(value) is str else value for value in values]
     filled = (scalar_text(value) for value in values if value is not None)
     return Field(name, cells.with_texts(islice(filled, FIRST_ROWS)))

@@ -1,20 +1,17 @@
 """One table of a file: its cells as text, and how each column of them is read."""
 
-import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 from unicodedata import normalize
 
 from dbmcp.plugin import Column, SqlError
 
 from ..duckdb.catalog import type_name
 from .cells import Cells
-from .choices import Choices
 from .reading import TEXT, Reading
 
 FIRST_ROWS = 50  # The header is among these.
@@ -65,7 +62,9 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)
     name: str = ""  # Within a workbook.
     held: Any = None  # An Arrow table of text, whose columns are c0, c1 and so on.
-    scan: Callable[[Sequence[str]], str] | None = None  # Given the types to read the columns as, it gives SQL.
+    # Gives SQL, from the types to read the columns as. Until they are proved there are none, and all are text.
+    scan: Callable[[Sequence[str] | None], str] | None = None
+    irregular_row: str = "false"  # SQL that holds for a row of `scan` that Python's reader must judge.
     is_provisional: bool = False  # Only the first rows are known to fit the readings.
     has_empty_rows: bool = False  # In what `scan` gives.
     problem: Unreadable | None = None
@@ -88,29 +87,37 @@ class Sheet:
             topic: by_column if len(set(by_column.values())) > 1 else next(iter(by_column.values()))
             for topic, by_column in by_topic.items()
         }
+        if units := {each.name: each.reading.unit for each in self.fields if each.reading.unit}:
+            shared["units"] = units
         return self.read_as | shared | ({"typesFrom": "the first rows"} if self.is_provisional else {})
 
-    def kept_as_text(self, is_wanted: Callable[[str], bool]) -> list[str]:
-        """A warning for each reason that keeps columns as text, of those whose names are wanted."""
+    def about_columns(self, is_wanted: Callable[[str], bool]) -> list[str]:
+        """What a query must know of the columns whose names are wanted: why they are text, or differ from the file."""
+        wanted = [each for each in self.fields if not each.stated and is_wanted(each.name)]
         by_reason: dict[str, list[str]] = {}
-        for each in self.fields:
-            if not each.stated and is_wanted(each.name) and each.cells.doubt:
+        for each in wanted:
+            if each.cells.doubt:
                 by_reason.setdefault(each.cells.doubt, []).append(each.name)
-        return [f"Kept as text: {_some(names)}. {reason}" for reason, names in by_reason.items()]
+        warnings = [f"Kept as text: {some(names)}. {reason}" for reason, names in by_reason.items()]
+        if missing := [each.name for each in wanted if each.cells.has_missing_words]:
+            warnings.append(f"Words for no value, such as n/a or a dash, are NULL in {some(missing)}.")
+        if shares := [each.name for each in wanted if each.reading.unit == "%"]:
+            warnings.append(f"The percentages in {some(shares)} are read as fractions: 100% is 1.")
+        return warnings
 
     def doubts(self) -> list[str]:
         """The warnings about the file, and then those about its columns."""
-        doubts = self.kept_as_text(lambda _: True)
+        doubts = self.about_columns(lambda _: True)
         if padded := [each.name for each in self.fields if each.cells.is_padded and each.reading is TEXT]:
-            doubts.append(f"Some values of {_some(padded)} begin or end with spaces, which trim removes.")
+            doubts.append(f"Some values of {some(padded)} begin or end with spaces, which trim removes.")
         if serial := [each.name for each in self.fields if each.may_hold_serial_dates]:
-            doubts.append(f"{_some(serial)} may hold a spreadsheet's dates, as days since 1899-12-30.")
+            doubts.append(f"{some(serial)} may hold a spreadsheet's dates, as days since 1899-12-30.")
         if short := [each.name for each in self.fields if any(map(_SHORTENED_ID.fullmatch, each.cells.texts))]:
-            doubts.append(f"If {_some(short)} held long ids, a spreadsheet has rounded them to the form 1.2E+17.")
+            doubts.append(f"If {some(short)} held long ids, a spreadsheet has rounded them to the form 1.2E+17.")
         return self.warnings + doubts
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     return ", ".join(name[:60] for name in names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
@@ -139,29 +146,6 @@ def arrow_table(rows: Iterable[Sequence[Any]], width: int, as_text: Callable[[in
         columns = [as_text(place, values) for place, values in enumerate(zip(*batch, strict=True))]
         batches.append(pyarrow.record_batch(columns, schema=schema))
     return pyarrow.Table.from_batches(batches, schema)
-
-
-def refuse_past_limit(path: Path, size: int, what: str, megabytes: int = 1000) -> None:
-    """For a file whose rows would be held in memory."""
-    if size > megabytes * 10**6:
-        raise Unreadable(
-            f"{path.name} is too large: {what} may have {megabytes} MB, and it has {-(-size // 10**6)} MB.",
-            "Split it, or save it as Parquet or as a CSV file in UTF-8, which have no limit.",
-        )
-
-
-@contextmanager
-def opened(path: Path, choices: Choices) -> Iterator[TextIO]:
-    """A text file with its line ends as they are, less a byte order mark."""
-    is_utf8 = codecs.lookup(choices.encoding).name == "utf-8"
-    try:
-        with path.open(encoding="utf-8-sig" if is_utf8 else choices.encoding, newline="") as file:
-            yield file
-    except UnicodeError:
-        raise Unreadable(
-            f"{path.name} is not {choices.encoding.upper()} text.",
-            "Name its encoding after the path: ?encoding=cp1252 for Excel's CSV in the West, or ?encoding=utf-16.",
-        ) from None
 
 
 def file_literal(path: Path) -> str:

@@ -7,36 +7,49 @@ decided from, until no such cell is left.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from ..duckdb.rules import RULES
 from .cells import Cells
+from .reading import TEXT
 from .sheet import Sheet
+from .spellings import with_twins
+from .units import unless_missing
 from .views import is_empty_row
 
 _AGGREGATES_A_QUERY = 200  # DuckDB's planning takes time by the square of their number.
+
+
+class IrregularRow(Exception):
+    """DuckDB's reader would take a row that Python's drops or refuses."""
 
 
 def surveyed(database: DuckDBPyConnection, sheet: Sheet) -> Sheet:
     """The sheet with readings that fit all its rows."""
     columns = [each.cells for each in sheet.fields]
     unproved = [place for place, each in enumerate(sheet.fields) if not each.stated and _can_change(each.cells)]
-    blanks = [f"count(*) FILTER ({is_empty_row(sheet)})" if sheet.scan else "0"]
-    blanks += [f"bool_or(c{place} LIKE ' %' OR c{place} LIKE '% ')" for place in range(len(columns))]
+    facts = [f"bool_or({sheet.irregular_row})", f"count(*) FILTER ({is_empty_row(sheet)})" if sheet.scan else "0"]
+    facts += [f"bool_or(c{place} LIKE ' %' OR c{place} LIKE '% ')" for place in range(len(columns))]
     with _rows_of(database, sheet) as rows:
-        found = _aggregated(database, rows, blanks + [_misfit(f"c{place}", columns[place]) for place in unproved])
-        (empty_rows, *padded), misfits = found[: len(blanks)], found[len(blanks) :]
+        aggregated = partial(_aggregated, database, rows)
+        found = aggregated(facts + [_misfit(f"c{place}", columns[place]) for place in unproved])
+        (is_irregular, empty_rows, *padded), misfits = found[: len(facts)], found[len(facts) :]
+        if is_irregular:
+            raise IrregularRow
         while changed := {place: text for place, text in zip(unproved, misfits, strict=True) if text is not None}:
             for place, text in changed.items():
                 columns[place] = _with_misfit(columns[place], text)
             unproved = [place for place in changed if _can_change(columns[place])]
-            misfits = _aggregated(database, rows, [_misfit(f"c{place}", columns[place]) for place in unproved])
-    fields = [
-        replace(each, cells=replace(cells, is_padded=True) if is_padded else cells)
-        for each, cells, is_padded in zip(sheet.fields, columns, padded, strict=True)
-    ]
+            misfits = aggregated([_misfit(f"c{place}", columns[place]) for place in unproved])
+        fields = [
+            replace(each, cells=replace(cells, is_padded=True) if is_padded else cells)
+            for each, cells, is_padded in zip(sheet.fields, columns, padded, strict=True)
+        ]
+        for place in with_twins(fields, aggregated):
+            fields[place].cells = replace(fields[place].cells, has_twins=True)
     read_as = sheet.read_as | ({"emptyRowsSkipped": empty_rows} if empty_rows else {})
     return replace(sheet, fields=fields, read_as=read_as, is_provisional=False, has_empty_rows=bool(empty_rows))
 
@@ -52,7 +65,7 @@ def _aggregated(database: DuckDBPyConnection, rows: str, aggregates: Sequence[st
 @contextmanager
 def _rows_of(database: DuckDBPyConnection, sheet: Sheet) -> Iterator[str]:
     if sheet.scan:
-        yield sheet.scan(["VARCHAR"] * len(sheet.fields))
+        yield sheet.scan(None)
         return
     name = ".surveyed"  # No served file's name begins with a dot.
     database.register(name, sheet.held)
@@ -63,16 +76,19 @@ def _rows_of(database: DuckDBPyConnection, sheet: Sheet) -> Iterator[str]:
 
 
 def _can_change(cells: Cells) -> bool:
-    return bool(cells.candidates) or not cells.texts
+    return bool(cells.candidates) or not (cells.present or cells.has_misfit)
 
 
 def _misfit(cell: str, cells: Cells) -> str:
     """The longest, as a longer number needs a wider type."""
-    fails = " OR ".join(f"({reading.checked(cell)}) IS NULL" for reading in cells.candidates) or "true"
-    misfit = f"CASE WHEN {fails} THEN nullif(trim({cell}, ' '), '') END"
+    fails = [f"(({each.checked(cell)}) IS NULL AND {each.is_filled(cell)})" for each in cells.candidates]
+    if not fails:  # Any value will tell more than those so far.
+        fails = [TEXT.is_filled(unless_missing(cell))]
+    misfit = f"CASE WHEN {' OR '.join(fails)} THEN trim({cell}, ' ') END"
     return f"arg_max({misfit}, strlen({cell}))"
 
 
 def _with_misfit(cells: Cells, text: str) -> Cells:
     wider = cells.with_texts([text])
-    return replace(wider, has_misfit=True) if cells.texts and wider.candidates == cells.candidates else wider
+    is_no_wider = wider.candidates == cells.candidates and (bool(cells.present) or wider.texts == cells.texts)
+    return replace(wider, has_misfit=True) if is_no_wider else wider

@@ -9,6 +9,7 @@ from dbmcp.plugin import Table
 
 from .datafile import DataFile
 from .folder import Entry, Folder, base_names, unused
+from .formats import WORKBOOKS
 from .sheet import Sheet, Unreadable
 
 SCHEMA = "main"
@@ -52,7 +53,7 @@ class FileTables:
         entries = [entry for entry, base in self._bases.items() if base.lower() == wanted] or [
             entry
             for entry, base in self._bases.items()
-            if entry.ending == "xlsx" and wanted.startswith(f"{base.lower()}_")
+            if entry.suffix in WORKBOOKS and wanted.startswith(f"{base.lower()}_")
         ]
         tables = self._of(entries, lambda file: file.loaded(self._database))
         return next((table for table in tables if table.name.lower() == wanted), None)

@@ -3,7 +3,9 @@
 from duckdb import DuckDBPyConnection
 
 from ..duckdb.rules import RULES
+from .reading import TEXT
 from .sheet import Field, Sheet
+from .spellings import rules_out_twins
 
 _MISFIT = "error('A value further down does not fit the type that the first rows gave its column.')"
 
@@ -12,16 +14,16 @@ def create_view(database: DuckDBPyConnection, name: str, sheet: Sheet) -> None:
     if sheet.scan is None:
         database.from_arrow(sheet.held).select(_select_list(sheet)).create_view(name)
         return
-    query = f"FROM {sheet.scan([_read_as(sheet, each) for each in sheet.fields])}"
+    types = None if sheet.is_provisional else [_read_as(each) for each in sheet.fields]
+    query = f"FROM {sheet.scan(types)}"
     if not all(each.stated for each in sheet.fields):
         query = f"SELECT {_select_list(sheet)} {query} WHERE {_row_filter(sheet)}"
     database.execute(f"CREATE OR REPLACE VIEW {RULES.quote(name)} AS {query}").fetchall()
 
 
-def _read_as(sheet: Sheet, field: Field) -> str:
+def _read_as(field: Field) -> str:
     """DuckDB converts fastest as it reads, but rounds and drops zeros there, so that waits for the survey."""
-    is_proved = field.reading.is_plain and not sheet.is_provisional and not field.cells.is_padded
-    return field.reading.type if is_proved else "VARCHAR"
+    return field.reading.type if field.reading.is_plain and not field.cells.is_padded else "VARCHAR"
 
 
 def _select_list(sheet: Sheet) -> str:
@@ -31,7 +33,8 @@ def _select_list(sheet: Sheet) -> str:
         cell, reading = f"c{place}", each.reading
         value = reading.converted(cell)
         if sheet.is_provisional and reading.pattern:
-            value = f"coalesce({reading.checked(cell)}, CASE WHEN {_is_filled(cell)} THEN {_MISFIT} END)"
+            checked = f"CASE WHEN {rules_out_twins(cell, each)} THEN {reading.checked(cell)} END"
+            value = f"coalesce({checked}, CASE WHEN {reading.is_filled(cell)} THEN {_MISFIT} END)"
         items.append(f"{value} AS {RULES.quote(each.name)}")
     return ", ".join(items)
 
@@ -39,12 +42,9 @@ def _select_list(sheet: Sheet) -> str:
 def _row_filter(sheet: Sheet) -> str:
     """Telling an empty row takes every column, so at first only one is watched for a sign of one."""
     if sheet.is_provisional:
-        return f"CASE WHEN c0 >= '!' THEN true WHEN {_is_filled('c0')} THEN true ELSE {_MISFIT} END"
+        is_filled = f"WHEN c0 >= '!' THEN true WHEN {TEXT.is_filled('c0')} THEN true"
+        return f"CASE WHEN {sheet.irregular_row} THEN {_MISFIT} {is_filled} ELSE {_MISFIT} END"
     return f"NOT {is_empty_row(sheet)}" if sheet.has_empty_rows else "true"
-
-
-def _is_filled(cell: str) -> str:
-    return f"trim({cell}, ' ') <> ''"
 
 
 def is_empty_row(sheet: Sheet) -> str:

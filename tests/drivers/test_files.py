@@ -156,7 +156,9 @@ def test_connect_opens_files_but_no_hidden_ones(data, session):
     assert not (data / "absent.csv").exists()
 
 
-@pytest.mark.parametrize("conn", ["a.csv?encoding=klingon", "a.csv?encoding=zip", "a.csv?header_row=x", "a.xls"])
+@pytest.mark.parametrize(
+    "conn", ["a.csv?encoding=klingon", "a.csv?encoding=zip", "a.csv?header_row=x", "a.csv?totals=a.csv:x"]
+)
 def test_a_wrong_connection_string_is_told_at_once(conn):
     with pytest.raises(InvalidArgument):
         driver_for(read_connection_string(conn), trusted=True)

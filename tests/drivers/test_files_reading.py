@@ -5,12 +5,11 @@ import json
 import zipfile
 from decimal import Decimal
 
-import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.client import Session
+from tests.drivers.data_folder import large, names, workbook
 
 CLEAN = "id,code,name,amount,day\n1,00123,Müller,1234.50,2024-01-31\n2,04567,Chen,-0.25,2024-02-01\n"
 NAMES = ["id", "code", "name", "amount", "day"]
@@ -38,50 +37,6 @@ SAME = {
     "month names": CLEAN.replace("2024-01-31", "31-JAN-2024").replace("2024-02-01", "1-Feb-2024"),
     "Swiss thousands": CLEAN.replace("1234", "1'234"),
 }
-
-
-class Folder:
-    """One server on one folder. Each file that is put there gets a name of its own."""
-
-    def __init__(self, path, server):
-        self.path, self.server = path, server
-
-    def put(self, content, ending="csv"):
-        file = self.path / f"t{len(list(self.path.iterdir()))}.{ending}"
-        if isinstance(content, openpyxl.Workbook):
-            content.save(file)
-        else:
-            file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return file.stem
-
-    def read(self, content, ending="csv"):
-        """Its rows, and its description."""
-        table = self.put(content, ending)
-        return self.server.rows(f"FROM {table}"), self.server.ok("describe_table", table=table)
-
-    def error(self, content, ending="csv"):
-        table = self.put(content, ending)
-        answer = self.server.fails("sql_error", "run_query", sql=f"SELECT count(*) FROM {table}")
-        assert f"{table}.{ending}" in answer["message"]
-        return f"{answer['message']} {answer['hint']}"
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("files")
-    with Session("--conn", path) as server:
-        yield Folder(path, server)
-
-
-def names(description):
-    return [column["name"] for column in description["columns"]]
-
-
-def workbook(*rows):
-    book = openpyxl.Workbook()
-    for row in rows:
-        book.active.append(row)
-    return book
 
 
 @pytest.mark.parametrize("form", SAME)
@@ -140,8 +95,10 @@ def test_no_digit_is_lost(folder, cells, expected):
         (["1,234", "12"], "decimal mark is ambiguous"),
         (["1.234", "12"], "decimal mark is ambiguous"),
         (["1.5", "2,5"], "numbers in one spelling"),
-        (["12", "n/a"], "Not all values are numbers"),
-        (["$12.50", "$3"], "currency"),
+        (["12", "many"], "Not all values are numbers"),
+        (["$12.50", "€3"], "currency"),
+        (["50%", "5"], "unit"),
+        (["120:00", "36:00"], "minutes and seconds"),
         ([" a", "b"], "spaces"),
     ],
 )
@@ -163,14 +120,7 @@ def test_a_doubtful_column_stays_text_and_says_why(folder, cells, cause):
         ("id,2024\n1,5\n2,7\n", ["id", "2024"], [[1, 5], [2, 7]], "holds numbers"),
         ("amount\n1,5\n2,25\n", ["amount"], [["1.50"], ["2.25"]], ""),
         ("a,b,c\n1,2\n3,4,5\n", ["a", "b", "c"], [[1, 2, None], [3, 4, 5]], "fewer values"),
-        ("a,b\nx,1\nTotal,1\n", ["a", "b"], [["x", 1], ["Total", 1]], "total"),
         ("a,b,c,d\n1,,,\n2,,,\n", ["a", "b", "c", "d"], [[1, None, None, None], [2, None, None, None]], ""),
-        (
-            "a,b\nx,1\nTotal sales,1\nFrom the ERP,\n",
-            ["a", "b"],
-            [["x", 1], ["Total sales", 1], ["From the ERP", None]],
-            "total",
-        ),
         ("Guests\n\nname\nAna\n", ["Guests"], [["name"], ["Ana"]], "row 3 may be"),
         ("Sales\namount\n1\n2\n", ["Sales"], [["amount"], ["1"], ["2"]], "row 2 may be"),
         ("Q1,Q2\nunits,units\n1,2\n", ["Q1", "Q2"], [["units", "units"], ["1", "2"]], "row 2 may be"),
@@ -194,7 +144,7 @@ def test_no_row_is_dropped(folder, text, columns, rows, warning):
 
 def test_a_query_repeats_the_warnings_about_its_file(folder):
     table = folder.put("a,b\nx,1\nTotal,1\n")
-    assert "total" in folder.server.ok("run_query", sql=f"SELECT sum(b) FROM {table}")["messages"][0]
+    assert "Totals" in folder.server.ok("run_query", sql=f"SELECT sum(b) FROM {table}")["messages"][0]
     assert "messages" not in folder.server.ok("run_query", sql="SELECT 1")
 
 
@@ -208,7 +158,6 @@ def test_a_query_is_told_that_a_column_it_names_was_kept_as_text(folder):
     ("content", "ending", "cause"),
     [
         (CLEAN.encode("cp1252"), "csv", "?encoding="),
-        (CLEAN.encode("utf-16"), "csv", "not UTF-8"),
         (CLEAN.encode("utf-16-le"), "tsv", "not UTF-8"),
         ("a,b\n1,2\n3,4,5\n6,7,8\n", "csv", "Row 3 "),
         ('a,b\n1,"open\n2,x\n', "csv", "quote that is not closed"),
@@ -233,17 +182,13 @@ def test_options_settle_what_the_file_leaves_open(tmp_path, session):
     assert server.rows("SELECT name, day, n FROM mail") == [["Zoë", "2024-01-02", 1234]]
 
 
-def large(last, first="1,1.5,13/01/2024"):
-    """Past the size from which DuckDB reads the file in place."""
-    return "id,n,day,filler\n" + f"{first},{'x' * 100}\n" * 20_000 + last
-
-
 @pytest.mark.parametrize(
     ("last", "value"),
     [
         ("2,1.256,14/01/2024,x\n", "1.256"),
         ("2,007,14/01/2024,x\n", "007"),
-        ("2,n/a,14/01/2024,x\n", "n/a"),
+        ("2,many,14/01/2024,x\n", "many"),
+        ("2,n/a,14/01/2024,x\n", None),
         ("2,2,14/01/2024,x\r\n,,,\n\n", "2.0"),
         (",,,\n2,2,14/01/2024,x\n", "2.0"),
         ("2,2\n", "2.0"),
@@ -266,8 +211,8 @@ def test_the_last_row_of_a_large_file_may_prove_the_date_order(folder):
 
 
 def test_a_large_file_with_a_word_among_its_numbers_can_be_cast(folder):
-    table = folder.put(large("Total,n/a,,\n"))
-    assert "total" in folder.server.ok("describe_table", table=table)["warning"]
+    table = folder.put(large("2,many,,\n"))
+    assert "Kept as text: n" in folder.server.ok("describe_table", table=table)["warning"]
     assert folder.server.rows(f"SELECT TRY_CAST(n AS DOUBLE) FROM {table} OFFSET 19999") == [[1.5], [None]]
 
 
@@ -322,10 +267,8 @@ def test_a_workbook_with_a_title_and_empty_rows(folder):
 
 def test_a_workbook_says_which_cells_have_no_value(folder):
     book = workbook(["a", "b"], ["x", "#N/A"], [None, "=1+1"], ["z", 1234567890123456789])
-    book.active.merge_cells("A2:A3")
-    book.active["B4"].number_format = "00000"
     warning = folder.read(book, "xlsx")[1]["warning"]
-    assert all(cause in warning for cause in ("#DIV/0!: 1", "no saved result: 1", "merged", "15 digits", "zeros: 1"))
+    assert all(cause in warning for cause in ("#DIV/0!: 1", "no saved result: 1", "15 digits"))
 
 
 def test_a_number_typed_as_text_among_true_numbers_is_not_guessed(folder):

@@ -1,0 +1,297 @@
+"""Finds the rows that are totals of other rows, and would double each sum.
+
+A label or a blank makes a row a candidate, and its numbers decide: a company may be called Total.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum, auto
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+import pyarrow
+from pyarrow import compute
+
+from .cells import is_amount, is_value
+
+_WORDS = (
+    "(?:grand |sub[- ]?|sous[- ])?tota(?:ls?|ux|le|li|al|lt|is|les)|(?:eind|sub)totaal|sum|summ[ae]|suma|soma|somme"
+    "|(?:zwischen|end|gesamt)summe|(?:ins)?gesamt|(?:gesamt|teil)?ergebnis|razem|ogółem|celkem|összesen|yhteensä"
+    "|i alt|(?:genel )?toplam|итого?|всего|разом|σύνολο|المجموع|الإجمالي|jumlah|tổng cộng"
+)
+_SIGNS = "合 ?計|合 ?计|小計|小计|総計|總計|总计|集計|汇总|합 ?계|총계|소계|รวม|Σ"  # Written with no space around them.
+_AROUND = r"[\s*=:.\-]*"
+_BARE_LABEL = re.compile(rf"(?i){_AROUND}(?:{_WORDS}|{_SIGNS}|[計计]|total g[eé]n[eé]ral|sum total){_AROUND}")
+_NAMED_LABEL = re.compile(rf"(?i).{{0,50}}(?:\b(?:{_WORDS})\b|{_SIGNS}).{{0,50}}")
+_STATISTICS = "average|avg|mean|median|count|m(?:in|ax)(?:imum)?|mittelwert|durchschnitt|moyenne|promedio|平均"
+_STATISTIC = re.compile(f"(?i){_AROUND}(?:{_STATISTICS}){_AROUND}")
+_HAS_LABEL = f"(?i){_WORDS}|{_SIGNS}|[計计]"
+_COMMA_IS_MARK = re.compile(r",(?:[0-9]{1,2}|[0-9]{4,})\b|\.[0-9]{3}[.,]|\b0,")
+_POINT_IS_MARK = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})\b|,[0-9]{3}[.,]|\b0\.")
+_NOTE = re.compile(r"[*#(©].+|.+:.+|\S+\s+\S+\s+.+", re.DOTALL)
+_SAMPLE_ROWS = 50
+_LAST_ROWS = 6  # Notes and averages may follow the totals.
+_PATIENCE = 50  # After so many more misses than totals, such rows are the table's ordinary ones.
+_ROUNDING = 0.002  # The most by which rounded rows may miss their total, as a share of it.
+
+_Texts = Sequence[str | None]
+
+
+class _Sign(Enum):
+    """What makes a row a candidate."""
+
+    DECLARED = auto()
+    BARE = auto()  # Total
+    NAMED = auto()  # North total
+    BLANK = auto()  # No label, below rows that have one.
+
+
+class _Match(NamedTuple):
+    sign: _Sign
+    rows: int  # How many it sums.
+    is_of_all: bool
+
+
+class _Block(NamedTuple):
+    """Some rows in a run, with a sum for each column of numbers."""
+
+    rows: int
+    sums: Sequence[float]
+
+    def plus(self, other: "_Block") -> "_Block":
+        return _Block(self.rows + other.rows, [a + b for a, b in zip(self.sums, other.sums, strict=True)])
+
+
+def is_total_label(text: str) -> bool:
+    return bool(_BARE_LABEL.fullmatch(text) or _NAMED_LABEL.fullmatch(text))
+
+
+def may_have_totals(rows: Sequence[_Texts]) -> bool:
+    """From a table's first and last rows, whether all of it must be looked at."""
+    ends = {0, *range(max(len(rows) - _LAST_ROWS, 0), len(rows))}
+    for place in ends if len(rows) > 1 else ():
+        if _sign_of(rows[place], rows[place - 1] if place else rows[1]):
+            return True
+    return bool(rows) and _is_lone_text(rows[-1])
+
+
+def find_totals(table: Any, declared: Collection[int], *, has_decimal_commas: bool) -> tuple[set[int], list[int]]:
+    """The places of the totals in an Arrow table of text, and of the rows that only have the label of one."""
+    if table.num_rows < 2:
+        return set(declared), []
+    search = _Search(table, declared, has_decimal_commas)
+    totals = search.run()
+    if not totals and {_Sign.BARE, _Sign.NAMED} & set(search.missed.values()):  # Each may stand above its rows.
+        last = table.num_rows - 1
+        turned = table.take(pyarrow.array(range(last, -1, -1)))
+        totals = {last - place for place in _Search(turned, (), has_decimal_commas).run(needs_label=True)}
+    totals |= _footers(table, totals)
+    labelled = [place for place, sign in search.missed.items() if sign is _Sign.BARE and place not in totals]
+    is_at_end = any(place >= table.num_rows - _LAST_ROWS for place in labelled)
+    return totals, labelled if totals or is_at_end else []
+
+
+class _Search:
+    """Goes down the table. The rows that a total sums become one block, which a later total may sum in turn."""
+
+    def __init__(self, table: Any, declared: Collection[int], has_decimal_commas: bool) -> None:
+        self._table, self._declared = table, declared
+        self._has_decimal_commas = has_decimal_commas
+        self._samples = [column.drop_null().slice(0, _SAMPLE_ROWS).to_pylist() for column in table.columns]
+        self._summed = [place for place, texts in enumerate(self._samples) if _are_mostly(is_amount, texts)]
+        self._values = cache(self._read_values)
+        self._blocks: list[_Block] = []
+        self._next_row = 0  # The first that is in no block.
+        self._matches: dict[int, _Match] = {}
+        self.missed: dict[int, _Sign | None] = {}
+
+    def run(self, *, needs_label: bool = False) -> set[int]:
+        for place in self._candidates():
+            is_hopeless = len(self.missed) > len(self._matches) + _PATIENCE
+            if is_hopeless and not self._is_at_end(place) and place not in self._declared:
+                continue
+            cells = _row(self._table, place)
+            sign = _Sign.DECLARED if place in self._declared else _sign_of(cells, self._data_above(place))
+            if sign is None or (needs_label and sign is _Sign.BLANK):
+                self.missed[place] = None
+            elif match := self._match(place, cells, sign):
+                self._matches[place] = match
+            else:
+                self.missed[place] = sign
+        regular = self._regular_signs()
+        return {place for place, match in self._matches.items() if match.sign in regular or self._is_grand(place)}
+
+    def _candidates(self) -> list[int]:
+        """At least all the rows that have a sign."""
+        filled = [column for column, texts in zip(self._table.columns, self._samples, strict=True) if texts]
+        if not filled:
+            return sorted(self._declared)
+        marks = [compute.match_substring_regex(column, _HAS_LABEL).fill_null(False) for column in filled]
+        marks.append(filled[0].is_null())
+        labels = [column for place, column in enumerate(self._table.columns) if place not in self._summed]
+        if labels:
+            marks.append(reduce(compute.and_, (column.is_null() for column in labels)))
+        places = compute.indices_nonzero(reduce(compute.or_, marks)).to_pylist()
+        return sorted({*places, *self._declared})
+
+    def _is_at_end(self, place: int) -> bool:
+        return bool(place >= self._table.num_rows - _LAST_ROWS)
+
+    def _data_above(self, place: int) -> _Texts:
+        place -= 1
+        while place in self._matches:
+            place -= 1
+        return _row(self._table, max(place, 0))
+
+    def _match(self, place: int, cells: _Texts, sign: _Sign) -> _Match | None:
+        """Tries the rows since the last candidate, and then each block before them as well."""
+        if place > self._next_row:
+            sums = [math.fsum(self._values(column)[self._next_row : place]) for column in self._summed]
+            self._blocks.append(_Block(place - self._next_row, sums))
+            self._next_row = place
+        block = None
+        for start in reversed(range(len(self._blocks))):
+            block = block.plus(self._blocks[start]) if block else self._blocks[start]
+            if self._adds_up(place, cells, sign, block):
+                self._blocks[start:] = [block]
+                self._next_row = place + 1
+                return _Match(sign, block.rows, is_of_all=start == 0)
+        if sign is not _Sign.DECLARED:
+            return None
+        self._next_row = place + 1
+        return _Match(sign, 0, is_of_all=False)
+
+    def _adds_up(self, place: int, cells: _Texts, sign: _Sign, block: _Block) -> bool:
+        """A total's row may also hold an average or a year, so not all its numbers need be sums."""
+        matches = []
+        for column, expected in zip(self._summed, block.sums, strict=True):
+            if value := self._values(column)[place]:
+                matches.append(_is_sum(value, expected, block.rows, may_be_rounded=sign is not _Sign.BLANK))
+        if not any(matches):
+            return False
+        if sign is _Sign.BLANK and cells[0]:  # As in 1, 2, 3 with the last name missing.
+            return all(matches) and block.rows > 2
+        if block.rows == 1:
+            return all(matches)
+        return sign is _Sign.BARE or 2 * sum(matches) >= len(matches)
+
+    def _regular_signs(self) -> set[_Sign]:
+        """Those whose rows add up too often for chance."""
+        found = Counter(match.sign for match in self._matches.values())
+        missed = Counter(self.missed.values())
+        regular = {_Sign.DECLARED}
+        if found[_Sign.BARE] >= missed[_Sign.BARE]:
+            regular.add(_Sign.BARE)
+        if found.total() > 1 and any(match.rows > 1 for match in self._matches.values()):
+            regular.update(sign for sign in found if found[sign] > missed[sign])
+        return regular
+
+    def _is_grand(self, place: int) -> bool:
+        """Whether it sums all the rows above it, and no row of data follows."""
+        sign, rows, is_of_all = self._matches[place]
+        if not is_of_all or not self._is_at_end(place) or (sign is _Sign.BLANK and rows < 2):
+            return False
+        below = (_row(self._table, each) for each in range(place + 1, self._table.num_rows))
+        return all(_is_lone_text(cells) or _has_label(cells, _STATISTIC, _BARE_LABEL) for cells in below)
+
+    def _read_values(self, place: int) -> Sequence[float]:
+        """Near enough to compare sums. What is no number counts as 0."""
+        sample = " ".join(self._samples[place])
+        has_comma = bool(_COMMA_IS_MARK.search(sample))
+        if not has_comma and not _POINT_IS_MARK.search(sample):
+            has_comma = self._has_decimal_commas
+        texts = self._table.column(place).combine_chunks()
+        is_negative = compute.match_substring_regex(texts, "^[^0-9]*[-\u2212(]|-$")
+        digits = compute.replace_substring_regex(texts, "[^0-9,]" if has_comma else "[^0-9.]", "")
+        digits = compute.replace_substring(digits, ",", ".")
+        is_number = compute.match_substring_regex(digits, r"^[0-9]{0,30}\.?[0-9]+$")
+        values = compute.if_else(is_number, digits, None).cast(pyarrow.float64())
+        values = compute.if_else(is_negative, compute.negate(values), values).fill_null(0.0)
+        return memoryview(values.buffers()[1]).cast("B")[: 8 * len(values)].cast("d")
+
+
+def _is_sum(value: float, expected: float, rows: int, *, may_be_rounded: bool) -> bool:
+    if math.isclose(value, expected, rel_tol=1e-11):
+        return True
+    places = max(len(f"{number:.6f}".rstrip("0").partition(".")[2]) for number in (value, expected))
+    rounding = min(rows * 0.5 * 10**-places, _ROUNDING * abs(value))
+    return may_be_rounded and rows > 1 and abs(value - expected) <= rounding
+
+
+def _sign_of(cells: _Texts, above: _Texts) -> _Sign | None:
+    """A total has numbers, and no text but its label and what it shares with the row above."""
+    filled = [(place, text) for place, cell in enumerate(cells) if (text := (cell or "").strip())]
+    texts = [(place, text) for place, text in filled if not is_amount(text)]
+    if len(filled) < 2 and texts:
+        return None
+    if _has_label(cells, _BARE_LABEL):
+        return _Sign.BARE
+    new_texts = [text for place, text in texts if cells[place] != above[place]]
+    if len(new_texts) == 1 and _NAMED_LABEL.fullmatch(new_texts[0]):
+        return _Sign.NAMED
+    first = next((place for place, cell in enumerate(above) if cell), 0)
+    if not new_texts and not cells[first]:
+        return _Sign.BLANK
+    has_labels_above = any(cell and not is_amount(cell) for cell in above)
+    return _Sign.BLANK if has_labels_above and not texts else None
+
+
+def _footers(table: Any, totals: Collection[int]) -> set[int]:
+    """Labelled rows at the end that cannot be data, or that give an average beside a total."""
+    start = max(table.num_rows - _LAST_ROWS, 1)
+    has_last_total = any(place >= start for place in totals)
+    footers = set()
+    for place in reversed(range(start, table.num_rows)):
+        cells = _row(table, place)
+        if _has_label(cells, _STATISTIC):
+            is_footer = has_last_total or _is_unlike_data(table, place)
+        else:
+            is_footer = _has_label(cells, _BARE_LABEL) and _is_unlike_data(table, place)
+        if is_footer:
+            footers.add(place)
+        elif place not in totals and not _is_lone_text(cells):
+            break
+    return footers
+
+
+def _is_unlike_data(table: Any, place: int) -> bool:
+    """Whether its first text stands in a column of numbers or dates."""
+    for column in table.columns:
+        text = column[place].as_py()
+        if text and not is_value(text.strip()):
+            above = column.slice(0, min(place, _SAMPLE_ROWS)).drop_null().to_pylist()
+            return _are_mostly(is_value, above)
+    return False
+
+
+def find_notes(table: Any, numbers: Sequence[int], totals: Collection[int]) -> set[int]:
+    """The places of the lines of text below a table, such as its source. `numbers` has each row's number."""
+    first = table.num_rows
+    while first > max(table.num_rows - _LAST_ROWS, 1) and _is_lone_text(_row(table, first - 1)):
+        first -= 1
+    for place in range(first, table.num_rows):
+        text = next(filter(None, _row(table, place)))
+        is_set_apart = numbers[place] > numbers[place - 1] + 1
+        is_unlike_data = is_set_apart or _is_unlike_data(table, place)
+        if place - 1 in totals or (is_unlike_data and _NOTE.fullmatch(text.strip())):
+            return set(range(place, table.num_rows)).difference(totals)
+    return set()
+
+
+def _is_lone_text(cells: _Texts) -> bool:
+    filled = [cell for cell in cells if cell and cell.strip()]
+    return len(cells) > 1 and len(filled) == 1 and not is_value(filled[0].strip())
+
+
+def _has_label(cells: _Texts, *labels: re.Pattern[str]) -> bool:
+    return any(label.fullmatch(cell) for cell in cells if cell for label in labels)
+
+
+def _are_mostly(is_so: Callable[[str], bool], texts: Sequence[str]) -> bool:
+    return bool(texts) and 2 * sum(is_so(text.strip()) for text in texts) >= len(texts)
+
+
+def _row(table: Any, place: int) -> _Texts:
+    return [column[place].as_py() for column in table.columns]
