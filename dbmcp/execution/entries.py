@@ -48,8 +48,7 @@ class Entry:
 
     def read(self) -> Record:
         """Once the writer has finished."""
-        with self._journal.pending_path(self.id).open("rb") as file:
-            return read_record(file)
+        return read_record(self._file)
 
     def commit(self) -> None:
         """Once the writer has finished."""

@@ -117,7 +117,7 @@ class Survey:
         scope.assigned = None if None in updates or not scope.is_direct else frozenset().union(*filter(None, updates))
         scope.links = [link for link in self.links(scope.events) if _can_act(link, steps)] if cascades else []
         if for_undo:
-            scope.may_read_views = not scope.is_direct or _reads_other_tables(statement)
+            scope.may_read_views = not scope.is_direct or _reads_other_tables(statement, parts)
             self._check(statement, reach, scope)
         return scope
 
@@ -220,7 +220,9 @@ class Survey:
         return len(updates) >= len(reach.steps) and all(any(key <= pinned for key in keys) for pinned in updates)
 
 
-def _reads_other_tables(statement: Statement) -> bool:
+def _reads_other_tables(statement: Statement, parts: WriteParts | None) -> bool:
+    if parts and parts.verb == "update" and parts.is_joined:
+        return True
     keys = [token.key for token in statement.tokens]
     has_own_from = statement.verdict.verb == "delete"
     return keys.count("from") > has_own_from or not {"join", "using", "table"}.isdisjoint(keys)

@@ -84,7 +84,7 @@ class Journal:
         """A pending record, which is locked until it is closed. Windows could not rename a draft while it is open."""
         self._make_folders()
         path = self._sent_path(record_id) if sys.platform == "win32" else self._draft_path(record_id)
-        file = open(path, "xb", opener=_private)  # noqa: SIM115
+        file = open(path, "x+b", opener=_private)  # noqa: SIM115
         _lock(file)
         return file
 
@@ -199,17 +199,10 @@ def _private(name: str, flags: int) -> int:
 
 def _lock(file: BinaryIO) -> None:
     """The system lifts the lock when the process ends, however that happens."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
+    from filelock import lock_descriptor  # A dry run loads this module too, and locks nothing.
 
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        raise Busy from None
+    if not lock_descriptor(file.fileno(), blocking=False):
+        raise Busy
 
 
 def _flush(folder: Path) -> None:

@@ -7,6 +7,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
@@ -19,6 +20,7 @@ from dbmcp.undo.model import MAX_ROWS, Field, Layout, Origin, Pair, Row, TooMany
 from dbmcp.undo.shelf import MAX_BYTES, Shelved, TooManyBytes, batches, size_of
 
 FORMAT, VERSION = "dbmcp-undo", 1
+_ROWS_PER_LINE = 1000
 _TAIL_BYTES = 200_000
 _INFINITIES = frozenset({math.inf, -math.inf})
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
@@ -107,9 +109,10 @@ class RecordWriter:
             self._numbers[layout] = number = len(self._numbers)
             columns = [[each.name, each.type] for each in layout.fields]
             self._line({"table": number, "name": layout.table, "columns": columns, "key": layout.key})
-        for some in batches(pairs, _pair_size):
+        for start in range(0, len(pairs), _ROWS_PER_LINE):
             place = {"step": self._step, "table": self._numbers[layout]}
-            self._write(_encoded(place, some, holds_text=layout.holds_text))
+            for line in _lines(place, pairs[start : start + _ROWS_PER_LINE], holds_text=layout.holds_text):
+                self._write(line)
 
     def add_aliases(self, aliases: Sequence[tuple[str, str]]) -> None:
         if aliases:
@@ -144,16 +147,22 @@ def _seal(digest: str) -> bytes:
     return b'{"sha256":"%b"}\n' % digest.encode()
 
 
-def _encoded(place: Mapping[str, int], pairs: Sequence[Pair], *, holds_text: bool) -> bytes:
+def _lines(place: Mapping[str, int], pairs: Sequence[Pair], *, holds_text: bool) -> Iterator[bytes]:
     """Most rows hold only what JSON can, and are not looked at value by value."""
-    try:
-        line = orjson.dumps({**place, "rows": pairs}, default=_tagged, option=orjson.OPT_APPEND_NEWLINE)
+    with suppress(orjson.JSONEncodeError):
+        line = orjson.dumps({**place, "rows": pairs}, default=_tagged_bytes, option=orjson.OPT_APPEND_NEWLINE)
         if holds_text or not _has_infinity(pairs, line):
-            return line
-    except orjson.JSONEncodeError:
-        pass
-    tagged = [[row and [_tagged(value) for value in row] for row in pair] for pair in pairs]
-    return orjson.dumps({**place, "rows": tagged}, option=orjson.OPT_APPEND_NEWLINE)
+            yield line
+            return
+    for some in batches(pairs, _pair_size):
+        tagged = [[row and [_tagged(value) for value in row] for row in pair] for pair in some]
+        yield orjson.dumps({**place, "rows": tagged}, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _tagged_bytes(value: Any) -> Any:
+    if isinstance(value, Shelved):
+        raise TypeError  # Such values must not all be fetched at once.
+    return _tagged(value)
 
 
 def _has_infinity(pairs: Sequence[Pair], line: bytes) -> bool:

@@ -1,32 +1,21 @@
 """What a login with few rights cannot see on MySQL and MariaDB: triggers, and tables that refer to its own."""
 
-import re
-from collections.abc import Callable, Collection, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Sequence
 
-from dbmcp.abilities import NotCaptured
-from dbmcp.plugin import Query, Rows, SqlConnection
+from dbmcp.abilities import NotCaptured, Relation
+from dbmcp.plugin import Query, Rows, Table
 from dbmcp.undo.model import Job, Layout, Pair, Sender, picker
 
-# The session's totals of statements, which include those that triggers run.
-_WRITES = """
-    SHOW SESSION STATUS WHERE variable_name IN ('Com_insert', 'Com_insert_select', 'Com_replace', 'Com_replace_select',
-        'Com_update', 'Com_update_multi', 'Com_delete', 'Com_delete_multi')
-"""
-_READS_SCHEMA = re.compile(r"GRANT (?:ALL PRIVILEGES|SELECT)[^`(]*? ON (\*|[`\"].+?[`\"])\.\* TO ")
+from .writes import MySQLWrites
 
 
-def count_writes(connection: SqlConnection) -> int:
-    return sum(int(count) for _, count in connection.fetch(_WRITES))
-
-
-def watching_code(connection: SqlConnection, job: Job) -> Sender:
+def watching_code(connection: MySQLWrites, job: Job) -> Sender:
     """Sends the write, and refuses it if the engine then ran any other."""
 
     def send(query: Query | None = None, take_rows: Callable[[Rows], None] | None = None) -> int:
-        start = count_writes(connection)
+        start = connection.session_totals().writes
         affected = job.send(query, take_rows)
-        if count_writes(connection) != start + 1:
+        if connection.session_totals().writes != start + 1:
             raise NotCaptured(
                 "It runs code that writes: a view's function, or a trigger that cannot be read without the TRIGGER"
                 " privilege."
@@ -36,13 +25,9 @@ def watching_code(connection: SqlConnection, job: Job) -> Sender:
     return send
 
 
-def check_referrers(connection: SqlConnection, schemas: Collection[str]) -> None:
+def check_referrers(connection: MySQLWrites, layout: Layout) -> None:
     """The engine lists the foreign keys of those tables alone on which the login has a right."""
-    if not schemas:
-        return
-    grants = (_READS_SCHEMA.match(row[0]) for row in connection.fetch("SHOW GRANTS"))
-    globs = [re.sub(r'[`"\\]', "", grant[1]).replace("%", "*") for grant in grants if grant]
-    if not all(any(fnmatchcase(schema, glob) for glob in globs) for schema in schemas):
+    if connection.may_hide_referrers(Relation(Table(*layout.table), is_on_path=False), None):
         raise NotCaptured(
             "It or its undo may cascade to a table that cannot be seen without SELECT on the whole database."
         )

@@ -24,7 +24,6 @@ from .rows import TERMS_PER_STATEMENT, MySQLRows
 from .splicing import Splicer, Unproved, is_by_chance, may_vary, new_keys
 
 _SAVEPOINT = "SAVEPOINT dbmcp_record"
-_MARIADB_VERSION = re.compile(r"(\d+)\.(\d+)\.\d+-MariaDB")
 _FIRST_WITH_RETURNING = (10, 5)
 _ASSIGNED_VARIABLE = re.compile(r"(?<!@)@([\w.$]+|`[^`]+`)\s*:=")
 
@@ -78,17 +77,14 @@ class MySQLRecorder(MySQLRows):
             return []
         if job.parts.verb in ("update", "delete"):
             return [self._in_place if self._is_in_place(job) else self._selected]
-        if not self._has_returning() or list(scope.named.values()) != [{"INSERT"}]:
+        has_returning = self.is_mariadb and self.version >= _FIRST_WITH_RETURNING
+        if not has_returning or list(scope.named.values()) != [{"INSERT"}]:
             return [self._proposed]
         (layout,) = scope.named
         is_numbered = any(column.is_counter for column in layout.fields)  # With RETURNING, no number is reported.
         if is_numbered:
             return [self._proposed, self._returned]
         return [self._returned]
-
-    def _has_returning(self) -> bool:
-        version = _MARIADB_VERSION.search(self.connection.raw.get_server_info())
-        return version is not None and (int(version[1]), int(version[2])) >= _FIRST_WITH_RETURNING
 
     def _compared(self, job: Job, roll_back: Callable[[], None]) -> Changes:
         if job.scope.is_for_undo:
@@ -100,14 +96,15 @@ class MySQLRecorder(MySQLRows):
             self.takes_locks = True
 
     def _hand_over(self, job: Job, batches: _Batches) -> None:
-        schemas = set()
+        cascading: dict[str, Layout] = {}  # One table for each schema.
         for layout, pairs in batches:
             if job.scope.is_for_undo:
                 _check_writable(layout, pairs)
-                if layout.table[0] not in schemas and may_cascade(layout, pairs):
-                    schemas.add(layout.table[0])
+                if layout.table[0] not in cascading and may_cascade(layout, pairs):
+                    cascading[layout.table[0]] = layout
             job.sink.add(layout, pairs)
-        check_referrers(self.connection, schemas)
+        for layout in cascading.values():
+            check_referrers(self.connection, layout)
 
     def _pairs(self, watch: Watch, moves: Mapping[Layout, Mapping[Values, Values]]) -> dict[Layout, list[Pair]]:
         try:

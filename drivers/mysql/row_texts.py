@@ -5,7 +5,7 @@ column of its own, because every function that builds a string gives NULL once t
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
 import orjson
@@ -86,15 +86,15 @@ def array_in(packet: bytes) -> list[Any]:
 class RowReader:
     """A select list for whole rows, and what makes a row of each packet of its result."""
 
-    def __init__(self, fields: Sequence[Field], names: Sequence[str], packet_bytes: int, *, only_counts: bool) -> None:
-        """With `only_counts`, a long value is read as its digest."""
+    def __init__(self, fields: Sequence[Field], names: Sequence[str], packet_bytes: int, digested: Set[int]) -> None:
+        """A long value of the `digested` columns is read as its digest."""
         self._fields, self._packet_bytes = fields, packet_bytes
         self._long: list[int] = []
         texts, long_values = [], []
         for place, (column, name) in enumerate(zip(fields, names, strict=True)):
             if not is_long(column):
                 texts.append(text_of(column, name))
-            elif only_counts and not column.type.startswith("var"):
+            elif place in digested:
                 texts.append(f"SHA2({name}, 256)")
             else:
                 self._long.append(place)

@@ -16,7 +16,7 @@ from dbmcp.undo.shelf import batches, size_of
 
 from ..dbapi import query_with
 from . import catalog, row_texts
-from .blind_spots import check_referrers, count_writes
+from .blind_spots import check_referrers
 from .recordable import RecordableConnection
 from .row_texts import BINARY, IN_BYTES, INTEGER, RowReader
 
@@ -35,6 +35,7 @@ _UPDATES_PER_STATEMENT = 100
 _CHARACTERS_PER_STATEMENT = 500_000
 _SQL_PER_VALUE = 30  # About the characters that stand around it.
 _DEFAULT_PACKET_BYTES = 2**24
+_MARIADB_PREFIX = "5.5.5-"  # Before its version, for old clients.
 _SNAPSHOT_LEVEL = "REPEATABLE READ"
 
 
@@ -56,7 +57,9 @@ class MySQLRows(RowStore):
     def __init__(self, connection: RecordableConnection, host: str) -> None:
         self.connection, self._host = connection, host
         self.quote = connection.rules.quote
-        self.is_mariadb = "mariadb" in connection.raw.get_server_info().lower()
+        server = connection.raw.get_server_info()
+        self.is_mariadb = "mariadb" in server.lower()
+        self.version = tuple(map(int, re.findall(r"\d+", server.removeprefix(_MARIADB_PREFIX))[:2]))
         self.only_counts = False
         self.takes_locks = True
         self.packet_bytes = _DEFAULT_PACKET_BYTES
@@ -97,10 +100,9 @@ class MySQLRows(RowStore):
         return not isinstance(error, _NeedsSnapshot)
 
     def origin(self) -> Origin:
-        if self.is_mariadb:
-            server, level = "concat(@@server_id, ' ', @@datadir)", "@@tx_isolation"
-        else:
-            server, level = "@@server_uuid", "@@transaction_isolation"
+        server = "concat(@@server_id, ' ', @@datadir)" if self.is_mariadb else "@@server_uuid"
+        is_renamed = self.version >= ((11, 1) if self.is_mariadb else (8, 0))
+        level = "@@transaction_isolation" if is_renamed else "@@tx_isolation"
         sql = f"SELECT {server}, @@port, database(), @@max_allowed_packet, {level}"
         identity, port, database, self.packet_bytes, isolation = self.connection.fetch(sql)[0]
         self._has_snapshot = (self._isolation or catalog.text(isolation).replace("-", " ")) == _SNAPSHOT_LEVEL
@@ -171,7 +173,11 @@ class MySQLRows(RowStore):
 
     def reader(self, layout: Layout, table: str = "") -> RowReader:
         names = self.columns(layout, range(len(layout.fields)), table)
-        return RowReader(layout.fields, names, self.packet_bytes, only_counts=self.only_counts)
+        digested = set(range(len(names))) - layout.indexed if self.only_counts else set()
+        return RowReader(layout.fields, names, self.packet_bytes, digested)
+
+    def held(self, layout: Layout, rows: Iterable[Row]) -> list[Row]:
+        return super().held(layout, rows) if any(map(row_texts.is_long, layout.fields)) else list(rows)
 
     def packets(self, sql: str) -> Generator[bytes, None, None]:
         """A query's rows as the server sends them. It only warns of a value that it has cut."""
@@ -268,11 +274,11 @@ class MySQLRows(RowStore):
         zone = self._own_settings[1] if layout in self._with_triggers else "+00:00"
         self.connection.fetch(query_with("SET time_zone = ?", zone))
         is_watched = layout in self._with_unread_triggers
-        expected = count_writes(self.connection) if is_watched else 0
+        expected = self.connection.session_totals().writes if is_watched else 0
         for statement in statements:
             self.run(statement)
             expected += 1
-        if is_watched and count_writes(self.connection) != expected:
+        if is_watched and self.connection.session_totals().writes != expected:
             raise NotCaptured(
                 "Putting its rows back fires a trigger that writes, and that cannot be read without the TRIGGER"
                 " privilege."
@@ -340,7 +346,7 @@ class MySQLRows(RowStore):
         return f"UPDATE {table} SET {', '.join(assignments)} WHERE {' OR '.join(conditions)}"
 
     def delete(self, layout: Layout, keys: Sequence[Values]) -> None:
-        check_referrers(self.connection, [layout.table[0]])
+        check_referrers(self.connection, layout)
         self._write(layout, (f"DELETE FROM {self.name(layout)} WHERE {each}" for each in self.by_keys(layout, keys)))
 
     def is_constraint_error(self, error: Exception) -> bool:

@@ -55,7 +55,7 @@ class PostgreSQLRecorder(PostgreSQLRows):
         scope, parts = job.scope, job.parts
         if parts.verb == "update" and parts.has_from and any(token.key in _VARYING for token in parts.body):
             return False
-        if scope.links:
+        if scope.links or scope.has_late_triggers:
             return not _is_upsert(job, target) and self.lockable.issuperset(scope.events)
         return not _is_upsert(job, target) or target in self.lockable
 

@@ -24,7 +24,6 @@ _UNIQUE = """
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")
 _WITHOUT_ROWID = re.compile(r"(?is)\)[^)]*\bwithout\s+rowid\b[^)]*$")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
-_REPLACES = re.compile(r"(?i)\bon\s+conflict\s+replace\b")
 _MAX_PARAMETERS = 900
 _MAX_COLUMNS = 990  # The log has each twice, and a table takes 2000.
 
@@ -65,7 +64,7 @@ class SQLiteRows(RowStore):
         primary = sorted((place for place, row in enumerate(rows) if row[3]), key=lambda place: rows[place][3])
         key = primary or next((key for key in unique if not any(fields[place].nullable for place in key)), [])
         layout = Layout((schema, name), fields, key, frozenset(primary).union(*unique), unique, holds_text=False)
-        layout.replaces = bool(_REPLACES.search(definition))
+        layout.replaces = relation.replaces
         if re.match(r"(?i)create\s+virtual", definition):
             layout.obstacle = "is a virtual table"
         elif len(fields) > _MAX_COLUMNS:
