@@ -432,11 +432,14 @@ def test_writes_whose_rows_cannot_be_foretold_on_mysql(bench):
     assert bench.run("SELECT id FROM @c ORDER BY 1") == [(11,), (12,), (13,), (14,)]
 
 
-@pytest.mark.engines("mysql")
+@MYSQL
 def test_json_that_its_text_would_not_bring_back_is_not_overwritten(bench):
     bench.run("CREATE TABLE @t (id INT PRIMARY KEY, n INT, doc JSON)")
     bench.run("INSERT INTO @t VALUES (1, 0, json_object('d', date '2024-01-02')), (2, 0, json_object('p', 1.10))")
     bench.round_trip("UPDATE @t SET n = 1")
+    if bench.database.engine.name == "mariadb":  # Its JSON is text.
+        bench.round_trip("DELETE FROM @t")
+        return
     bench.refused("DELETE FROM @t WHERE id = 1", "JSON")
     bench.refused("UPDATE @t SET doc = NULL WHERE id = 2", "JSON")
 

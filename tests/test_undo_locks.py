@@ -36,13 +36,14 @@ def test_a_large_write_succeeds_while_an_application_updates_its_rows(engine, se
     with Application(database, hitting, inserting, keys=50) as application:
         for sql in (
             "UPDATE t SET v = v + 1 RETURNING *",
+            "UPDATE t SET v = v + s.n FROM (SELECT 1 AS n) s WHERE v IS DISTINCT FROM -s.n",
             "INSERT INTO t SELECT n, 0, 0 FROM generate_series(1, 10000) n ON CONFLICT (id) DO UPDATE SET v = t.v + 1",
         ):
             answer = server.ok("run_statement", sql=sql)
             assert "undoId" in answer
             assert all(list(row) == ["id", "v", "hits"] for row in answer.get("rows", ()))
     assert application.errors == []
-    assert database.run("SELECT min(v), max(v), sum(hits) FROM t WHERE id > 0") == [(2, 2, application.commits[0])]
+    assert database.run("SELECT min(v), max(v), sum(hits) FROM t WHERE id > 0") == [(3, 3, application.commits[0])]
 
 
 @MYSQL

@@ -59,6 +59,16 @@ class WriteParts(WriteReader):
     def has_from(self) -> bool:
         return self._find("from") < self._end
 
+    @property
+    def from_list(self) -> Span:
+        """The other tables of an UPDATE that has a FROM."""
+        return self._tokens[self._find("from") + 1 : self._end - len(self.selection)]
+
+    @property
+    def ordering(self) -> Span:
+        """The ORDER BY of the `selection`."""
+        return self._tokens[self._find("order") : self._find("limit", "returning")]
+
     @cached_property
     def assignments(self) -> list[Assignment]:
         """Those of an UPDATE, or of the update that an INSERT makes on a conflict."""

@@ -11,8 +11,7 @@ from operator import ne
 from typing import Any
 
 from dbmcp.abilities import NotCaptured
-from dbmcp.guard.write_parts import split_list
-from dbmcp.plugin import Query, Rows, Token
+from dbmcp.plugin import Query, Rows
 from dbmcp.undo.model import MAX_ROWS, Job, Layout, Pair, TableReference, TooManyRows, Values
 from dbmcp.undo.shelf import Shelved, batches
 from dbmcp.undo.watch import RowLost, Watch, changed, compare_whole_tables
@@ -197,9 +196,11 @@ class MySQLRecorder(MySQLRows):
         if len(condition) > self.packet_bytes // 8:
             raise Unproved
         query = job.query([*parts.with_list, *parts.before_selection]).then(Query.of(f"WHERE {condition}"))
-        if order := _order_by(parts.selection):
-            query = query.then(job.query(order))
-        return query.then(Query.of("RETURNING")).then(job.query(parts.returning)) if parts.returning else query
+        if parts.ordering:
+            query = query.then(job.query(parts.ordering))
+        if parts.returning:
+            query = query.then(Query.of("RETURNING")).then(job.query(parts.returning))
+        return query
 
     def _returned(self, job: Job) -> _Batches:
         """A plain INSERT on MariaDB, which can give the keys of its rows."""
@@ -269,15 +270,6 @@ class MySQLRecorder(MySQLRows):
 
 def _take_nothing(result: Rows) -> None:
     """The result is the write's own."""
-
-
-def _order_by(selection: Sequence[Token]) -> Sequence[Token]:
-    """Its ORDER BY, without the LIMIT."""
-    ordering = split_list(split_list(selection, ("limit",))[0], ("order",))
-    if len(ordering) < 2:
-        return ()
-    start = len(ordering[0])
-    return selection[start : start + 1 + len(ordering[1])]
 
 
 def _check_writable(layout: Layout, pairs: Sequence[Pair]) -> None:

@@ -5,7 +5,6 @@ from functools import reduce
 from typing import Any
 
 from dbmcp.abilities import NotCaptured
-from dbmcp.guard.write_parts import Span, WriteParts, split_list
 from dbmcp.plugin import Query, Rows
 from dbmcp.undo.model import MAX_ROWS, Job, Layout, Pair, TooManyRows
 from dbmcp.undo.shelf import batches, size_of
@@ -23,16 +22,6 @@ def row_lock(job: Job, target: Layout) -> str:
     """The one that the write takes itself. The weaker one lets others go on inserting rows that refer to these."""
     may_set_unique = not target.indexed.isdisjoint(target.among(job.scope.assigned))
     return "FOR UPDATE" if job.parts.verb == "delete" or may_set_unique else "FOR NO KEY UPDATE"
-
-
-def _from_list(parts: WriteParts) -> Span:
-    """The FROM of IS DISTINCT FROM begins none."""
-    tokens, start = parts.before_selection, 0
-    for piece in split_list(tokens, ("from",))[:-1]:
-        start += len(piece) + 1
-        if piece[-1].key != "distinct":
-            break
-    return tokens[start:]
 
 
 class Returned:
@@ -70,7 +59,7 @@ class Returned:
         locking = [Query.of(f"{_OLD} AS (SELECT {', '.join(old)} FROM"), job.query(parts.sources)]
         writing = [Query.of("dbmcp_written AS ("), job.query(parts.before_selection)]
         if parts.has_from:
-            locking += [Query.of(","), job.query(_from_list(parts))]
+            locking += [Query.of(","), job.query(parts.from_list)]
         if parts.selection:
             locking.append(job.query(parts.selection))
         locking.append(Query.of(f"{row_lock(job, layout)} OF {alias}),"))

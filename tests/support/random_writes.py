@@ -143,7 +143,7 @@ class World:
             table.values[f"v{number}"] = [*TYPES[self.engine][each], "NULL"]
             columns.append(f"v{number} {each.replace('{prefix}', self.prefix)}")
         for number, (each, values) in enumerate(_LONG[self.engine].items()):
-            table.values[f"long{number}"] = [*values, *["''", "NULL"] * 5]
+            table.values[f"long{number}"] = [*values, *["''", "NULL"] * 7]
             columns.append(f"long{number} {each}")
         columns += ["twice int GENERATED ALWAYS AS (n * 2) STORED"] * (chance.random() < 0.5)
         is_partitioned = self.engine == "PG" and not table.is_numbered and chance.random() < 0.4
