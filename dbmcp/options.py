@@ -146,8 +146,8 @@ class Options:
     export_dir: Path | None = _row(
         None, File("DIR"), "Offer the export_query tool, which saves results in this folder.", page="exports")
     data_dirs: tuple[Path, ...] = _row(
-        (), Folders("DIR,..."), "Let reads on a DuckDB database reach the files in these folders.",
-        merge=_own, page="engines/duckdb")
+        (), Folders("DIR,..."), "Let query_results, and reads on a DuckDB database, reach these folders' files.",
+        merge=_own, page="results")
     config: Path | None = _row(
         None, File("FILE"), "Read options, databases, saved queries and more from this YAML file.", page="config")
     files: Path | None = _row(

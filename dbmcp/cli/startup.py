@@ -19,6 +19,7 @@ from dbmcp.errors import InvalidArgument, Refused
 from dbmcp.execution.audit import append
 from dbmcp.logs import start_logging
 from dbmcp.options import Options
+from dbmcp.scratch import remove_abandoned_folders
 from dbmcp.server.outlet import LogStream, Outlet
 from dbmcp.settings import Caller, Settings
 
@@ -30,6 +31,7 @@ def started(settings: Settings) -> Iterator[Dispatcher]:
     """Gives a dispatcher over the sources. At the end of the block, every connection is closed."""
     _check_records_are_private(settings)
     _prepare_files(settings.options)
+    remove_abandoned_folders()
     for token in settings.http.tokens if settings.http else ():
         secrets.remember(token.secret)
     with ExitStack() as cleanup:

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.abilities import has
 from dbmcp.changes import Change, ChangeFeed
 from dbmcp.connstring.read import read_connection_string
 from dbmcp.connstring.target import Target
 from dbmcp.database.driver import Driver
-from dbmcp.database.file_abilities import ReadsDataDirs
 from dbmcp.database.registry import driver_for
 from dbmcp.database.source import Source
 from dbmcp.errors import DbmcpError, InvalidArgument, NotConnected
@@ -33,7 +31,6 @@ class Sources:
         self._matches: EntryMatches | None = None
         self._sources = tuple(map(self._configured, settings.sources))
         self._for_model = self._knowledge(DEFAULT_SOURCE, settings.options) if settings.is_deferred else (None, None)
-        _check_data_dirs_have_a_source(self._sources)
 
     def _configured(self, settings: SourceSettings) -> Source:
         notebook, dbt = self._knowledge(settings.name, settings.options)
@@ -135,15 +132,6 @@ class Sources:
             source.close()
             for hop in self.hops(source):
                 hop.close()
-
-
-def _check_data_dirs_have_a_source(sources: Sequence[Source]) -> None:
-    given = [source for source in sources if source.options.data_dirs]
-    if given and not any(has(source.driver, ReadsDataDirs) for source in given):
-        raise InvalidArgument(
-            f"--data-dirs does not apply to a {given[0].driver.id} source.",
-            "To query a folder's files by themselves, give the folder as --conn.",
-        )
 
 
 def _check_hops_have_a_source(settings: Settings) -> None:

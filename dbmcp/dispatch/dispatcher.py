@@ -90,6 +90,9 @@ class Dispatcher:
                 return Reply(orjson.dumps(answer).decode())
             if tool.opens_source:
                 source = tool.opens_source(tool.read_arguments(own), self.sources, self.settings)
+            elif tool.own_source:
+                source = tool.own_source(tool.read_arguments(own), caller, self.sources, self.settings, self.results)
+                audit.fields["source"] = source.name
             elif tool.takes_result and (names := names_in(tool.read_arguments(own)["result"])):
                 source = self._source_of_results(tool, names, caller)
                 audit.note_source(source)

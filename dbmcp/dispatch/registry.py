@@ -24,6 +24,7 @@ _MODULES = (
     "describe_table",
     "search_schema",
     "run_query",
+    "query_results",
     "show_result",
     "db_health",
     "advise_indexes",
@@ -83,9 +84,11 @@ class ToolRegistry:
     def _offered_over(self, caller: Caller, visible: Sequence[Source]) -> dict[str, Tool]:
         offered = {}
         for name, tool in self._tools.items():
+            if not tool.is_offered():
+                continue
             serving = [source.name for source in visible if self._serves(tool, source, caller)]
             if (self._could_apply_later(tool, visible) and tool.is_enabled(self._settings, caller)) or (
-                serving and (len(visible) == 1 or tool.source)
+                serving and (len(visible) == 1 or tool.source or tool.own_source)
             ):
                 offered[name] = tool
             elif serving:

@@ -12,6 +12,7 @@ from dbmcp.errors import InvalidArgument, did_you_mean
 from dbmcp.execution.arguments import Argument
 from dbmcp.execution.request import Answer, Request
 from dbmcp.modes import Mode
+from dbmcp.results.store import ResultStore
 from dbmcp.settings import Caller, Settings
 
 _CLIENTS_OWN = "toolCallId"  # Some clients add it to the arguments of every call, and the model cannot stop them.
@@ -42,6 +43,9 @@ class Tool:
     is_enabled: Callable[[Settings, Caller], bool] = lambda settings, caller: True
     # Makes the source that it runs on, from its arguments. If the call succeeds, the server switches to that source.
     opens_source: Callable[[Mapping[str, Any], Sources, Settings], Source] | None = None
+    is_offered: Callable[[], bool] = lambda: True  # One that is not can be called, and says what to install.
+    # Gives the source that it runs on, for a tool that reads no one database.
+    own_source: Callable[[Mapping[str, Any], Caller, Sources, Settings, ResultStore[Any]], Source] | None = None
     takes_result: bool = False  # With the argument `result`, it runs on the source of that kept result.
     # Answers for all sources at once, where there are several and the call names none.
     across_sources: Callable[[Sequence[Source], Caller], Answer] | None = None

@@ -7,15 +7,15 @@ from typing import Any
 
 import orjson
 
-from dbmcp.execution.gate import Admitted, Gate, open_gate
+from dbmcp.execution.gate import Gate, open_gate
 from dbmcp.execution.plans import plan_of, stand_in_hint
 from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.results import PageShape, page_bytes, with_messages, with_more_results
 from dbmcp.guard.ordering import differs_each_run
-from dbmcp.guard.plans import for_analysis, for_estimate, if_explained
+from dbmcp.guard.plans import for_analysis, for_estimate
 from dbmcp.guard.statements import Statement
 from dbmcp.kept.paging import AS_OF_BYTES, NAME_BYTES, FirstPage, Page, Pager, later_page
-from dbmcp.kept.statements import StatementOrigin, masked_places, rows_of
+from dbmcp.kept.statements import StatementOrigin, masked_places
 from dbmcp.results.page import read_page
 from dbmcp.results.rows import Rows
 from dbmcp.results.spool import Spool
@@ -47,16 +47,21 @@ class Reader:
     def answer(self) -> Answer:
         if self._plans:
             return self._plan_answer()
-        with open_gate(self.request, self.sql, self.params, reads_only=True, planning=if_explained) as gate:
+        if self._offset:
+            hints = self._hints()
+            return _together(self._for_each(len(hints), partial(self._later_page, hints)))
+        with self.origin(0).open(self.request, self.sql) as gate:
             statements = [admitted.statement for admitted in gate.statements]
-            if not self._offset:
-                pages = self._for_each(len(statements), partial(self._first_page, gate))
-        if self._offset:  # Each takes a connection of its own, if it needs one.
-            return _together(self._for_each(len(statements), partial(self._later_page, statements)))
+            pages = self._for_each(len(statements), partial(self._first_page, gate))
         answer = _together(pages)
         if "'" in self.sql or '"' in self.sql or self.params:
             self._add_spelling_hints(answer, statements, pages)
         return answer
+
+    def _hints(self) -> list[Answer]:
+        """One for each statement, if all may run."""
+        with self.origin(0).open(self.request, self.sql) as gate:
+            return [stand_in_hint(admitted.statement) for admitted in gate.statements]
 
     def _for_each(self, count: int, answer_for: Callable[[int, int], Answer]) -> list[Answer]:
         """Gives each statement's number, and its share of the bytes that are left."""
@@ -79,24 +84,23 @@ class Reader:
             return _together(self._for_each(len(gate.statements), plan))
 
     def _first_page(self, gate: Gate, index: int, max_bytes: int) -> Answer:
-        admitted: Admitted = gate.statements[index]
-        statement = admitted.statement
-        pager = self._pager(statement, max_bytes - NAME_BYTES)
-        first = FirstPage(self.request, self.origin(index), pager, differs_each_run=differs_each_run(statement))
-        with rows_of(gate, admitted, first.limit) as result:
+        admitted = gate.statements[index]
+        statement, origin = admitted.statement, self.origin(index)
+        pager = self._pager(stand_in_hint(statement), max_bytes - NAME_BYTES)
+        first = FirstPage(self.request, origin, pager, differs_each_run=differs_each_run(statement))
+        with origin.rows_of(gate, admitted, first.limit) as result:
             page = first.take(result, masked_places(admitted, result.columns))
             shape = PageShape(self._max_rows, self._is_compact)
             page = with_more_results(self.request, page, result, shape, max_bytes)
         first.keep(result)
         return with_messages(self.request, page, result, max_bytes)
 
-    def _later_page(self, statements: Sequence[Statement], index: int, max_bytes: int) -> Answer:
-        pager = self._pager(statements[index], max_bytes - NAME_BYTES - AS_OF_BYTES)
+    def _later_page(self, hints: Sequence[Answer], index: int, max_bytes: int) -> Answer:
+        pager = self._pager(hints[index], max_bytes - NAME_BYTES - AS_OF_BYTES)
         page, remarks = later_page(self.request, self.origin(index), pager)
         return with_messages(self.request, page, remarks, max_bytes)
 
-    def _pager(self, statement: Statement, max_bytes: int) -> Pager:
-        hint = stand_in_hint(statement)
+    def _pager(self, hint: Answer, max_bytes: int) -> Pager:
         rows_bytes = page_bytes(max_bytes) - (size(hint) if hint else 0)
 
         def render(result: Rows, fetched: Spool | None) -> Page:

@@ -32,37 +32,42 @@ class StatementOrigin(Origin):
     def size(self) -> int:
         return len(self._sql) + len(repr(self._params))
 
-    def _open(self, request: Request, sql: str) -> AbstractContextManager[Gate]:
+    def open(self, request: Request, sql: str) -> AbstractContextManager[Gate]:
         return open_gate(self.request_for(request), sql, self._params, reads_only=True, planning=if_explained)
+
+    def rows_of(self, gate: Gate, admitted: Admitted, limit: int | None) -> AbstractContextManager[Rows]:
+        if admitted.statement.verdict.explained_at:
+            return read_explain(gate, admitted, limit)
+        return gate.read(admitted, limit)
 
     @contextmanager
     def run(self, request: Request, limit: int | None) -> Iterator[Run]:
-        with self._open(request, self._sql) as gate:
+        with self.open(request, self._sql) as gate:
             admitted = gate.statements[self._index]
-            with rows_of(gate, admitted, limit) as result:
+            with self.rows_of(gate, admitted, limit) as result:
                 places = Ordering(admitted.statement).places([column.name for column in result.columns])
                 yield _run(admitted, result, result.columns, places)
 
     @contextmanager
     def run_with_keys(self, request: Request, limit: int | None, columns: Sequence[ResultColumn]) -> Iterator[Run]:
         names = [column.name for column in columns]
-        with self._open(request, self._sql) as gate:
+        with self.open(request, self._sql) as gate:
             ordering = Ordering(gate.statements[self._index].statement)
         if not (sql := ordering.with_keys(names)):
             raise UnknownOrder
         added = iter(range(len(names), len(names) + len(ordering.keys)))
         places = [next(added) if place is None else place for place in ordering.places(names)]
         try:
-            with self._open(request, sql) as gate:
+            with self.open(request, sql) as gate:
                 admitted = gate.statements[self._index]
-                with gate.read(admitted, limit) as result:
+                with self.rows_of(gate, admitted, limit) as result:
                     yield _run(admitted, result, result.columns[: len(names)], places)
         except (SqlError, Refused):  # Such as for a key that uses an alias, which is no valid column.
             raise UnknownOrder from None
 
     def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
         """An engine checks a query's privileges as it plans it. Where it gives no plan, the query is begun."""
-        with suppress(NotAvailable, Refused, SqlError), self._open(request, self._sql) as gate:
+        with suppress(NotAvailable, Refused, SqlError), self.open(request, self._sql) as gate:
             admitted = gate.statements[self._index]
             if not self.source.driver.file:  # A file has no grants.
                 gate.plan(admitted)
@@ -74,12 +79,6 @@ class StatementOrigin(Origin):
 
     def how_to_order(self, names: Sequence[str]) -> str:
         return f"Add {', '.join(names)} to ORDER BY" if names else "Give it an ORDER BY that ends in a unique key"
-
-
-def rows_of(gate: Gate, admitted: Admitted, limit: int | None) -> AbstractContextManager[Rows]:
-    if admitted.statement.verdict.explained_at:
-        return read_explain(gate, admitted, limit)
-    return gate.read(admitted, limit)
 
 
 def masked_places(admitted: Admitted, columns: Sequence[ResultColumn]) -> frozenset[int]:

@@ -30,8 +30,10 @@ _PLAIN_TYPES = {
 class ArrowTypes:
     """It observes every batch of a result, and then converts them."""
 
-    def __init__(self, columns: Sequence[ResultColumn], names: Sequence[str]) -> None:
+    def __init__(self, columns: Sequence[ResultColumn], names: Sequence[str], *, has_json: bool = False) -> None:
+        """If the reader `has_json`, a list or a structure is JSON where some part of it would become text."""
         self._names = names
+        self._has_json = has_json
         self._shapes = [_Shape(column.type) for column in columns]
 
     def observe(self, batch: Batch) -> None:
@@ -40,7 +42,7 @@ class ArrowTypes:
 
     @cached_property
     def schema(self) -> Any:
-        types = [shape.arrow_type() for shape in self._shapes]
+        types = [shape.arrow_type(whole_or_json=self._has_json) for shape in self._shapes]
         return pyarrow.schema(list(zip(self._names, types, strict=True)))
 
     def converted(self, batch: Batch) -> Any:
@@ -50,7 +52,8 @@ class ArrowTypes:
 
     def kept_as_text(self) -> list[str]:
         """The columns of which no one type holds all values."""
-        return [name for name, shape in zip(self._names, self._shapes, strict=True) if shape.has_lost_type()]
+        shapes = zip(self._names, self._shapes, strict=True)
+        return [name for name, shape in shapes if shape.has_lost_type() and not (self._has_json and shape.is_json())]
 
     def json_places(self) -> list[int]:
         """The columns whose texts are JSON."""
@@ -108,9 +111,11 @@ class _Shape:
             self._scale = max(self._scale, -min(map(int, exponents)))
         self._lowest, self._highest = min(self._lowest, *numbers), max(self._highest, *numbers)
 
-    def arrow_type(self) -> Any:
+    def arrow_type(self, *, whole_or_json: bool = False) -> Any:
         """Once all values have been observed."""
         self._type = self._own_type()
+        if whole_or_json and any(part.turns_into_text() for part in self._parts):
+            self._type = None
         return pyarrow.string() if self._type is None else self._type
 
     def _own_type(self) -> Any:
@@ -140,12 +145,21 @@ class _Shape:
         fits = self._is_finite and max(whole_digits, 0) + self._scale <= _MAX_DIGITS
         return pyarrow.decimal128(_MAX_DIGITS, self._scale) if fits else None
 
+    @property
+    def _parts(self) -> list["_Shape"]:
+        return [shape for shape in (self._items, *self._fields.values()) if shape]
+
+    def turns_into_text(self) -> bool:
+        if self._type is None:
+            return not self._kinds <= {str}
+        return any(part.turns_into_text() for part in self._parts)
+
     def is_json(self) -> bool:
         return self._type is None and bool(self._kinds) and self._kinds <= {JsonText, dict, list}
 
     def has_lost_type(self) -> bool:
         if self._type is not None:
-            return any(shape.has_lost_type() for shape in (self._items, *self._fields.values()) if shape)
+            return any(shape.has_lost_type() for shape in self._parts)
         return not self._is_masked and (self._declared is not str or not self._kinds <= {str, JsonText})
 
     def converted(self, stored: Sequence[Any]) -> Sequence[Any]:

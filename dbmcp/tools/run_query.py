@@ -5,6 +5,12 @@ from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.tool import Tool
 from dbmcp.kept.reading import read
 
+PAGE_ARGUMENTS = (
+    Argument("max_rows", "integer", minimum=1),
+    OFFSET,
+    Argument("format", "string", choices=("json", "compact")),
+)
+
 
 def run_query(request: Request) -> Answer:
     arguments = request.arguments
@@ -17,9 +23,7 @@ TOOL = Tool(
     [
         SQL,
         PARAMS,
-        Argument("max_rows", "integer", minimum=1),
-        OFFSET,
-        Argument("format", "string", choices=("json", "compact")),
+        *PAGE_ARGUMENTS,
         Argument("explain", "boolean", "Only show the plan"),
         Argument("analyze", "boolean", "Run it for the actual plan"),
     ],

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -15,6 +14,7 @@ import pyarrow  # noqa: F401 - so that a missing one shows at once, with the com
 import python_calamine  # noqa: F401
 
 from dbmcp.plugin import DbmcpError, Details, Mode, Query, Refused, Rows, ServerInfo, SqlError, Table, Unavailable
+from dbmcp.scratch import ScratchFolder
 
 from ..duckdb import dialect
 from ..duckdb.opening import Reach, open_database
@@ -43,7 +43,7 @@ class FilesConnection(DuckDBStatements):
     def __init__(self, folder: Folder) -> None:
         self._mode, self._reading = Mode.READONLY, True
         self._folder = folder
-        self._spill = tempfile.TemporaryDirectory(prefix="dbmcp-")  # DuckDB's own choice is the working folder.
+        self._spill = ScratchFolder()  # DuckDB's own choice is the working folder.
         self._views: dict[str, tuple[FileTable, Sheet]] = {}  # By name in lower case.
         self._entries: list[Entry] = []
         self._is_cancelled = False

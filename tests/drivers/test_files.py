@@ -212,4 +212,3 @@ def test_data_dirs_belong_to_one_source_and_under_a_policy_to_its_views(data, vi
 
 def test_data_dirs_that_cannot_apply_stop_the_start(data):
     assert "is not a folder" in run("--conn", "a.duckdb", "--data-dirs", data / "absent").stderr
-    assert "does not apply" in run("--conn", "a.db", "--data-dirs", data).stderr

@@ -72,7 +72,7 @@ def server(mongo):
 
 def test_it_is_always_read_only(server):
     reading = {"list_collections", "describe_collection", "find", "aggregate", "count"}
-    assert set(server.tools()) == {"db_info", "search_schema", "db_health", *reading}
+    assert set(server.tools()) == {"db_info", "search_schema", "db_health", "query_results", *reading}
     info = server.ok("db_info")
     assert (info["driverId"], info["database"], info["accessMode"]) == ("MongoDB", "shop", "readonly")
     assert (info["timeoutMs"], info["readOnlyEnforcedBy"]) == (5000, ["guard"])
@@ -107,6 +107,7 @@ def test_find_pages_and_limits(server):
     page = server.ok(
         "find", collection="orders", filter='{"customer":1}', projection={"_id": 1}, sort={"at": -1}, limit=2, offset=1
     )
+    del page["result"]
     assert page == {"documents": [{"_id": 146}, {"_id": 144}], "truncated": True, "nextOffset": 3}
     assert len(server.ok("find", collection="orders")["documents"]) == 20
     assert len(server.ok("find", collection="orders", limit=500)["documents"]) == 100

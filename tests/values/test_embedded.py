@@ -11,6 +11,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from tests.support.kept import assert_unchanged_by_query_results
+
 QUICK = settings(max_examples=settings().max_examples // 10, phases=[Phase.generate])
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)
 BYTES = st.binary(max_size=12).map(bytes.hex)
@@ -184,7 +186,9 @@ def test_a_value_says_what_the_engines_own_text_says(engine, serve):
             f"{expression.format(literal)} AS v{place}, {text_sql.format(literal)} AS t{place}"
             for place, ((literal, (expression, _)), (_, text_sql, _)) in enumerate(zip(drawn, types, strict=True))
         ]
-        (row,) = server.rows(f"SELECT {', '.join(columns)}{no_table}")
+        sql = f"SELECT {', '.join(columns)}{no_table}"
+        (row,) = server.rows(sql)
+        assert_unchanged_by_query_results(server, sql)
         for column, ours, text, (_, (_, path)), (_, _, same) in zip(
             columns, row[::2], row[1::2], drawn, types, strict=True
         ):

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.client import Session
+from tests.support.kept import assert_unchanged_by_query_results
 
 pytestmark = pytest.mark.engines("mariadb", "mysql", "odbc_mariadb")
 
@@ -211,6 +212,7 @@ def compare(server, cursor, selected, query):
     cursor.execute(f"SELECT {', '.join(texts)} FROM t")
     select_list = ", ".join(f"{sql} AS v{place}" for place, (_, _, sql) in enumerate(selected))
     answer = server.ok("run_query", sql=query.format(select_list), format="compact")
+    assert_unchanged_by_query_results(server, query.format(select_list))
     in_doubt = re.findall(r"ambiguous: in v(\d+)", str(answer.get("messages")))
     wrong = [
         (name, sql, ours, own)

@@ -16,6 +16,7 @@ from dbmcp.drivers.postgresql.values import parameter
 from tests.engines.postgresql_versions import VERSIONS
 from tests.support.client import Session
 from tests.support.engine import wrong_answer
+from tests.support.kept import assert_unchanged_by_query_results
 
 
 def either(*values):
@@ -190,6 +191,7 @@ class Both:
     def answers(self, expressions):
         answer = dict(parse(self.server.text("run_query", sql=f"SELECT {', '.join(expressions)}", format="compact")))
         assert "rows" in answer, answer
+        assert_unchanged_by_query_results(self.server, f"SELECT {', '.join(expressions)}")
         return answer["rows"][0]
 
 
