@@ -34,7 +34,9 @@ def charts(engine: Engine) -> None:
         result = answered(client, "show_result", sql=_QUERY, chart="table")["result"]
         for what, arguments in _CALLS.items():
             began, was_busy = time.perf_counter(), sum(server.cpu_times()[:2])
-            answered(client, "show_result", result=result, **arguments)
+            answer = answered(client, "show_result", result=result, **arguments)
+            while "rowCount" not in answer:  # A long search takes several calls.
+                answer = answered(client, "show_result", result=result, window=arguments["window"] | answer["next"])
             taken, busy = time.perf_counter() - began, sum(server.cpu_times()[:2]) - was_busy
             report(f"{what}, {ROWS:,} rows", f"{taken:.1f} s ({busy:.1f} s of the processor)")
         more = peak_megabytes(client) - before

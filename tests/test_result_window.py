@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbmcp.results.browsing import View
+from dbmcp.results.browsing import Position, View
 from dbmcp.results.rows import ResultColumn
 from dbmcp.results.sort_keys import sort_key_for
 from dbmcp.results.typed import as_text
@@ -18,7 +18,7 @@ def all_rows(server, result, **choices):
     rows, following = [], {}
     while following is not None:
         answer = server.ok("show_result", result=result, window=choices | following)
-        rows += answer["rows"]
+        rows += answer.get("rows", [])
         following = answer["next"]
     return rows
 
@@ -75,9 +75,9 @@ def test_text_sorts_as_a_reader_expects(texts):
     assert all(earlier < later for earlier, later in pairwise(keys))
 
 
-def view_of(rows, **choices):
+def view_of(rows, pauses=False, **choices):
     columns = [ResultColumn("n", ""), ResultColumn("t", "")]
-    return View(columns, lambda offset: iter(rows[offset:]), len(rows), (), **choices)
+    return View(columns, lambda offset: iter(rows[offset:]), len(rows), (), should_pause=lambda: pauses, **choices)
 
 
 ROWS = st.lists(st.tuples(st.none() | st.integers(-3, 3) | st.floats(-3, 3), st.text('aB"é\n', max_size=60)))
@@ -94,7 +94,7 @@ def test_windows_give_each_matching_row_once_and_in_order(rows, descending, word
     given_rows, following = [], {"after": None}
     while following:
         view = view_of(rows, filter=words, sort=0, descending=descending)
-        encoded = orjson.dumps(view.window(following["after"], max_rows, 500))
+        encoded = orjson.dumps(view.window(Position(**following), max_rows, 500))
         answer = json.loads(encoded)
         assert len(encoded) <= 500
         assert answer.get("matching", len(matching)) == len(matching)
@@ -106,7 +106,9 @@ def test_windows_give_each_matching_row_once_and_in_order(rows, descending, word
 @given(ROWS, st.integers(140, 400))
 def test_the_pieces_of_a_download_fit_and_make_the_whole(rows, max_bytes):
     def piece(start, skipped, limit):
-        return view_of(rows, filter="", sort=0, descending=False).download(start, skipped, limit)
+        return view_of(rows, filter="", sort=0, descending=False).download(
+            Position(start=start, skipped=skipped), limit
+        )
 
     text, following = "", {"start": None, "skipped": 0}
     while following:
@@ -118,10 +120,32 @@ def test_the_pieces_of_a_download_fit_and_make_the_whole(rows, max_bytes):
     assert text.count("\n") == len(rows) + 1
 
 
+@pytest.mark.parametrize("sort", [None, 0])
+def test_a_search_that_runs_out_of_time_goes_on_in_the_next_call(sort):
+    rows = [(number * 7919 % 4001, "rare" if number % 150 == 3 else "other") for number in range(4500)]
+    matching = [row for row in rows if row[1] == "rare"]
+
+    def answers(method, *limits):
+        following = {}
+        while following is not None:
+            view = view_of(rows, pauses=True, filter="rare", sort=sort, descending=False)
+            answer = json.loads(orjson.dumps(method(view, Position(**following), *limits)))
+            following = answer["next"]
+            yield answer
+
+    windows = list(answers(View.window, 8, 5000))
+    assert "rows" not in windows[0]
+    assert [answer["matching"] for answer in windows if "matching" in answer] == [len(matching)]
+    expected = matching if sort is None else sorted(matching)
+    assert [(int(n), text) for answer in windows for n, text in answer.get("rows", [])] == expected
+    _, *lines = "".join(answer["text"] for answer in answers(View.download, 5000)).splitlines()
+    assert [json.loads(line)[0] for line in lines] == [f"{n},{text}\r\n" for n, text in matching]
+
+
 def test_a_masked_column_or_a_wrong_place_is_turned_down(session):
     server = session("--demo", "--mask", "customers.email")
     result = server.ok("show_result", sql="SELECT name, email FROM customers")["result"]
-    for window in ({"sort": 1}, {"sort": 2}, {"sort": "name"}, {"sort": 0, "after": 10**6}):
+    for window in ({"sort": 1}, {"sort": 2}, {"sort": "name"}, {"sort": 0, "after": 10**6}, {"best": [-1]}):
         server.fails("invalid_argument", "show_result", result=result, window=window)
     assert all_rows(server, result, filter="example.com") == []
     assert "window" not in server.tools()["show_result"].input_schema["properties"]

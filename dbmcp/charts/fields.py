@@ -14,10 +14,9 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, Literal
 
-from dbmcp.results.rows import ResultColumn
+from dbmcp.results.rows import ResultColumn, Row
 from dbmcp.results.typed import as_text
 
-Row = Sequence[Any]
 # A period that is no time is known by its label and its place in the order, as 2025-Q1 is.
 Kind = Literal["number", "time", "period", "label"]
 
@@ -143,16 +142,16 @@ class _Survey:
         return type(value) in _NUMBER_CLASSES
 
     def _take_times(self, values: Sequence[Any]) -> None:
-        for value in values:
-            moment = _time(value)
-            if moment is None and not (isinstance(value, str) and _TIME_OFF_THE_AXIS.fullmatch(value)):
-                self._are_times = False
-                return
-            if moment and moment.year in _YEARS:
-                self._offsets.add(moment.utcoffset())
-                self._are_days &= moment.time() == time.min
-                self._are_firsts &= moment.day == 1
-                self._are_months &= isinstance(value, str) and len(value) == len("2000-01")
+        moments = list(map(_time, values))
+        unread = (value for value, moment in zip(values, moments, strict=True) if moment is None)
+        if not all(isinstance(value, str) and _TIME_OFF_THE_AXIS.fullmatch(value) for value in unread):
+            self._are_times = False
+            return
+        drawn = [moment for moment in moments if moment and moment.year in _YEARS]
+        self._offsets.update(map(datetime.utcoffset, drawn))
+        self._are_days = self._are_days and all(moment.time() == time.min for moment in drawn)
+        self._are_firsts = self._are_firsts and all(moment.day == 1 for moment in drawn)
+        self._are_months = self._are_months and all(len(str(value)) == len("2000-01") for value in values)
 
     def field(self) -> Field:
         if self._are_numbers:

@@ -7,9 +7,10 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dbmcp.charts.fields import MONTH_DAYS, Field, Kind, Row, joined
+from dbmcp.charts.fields import MONTH_DAYS, Field, Kind, joined
 from dbmcp.charts.labels import words
 from dbmcp.charts.table import Table
+from dbmcp.results.rows import Row
 
 _UNIT_WORDS = {
     "year": ("year", "yr", "yyyy"),

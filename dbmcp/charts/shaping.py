@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from dbmcp.charts.bins import bin_edges
 from dbmcp.charts.choosing import GROUP_IN_SQL, MAX_BARS, MAX_SERIES, Choice
-from dbmcp.charts.fields import Field, Row, shown
+from dbmcp.charts.fields import Field, shown
 from dbmcp.charts.gaps import periods_apart, step_of
 from dbmcp.charts.labels import listed, words
 from dbmcp.charts.table import MAX_POINTS, Table
 from dbmcp.errors import InvalidArgument, TooLarge
+from dbmcp.results.rows import Row
 
 MAX_GROUPED_BARS = 60
 MAX_BARS_OVER_TIME = 1500  # More than the picture has pixels across.

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
-from dbmcp.charts.fields import Field, Row, fields_of, label_field
-from dbmcp.results.rows import ResultColumn
+from dbmcp.charts.fields import Field, fields_of, label_field
+from dbmcp.results.rows import ResultColumn, Row
 from dbmcp.results.values import unique_names
 
 MAX_POINTS = 100_000  # The most that a chart holds in memory. Rows that are only counted are not held.

@@ -3,13 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
-from dbmcp.results.typed import FineMoment, as_text, declared_kind, typed
+from dbmcp.results.typed import as_text, declared_kind
 
 # A rank, and a number or a text. Keys of the same rank can be compared.
 SortKey = tuple[int, Any]
@@ -27,6 +27,10 @@ _FORMATTED = re.compile(
     (?:\s*[%$€£¥₹]|\ [A-Z]{3})?\)?\s*""",
     re.VERBOSE | re.ASCII,
 )
+_EPOCH = datetime(1, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_NANOSECONDS = re.compile(r"\.\d{6}(\d{1,3})")
 _YEAR_BC = re.compile(r"(\d+)-(\d\d)-(\d\d).*\bBC\b.*")
 _LONG_YEAR = re.compile(r"(\d{5,})-(\d\d)-(\d\d).*")
 _SPAN_PART = re.compile(r"([-+]?\d+) (year|mon|day)|([-+]?)(\d+):(\d\d):(\d\d(?:\.\d+)?)")
@@ -40,22 +44,23 @@ _OFFSET = re.compile(r".*:.*([-+])(\d\d):(\d\d)")
 def sort_key_for(type_name: str) -> Callable[[Any], SortKey]:
     """For the values of a column that are not NULL. In SQLite, one column may hold any kinds of them."""
     kind = declared_kind(type_name)
-    read_text = _text_key
-    if kind in (date, datetime):
+    read_text: Callable[[str], SortKey] = lru_cache(1024)(_text_key)
+    if kind is Decimal:
+        read_text = _decimal_key
+    elif kind in (date, datetime):
         read_text = _moment_key
     elif type_name.startswith(("interval", "time")):
         read_text = _span_key
-    read_text = lru_cache(1024)(read_text)
 
     def key(value: Any) -> SortKey:
         if type(value) in _NUMBER_CLASSES:
             return (_NUMBER, value) if value == value else _WORDS["nan"]
-        if isinstance(value, bytes | bytearray | memoryview):
+        if type(value) is bytes:
             return _TEXT, value[:_SORTED_CHARACTERS].hex()
         text = as_text(value)[:_SORTED_CHARACTERS]
         if kind is not str and (word := _WORDS.get(text.lower())):
             return word
-        return _decimal_key(text) if kind is Decimal else read_text(text)
+        return read_text(text)
 
     return key
 
@@ -92,16 +97,14 @@ def _with_length(found: re.Match[str]) -> str:
 
 def _moment_key(text: str) -> SortKey:
     """In nanoseconds, and in UTC where there is an offset."""
-    (moment,) = typed([text], datetime if ":" in text else date)
-    nanoseconds = 0
-    if isinstance(moment, FineMoment):
-        moment, nanoseconds = moment
-    if isinstance(moment, str):
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
         return _unusual_day_key(text)
-    if not isinstance(moment, datetime):
-        moment = datetime(moment.year, moment.month, moment.day)
-    elapsed = moment.replace(tzinfo=None) - datetime.min - (moment.utcoffset() or timedelta())
-    return _NUMBER, elapsed // timedelta(microseconds=1) * 1000 + nanoseconds
+    elapsed = moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)
+    found = _NANOSECONDS.search(text)
+    nanoseconds = int(found[1].ljust(3, "0")) if found else 0
+    return _NUMBER, elapsed // _MICROSECOND * 1000 + nanoseconds
 
 
 def _unusual_day_key(text: str) -> SortKey:

@@ -1,5 +1,6 @@
 """show_result: a whole result for the person, as a chart and as a page."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ _ANSWER_PIXELS = 1280
 _SAVED_PIXELS = 1920
 _ROWS_PER_CHECK = 1000
 _WINDOW_ROWS = 150
+_WINDOW_MS = 5000  # After this, or half of the call's time, the page is told to ask again.
 _FILE = Argument("file", "string", "Also save it: a new name that ends in .png or .svg")
 # What the page may ask for in the argument `window`. A model has no use for it, so it is not listed.
 _WINDOW = (
@@ -34,6 +36,8 @@ _WINDOW = (
     Argument("after", "integer", minimum=0),
     Argument("download", "boolean", default=False),
     Argument("start", "integer", minimum=0),
+    Argument("best", "array", default=(), items="integer"),
+    Argument("matched", "integer", default=0, minimum=0),
     Argument("skipped", "integer", default=0, minimum=0),
 )
 _NO_PICTURE = "Only a client with MCP Apps shows a table. run_query gives the rows."
@@ -63,11 +67,12 @@ def _rows(request: Request, result: WholeResult, offset: int = 0) -> Iterator[Se
 
 
 def _window(request: Request, given: Mapping[str, Any]) -> Answer:
-    from dbmcp.results.browsing import View
+    from dbmcp.results.browsing import Position, View
 
     asked = {each.name: each.default for each in _WINDOW}
     asked |= {each.name: each.read(given[each.name]) for each in _WINDOW if given.get(each.name) is not None}
     result = whole_result(request)
+    pause_at = time.monotonic() + min(_WINDOW_MS, request.call.remaining_ms() / 2) / 1000
     view = View(
         result.columns,
         partial(_rows, request, result),
@@ -76,10 +81,12 @@ def _window(request: Request, given: Mapping[str, Any]) -> Answer:
         filter=asked["filter"],
         sort=asked["sort"],
         descending=asked["descending"],
+        should_pause=lambda: time.monotonic() >= pause_at,
     )
+    position = Position(*(asked[name] for name in Position._fields))
     if asked["download"]:
-        return view.download(asked["start"], asked["skipped"], request.answer_bytes)
-    return view.window(asked["after"], min(_WINDOW_ROWS, request.options.max_rows), request.answer_bytes)
+        return view.download(position, request.answer_bytes)
+    return view.window(position, min(_WINDOW_ROWS, request.options.max_rows), request.answer_bytes)
 
 
 def _presented(request: Request, result: WholeResult, export: Export | None) -> Illustrated:

@@ -34,9 +34,15 @@ class View {
     return answerOf(await showResult({ result: this.result, window: { ...this.choices, ...more } }));
   }
 
-  async fetchUpTo(count) {
+  /** `onProgress` is told how many rows have been searched, where that takes several calls. */
+  async fetchUpTo(count, onProgress) {
     while (this.#next && this.rows.length < count) {
       const answer = await this.#ask(this.#next);
+      this.#next = answer.next;
+      if (!answer.rows) {
+        onProgress(answer.next.start);
+        continue;
+      }
       this.columns = answer.columns.map(({ name }, place) => ({
         name,
         isNumeric: answer.numeric.includes(place) || this.columns[place]?.isNumeric,
@@ -45,7 +51,6 @@ class View {
       this.rows.push(...answer.rows);
       this.matching = answer.matching ?? this.matching;
       this.hasCutValues ||= answer.hasCutValues;
-      this.#next = answer.next;
     }
   }
 

@@ -106,9 +106,13 @@ function showChart(answer, image) {
   say("title", "");
 }
 
+function showProgress(rows) {
+  say("status", `Searching, at row ${count(rows)}…`);
+}
+
 async function changeView(next) {
   say("status", "Fetching rows…");
-  await next.fetchUpTo(ROWS_SHOWN);
+  await next.fetchUpTo(ROWS_SHOWN, showProgress);
   if (!view) element("head").replaceChildren(...next.columns.map(header));
   view = next;
   page = 0;
@@ -143,7 +147,7 @@ async function turnPage(step) {
   const wanted = page + step;
   if (wanted < 0 || wanted * ROWS_SHOWN >= view.matching) return;
   say("status", "Fetching rows…");
-  await view.fetchUpTo((wanted + 1) * ROWS_SHOWN);
+  await view.fetchUpTo((wanted + 1) * ROWS_SHOWN, showProgress);
   page = wanted;
 }
 
