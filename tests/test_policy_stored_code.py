@@ -12,6 +12,7 @@ ENGINES = ("sqlite", "postgresql", "mariadb", "mysql", "duckdb", "firebird")
 WITH_ROUTINES = ENGINES[1:]
 PROCEDURAL = ("postgresql", "mariadb", "mysql", "firebird")
 WITH_TRIGGERS = ("sqlite", *PROCEDURAL)
+OTHER_CLIENTS = ("odbc_postgresql", "generic", "pgbouncer")
 POLICY = ("--mask", "person.email", "--deny-tables", "wage", "--allow-tables", "*,wage_count,wage_total")
 
 
@@ -125,6 +126,25 @@ def test_a_routine_that_gives_rows_is_refused_too(served, engine):
     database.run(*map(forms[engine.name].format, ("email", "name")))
     server.fails("refused", "run_query", sql="SELECT * FROM email_rows(1)")
     assert server.rows("SELECT * FROM name_rows(1)") == [["Ada"]]
+
+
+@pytest.mark.engines(*OTHER_CLIENTS)
+def test_other_clients_follow_routines_and_views(engine, session):
+    database = engine.empty_database()
+    database.run(
+        "CREATE TABLE person (name text, email text)",
+        "CREATE TABLE wage (amount text)",
+        "INSERT INTO person VALUES ('Ada', 'a')",
+        "CREATE VIEW payroll AS SELECT amount FROM wage",
+        *(
+            f"CREATE FUNCTION {column}_of(n int) RETURNS text LANGUAGE sql AS 'SELECT {column} FROM person'"
+            for column in ("name", "email")
+        ),
+    )
+    server = session("--conn", database.conn, *POLICY, env=engine.env)
+    assert server.rows("SELECT name_of(1)") == [["Ada"]]
+    server.fails("refused", "run_query", sql="SELECT email_of(1)")
+    server.fails("not_available", "run_query", sql="SELECT * FROM payroll")
 
 
 @pytest.mark.engines("postgresql")

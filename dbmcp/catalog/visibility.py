@@ -66,7 +66,7 @@ class Visibility:
 
     def closure(self, key: TableKey | None) -> Closure | None:
         """The error for a table that is closed, or is hidden with one that is."""
-        while key in self.followers:
+        while key and key in self.followers:
             key = self.followers[key].follows
         return self.closed.get(key) if key else None
 

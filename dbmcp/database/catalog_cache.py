@@ -148,10 +148,10 @@ class CatalogCache:
         witnesses = self._witnesses.get(catalog, [])
         has_view = any(table.parent for word in words for table in catalog.namesakes(word))
         needed = [each for each in witnesses if has_view or each.collection.lower() in words]
-        if not needed or not has(connection, FindsFields):
+        if not needed:
             return True
         with connection.reading(call.remaining_ms()):
-            return all(map(connection.still_finds, needed))
+            return has(connection, FindsFields) and all(map(connection.still_finds, needed))
 
     def lineage(self, catalog: Catalog) -> "Lineage | None":
         """How the policy follows the catalog's stored SQL; None without a policy, and for documents."""
