@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.engines.postgresql_versions import VERSIONS
 from tests.support.client import Session, folded, run
 from tests.support.engine import PLANTED
 from tests.support.stored_code import TEXT, function, procedural, trigger
@@ -128,8 +129,9 @@ def test_a_routine_that_gives_rows_is_refused_too(served, engine):
     assert server.rows("SELECT * FROM name_rows(1)") == [["Ada"]]
 
 
-@pytest.mark.engines(*OTHER_CLIENTS)
-def test_other_clients_follow_routines_and_views(engine, session):
+@pytest.mark.parametrize("name", [*OTHER_CLIENTS, "postgresql_9_5", "postgresql_18"])
+def test_other_clients_and_versions_follow_routines_and_views(name, engine_named, start_engine, session):
+    engine = start_engine(VERSIONS[name]) if name in VERSIONS else engine_named(name)
     database = engine.empty_database()
     database.run(
         "CREATE TABLE person (name text, email text)",
@@ -179,6 +181,9 @@ def test_postgresql_has_more_ways_to_run_a_routine(served):
         server.fails("refused", "run_query", sql=sql)
     assert PLANTED not in server.text("run_query", sql="SELECT h.owner_of FROM history h")
     assert masked_in(server, "operated") == ["a"]
+    report = run("check", "--conn", database.conn, "--mask", "person.email", "--allow-tables", "*,f0,f7").stdout
+    assert "f0: it may read a masked column" in report
+    assert "f7" not in report
 
 
 @pytest.mark.engines(*ENGINES)

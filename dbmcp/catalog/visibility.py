@@ -31,6 +31,7 @@ class Visibility:
     # What the entries come to in one snapshot of a database.
     closed: Mapping[TableKey, Closure] = field(default_factory=dict)
     followers: Mapping[TableKey, Follower] = field(default_factory=dict)
+    routines: Collection[str] = ()  # Their lower-case names, which `allow` may hold too.
 
     @property
     def active(self) -> bool:
@@ -92,7 +93,8 @@ class Visibility:
         return False
 
     def unmatched(self, tables: Sequence[Table]) -> list[str]:
-        globs = [*(glob for globs in self.allow for glob in globs), *self.deny]
+        allowed = [glob for globs in self.allow for glob in globs]
+        globs = [*(glob for glob in allowed if glob.rpartition(".")[2].lower() not in self.routines), *self.deny]
         return [glob for glob in globs if not names_any([glob], tables)] + [
             entry for entry in self.mask if not any(masks_something(entry, table) for table in tables)
         ]

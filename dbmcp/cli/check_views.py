@@ -19,6 +19,7 @@ def about_policy(catalog: Catalog, lineage: Lineage | None) -> list[str]:
             catalog, lineage
         ),
         "These views are readable, and read a hidden table:": _over_hidden(catalog, lineage),
+        "Warning: a trigger of these tables cannot be read, and may copy a masked column:": _unread(catalog, lineage),
         "These routines cannot be called:": _routines(lineage),
     }
     for title, found in sections.items():
@@ -56,6 +57,12 @@ def _over_hidden(catalog: Catalog, lineage: Lineage) -> Iterator[str]:
     for table in catalog.tables:
         if hidden := sorted(_name(catalog, key) for key in lineage.hidden_behind(table.key)):
             yield f"{catalog.sql_name(table)} reads {', '.join(hidden)}"
+
+
+def _unread(catalog: Catalog, lineage: Lineage) -> Iterator[str]:
+    for table in catalog.tables:
+        if catalog.masked(table) and lineage.has_unread_trigger(table.key):
+            yield catalog.sql_name(table)
 
 
 def _routines(lineage: Lineage) -> Iterator[str]:

@@ -38,7 +38,8 @@ class Copier:
         names = self._names
         every = [Uses(tokens, names) for tokens in statements(names.text.tokens)]
         known = None
-        while known != (known := len(names.variables) + sum(map(len, names.rows.values()))):
+        while known != self._known():
+            known = self._known()
             for uses in every:
                 for assignment in uses.assignments.found:
                     self._follow(uses, assignment)
@@ -48,6 +49,10 @@ class Copier:
         if names.text.runs_a_string and any(uses.reads_masked() for uses in every):
             self._follow_strings()
         return self._copies
+
+    def _known(self) -> int:
+        """Grows with each variable that turns out to hold a masked value."""
+        return len(self._names.variables) + sum(map(len, self._names.rows.values()))
 
     def _follow(self, uses: Uses, assignment: Assignment) -> None:
         written = self._written(uses, assignment.verb_at)

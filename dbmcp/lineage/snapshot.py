@@ -27,7 +27,7 @@ class Lineage:
         self.routines = Routines(schema)
         if policy.has_denials:
             policy = replace(policy, followers=Followers(schema, self.routines, policy).find())
-        self.policy = policy
+        self.policy = policy = replace(policy, routines=self.routines.bodies.keys())
         self.masks = DerivedMasks(schema, self.routines, policy)
         self._hidden = tables_secret(schema, lambda table: policy.hides(schema.family(table)))
         self._denied = {key for key, table in schema.tables.items() if policy.denies(schema.family(table))}
@@ -136,17 +136,22 @@ class Lineage:
                 )
 
     def why_refused(self, routine: str) -> str | None:
-        """What the routine of that lower-case name may read, if that keeps it from being called."""
+        """What the routine of that lower-case name may read, if that keeps it from being called.
+
+        A published one may read hidden tables, and is trusted where it cannot be looked into.
+        """
+        policy, may_read = self.policy, self.routines.may_read
+        schemas = [next(iter(body.routine.schemas), "") for body in self.routines.bodies.get(routine, ())]
+        is_published = all(policy.publishes(Table(schema, routine)) for schema in schemas)
         with self.masks.lock:
-            if self._has_masks and self.routines.may_read(routine, self.masks.secret):
+            if self._has_masks and may_read(routine, self.masks.secret, only_if_spelled=is_published):
                 return "a masked column"
-        if not (self.policy.allow or self.policy.has_denials):
-            return None
-        bodies = self.routines.bodies.get(routine, [])
-        owners = [Table(next(iter(each.routine.schemas), ""), routine) for each in bodies]
-        if all(map(self.policy.publishes, owners)) or not self.routines.may_read(routine, self._hidden):
-            return None
-        return "a table that is not available"
+        if (policy.allow or policy.has_denials) and not is_published and may_read(routine, self._hidden):
+            return "a table that is not available"
+        return None
+
+    def has_unread_trigger(self, key: TableKey) -> bool:
+        return any(not text.tokens for text, _ in self._triggers.get(key, ()))
 
     @cached_property
     def _has_masks(self) -> bool:

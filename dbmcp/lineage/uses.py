@@ -150,10 +150,9 @@ class Uses:
         keys, name, variables = self._keys, self._words[place], self._names.variables
         if keys[place] == "*":
             return self._is_star(place) and bool(self._masked_of(self._qualified_by(place)))
-        if keys[place] in _TAKE_WHOLE_ROWS or (keys[place] == "from" and keys[place - 1] == "(") or not place:
-            begins_query = keys[place] == "from" or keys[place] in _TAKE_WHOLE_ROWS
-            if begins_query and self._masked_of(self.tables):
-                return True
+        has_no_select = keys[place] == "from" and (not place or keys[place - 1] == "(")
+        if has_no_select or keys[place] in _TAKE_WHOLE_ROWS:
+            return bool(self._masked_of(self.tables))
         if keys[place] == "$":  # A parameter by its number.
             return f"${self._names.text.written(self.tokens[min(place + 1, len(self.tokens) - 1)])}" in variables
         if not name or (keys[place + 1] == "%" and keys[place + 2] in ("type", "rowtype")):
