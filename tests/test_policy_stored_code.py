@@ -129,6 +129,7 @@ def test_a_routine_that_gives_rows_is_refused_too(served, engine):
     assert server.rows("SELECT * FROM name_rows(1)") == [["Ada"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*OTHER_CLIENTS, "postgresql_9_5", "postgresql_18"])
 def test_other_clients_and_versions_follow_routines_and_views(name, engine_named, start_engine, session):
     engine = start_engine(VERSIONS[name]) if name in VERSIONS else engine_named(name)
@@ -172,6 +173,7 @@ def test_postgresql_has_more_ways_to_run_a_routine(served):
         "CREATE FUNCTION step(text, int) RETURNS text LANGUAGE sql AS 'SELECT email FROM person'",
         "CREATE AGGREGATE gathered(int) (SFUNC = step, STYPE = text)",
         "CREATE OPERATOR <+> (LEFTARG = text, RIGHTARG = int, PROCEDURE = step)",
+        "CREATE FUNCTION trusted() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'SELECT 1'; END $$",
         "CREATE TYPE found AS (a text)",
         "CREATE FUNCTION to_found(int) RETURNS found LANGUAGE sql AS 'SELECT ROW(email)::found FROM person'",
         "CREATE CAST (int AS found) WITH FUNCTION to_found(int)",
@@ -181,9 +183,9 @@ def test_postgresql_has_more_ways_to_run_a_routine(served):
         server.fails("refused", "run_query", sql=sql)
     assert PLANTED not in server.text("run_query", sql="SELECT h.owner_of FROM history h")
     assert masked_in(server, "operated") == ["a"]
-    report = run("check", "--conn", database.conn, "--mask", "person.email", "--allow-tables", "*,f0,f7").stdout
+    report = run("check", "--conn", database.conn, "--mask", "person.email", "--allow-tables", "*,f0,trusted").stdout
     assert "f0: it may read a masked column" in report
-    assert "f7" not in report
+    assert "trusted" not in report
 
 
 @pytest.mark.engines(*ENGINES)
