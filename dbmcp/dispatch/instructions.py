@@ -22,6 +22,7 @@ _STEPS = (
     (("show_result",), "to show the user a table or chart"),
 )
 _ADVICE = {
+    "query_results": "To join or reshape earlier results, even of different sources, use query_results.",
     "run_statement": "Preview a write with run_statement's dry_run, then pass expect_rows.",
     "undo": "To take a write back, pass its undoId to undo.",
     "save_note": "Keep what the user explains about the data with save_note.",
