@@ -9,10 +9,11 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeGuard, TypeVar, runtime_checkable
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
+from dbmcp.errors import Place as Place  # What a driver may add to a SqlError.
 from dbmcp.errors import Timeout, Unavailable
 from dbmcp.guard.parameters import Query
 from dbmcp.guard.rules import Token
-from dbmcp.guard.statements import Statement
+from dbmcp.guard.statements import Statement as Statement  # What `WatchesWrites` is given.
 from dbmcp.results.rows import Rows
 
 _T = TypeVar("_T")

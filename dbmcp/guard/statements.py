@@ -13,8 +13,8 @@ from dbmcp.guard.parameters import Query, bind, mark_placeholders
 from dbmcp.guard.pasted import check_beginning, pasted_line
 from dbmcp.guard.refusals import needs_more, several_statements, transaction_control
 from dbmcp.guard.rules import Rules, Token
-from dbmcp.guard.split import begins, split
-from dbmcp.guard.writes import writes_of
+from dbmcp.guard.split import begins, outline, split
+from dbmcp.guard.writes import Write, writes_of
 from dbmcp.modes import Mode
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ MAX_SQL_BYTES = 1_000_000
 # sqlglot takes several times as long as the lexer, and no deadline can stop it, so a longer text is the lexer's alone.
 MAX_PARSED_CHARACTERS = 10_000
 
+_HEAD_TOKENS = 20
 _MORE_THAN_A_SCAN = frozenset({"where", "group", "order", "distinct", "limit", "fetch", "union", "("})
 
 
@@ -42,6 +43,15 @@ class Statement:
     def placeholders(self) -> list[str]:
         """The name of each `:name`, in order and with repeats."""
         return [token.name for token in self.tokens if token.kind == "placeholder"]
+
+    @property
+    def head(self) -> str:
+        """The outline of its first tokens, which tell what kind of statement it is."""
+        return outline(self.tokens[:_HEAD_TOKENS])
+
+    @property
+    def writes(self) -> list[Write]:
+        return writes_of(self)
 
     @property
     def words(self) -> set[str]:

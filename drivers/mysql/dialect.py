@@ -5,8 +5,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.abilities import LockHolder, LockTimeout
-from dbmcp.guard.statements import Statement
+from dbmcp.abilities import LockHolder, LockTimeout, Statement
 from dbmcp.indexing import Recorded
 from dbmcp.objects import ObjectReader
 from dbmcp.plugin import (

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from psycopg.errors import Diagnostic
 
-from dbmcp.errors import Place, SqlError
+from dbmcp.abilities import Place
+from dbmcp.plugin import SqlError
 
 _MAX_CONTEXT = 600
 _SYNTAX_ERROR = "42601"

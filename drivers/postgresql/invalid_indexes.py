@@ -4,9 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from dbmcp.abilities import Unfinished
-from dbmcp.guard.split import outline
-from dbmcp.guard.statements import Statement
+from dbmcp.abilities import Statement, Unfinished
 from dbmcp.plugin import DbmcpError, SqlConnection, SqlError, Timeout
 
 from ..dbapi import query_with
@@ -25,7 +23,7 @@ _REBUILT = re.compile(r".*_cc(new|old)\d*")
 def refuse_invalid_namesake(connection: SqlConnection, statement: Statement) -> None:
     """The server would say only that the index exists, or with IF NOT EXISTS report success."""
     tokens = statement.tokens
-    found = _NAMED_INDEX.match(outline(tokens[:10]))
+    found = _NAMED_INDEX.match(statement.head)
     if not found:
         return
     name_at = found[0].count(" ")

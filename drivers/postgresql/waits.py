@@ -5,9 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from dbmcp.abilities import LockHolder, LockTimeout
-from dbmcp.guard.split import outline
-from dbmcp.guard.statements import Statement
+from dbmcp.abilities import LockHolder, LockTimeout, Statement
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import GRACE_MS, query_with
@@ -61,7 +59,7 @@ def _lock_timeout(own: Mapping[str, int], limit_ms: int) -> int:
 
 def builds_concurrently(statement: Statement) -> bool:
     """Such a statement waits for older transactions by design, and no read or write queues behind it."""
-    return _BUILDS_CONCURRENTLY.match(outline(statement.tokens[:20])) is not None
+    return _BUILDS_CONCURRENTLY.match(statement.head) is not None
 
 
 @contextmanager
@@ -79,7 +77,7 @@ def limited_for_session(connection: SqlConnection, own: Mapping[str, int], limit
 
 def await_free_tables(connection: SqlConnection, statement: Statement, limit_ms: int) -> None:
     """For such a statement where nothing can be set: waits outside the lock's queue for those who hold it now."""
-    if _LOCKS_OUT_READERS.match(outline(statement.tokens[:20])):
+    if _LOCKS_OUT_READERS.match(statement.head):
         tables = statement.words
     else:
         tables = {name.lower() for name in _LOCKED_BY_CODE.findall(statement.sql)}

@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.abilities import LockTimeout
-from dbmcp.guard.statements import Statement
+from dbmcp.abilities import LockTimeout, Statement
 from dbmcp.objects import ObjectReader
 from dbmcp.plugin import DbmcpError, Details, InvalidArgument, Query, Rows, SqlError, Table, Timeout, Unavailable
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal, InvalidOperation
 
-from dbmcp.guard.statements import Statement
-from dbmcp.guard.writes import writes_of
+from dbmcp.abilities import Statement
 from dbmcp.plugin import InvalidArgument, Query, Rows, SqlConnection
 
 from ..dbapi import query_with
@@ -44,7 +43,7 @@ def digits_would_be_lost(number: Decimal, subject: str) -> InvalidArgument:
 def watched(
     connection: SqlConnection, statement: Statement, query: Query, running: AbstractContextManager[Rows]
 ) -> Iterator[Rows]:
-    writes = writes_of(statement)
+    writes = statement.writes
     if not writes:
         with running as result:
             yield result

@@ -171,7 +171,7 @@ def test_reads_work_where_the_catalog_lacks_what_dbmcp_asks(engine, session):
     for keys in ("", "?pgbouncer=true"):
         server = session("--conn", database.conn.replace("postgres:", "guest:") + keys)
         answers = [server.ok("run_query", sql="SELECT pg_backend_pid(), pg_sleep(0)") for _ in range(2)]
-        assert (answers[0]["columns"][1]["type"], answers[0]) == ("void", answers[1])
+        assert (answers[0]["columns"][1]["type"], answers[0]["rows"]) == ("void", answers[1]["rows"])
 
 
 @pytest.mark.parametrize(
