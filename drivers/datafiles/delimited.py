@@ -117,7 +117,11 @@ class Delimited:
         return self._sheet(list(zip(*(row.cells for row in rows), strict=True)))
 
     def hold(self) -> Sheet:
-        refuse_large_text(self._path, "a CSV file that is irregular, has rows of totals or is not UTF-8")
+        try:
+            refuse_large_text(self._path, "a CSV file that is irregular, may have totals or is not UTF-8")
+        except Unreadable as error:
+            error.hint += f" {self._choices.option('totals', 'keep')} after the path stops the search for totals."
+            raise
         return self._held(self._rows)
 
     def _held(self, rows: Iterator[Row]) -> Sheet:
@@ -164,8 +168,9 @@ class Delimited:
     def _irregular_row(self, sheet: Sheet) -> str:
         """SQL that holds for the rows that DuckDB takes as they come, and that `hold` would drop or refuse."""
         conditions = []
-        if len(labels := self._header.cells[: len(self._names)]) > 1:
-            same = (f"coalesce(c{place}, '') = {literal(label)}" for place, label in enumerate(labels[:2]))
+        labels = [(place, label) for place, label in enumerate(self._header.cells) if label]
+        if len(labels) > 1:  # The header again.
+            same = (f"c{place} = {literal(label)}" for place, label in labels[:2])
             conditions.append(f"({' AND '.join(same)})")
         conditions += [f"c{place} IS NOT NULL" for place in range(len(self._names), self._width)]
         if not self._choices.quote:

@@ -1,7 +1,7 @@
 """What a workbook says of a sheet beyond the values of its cells, which is all that calamine gives."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -41,7 +41,7 @@ class Layout:
     zero_formats: dict[int, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))  # Such as 00000.
     durations: set[int] = field(default_factory=set)  # The columns in which calamine may leave PT36H00M00S as text.
     error_cells: int = 0
-    unsaved_results: int = 0
+    unsaved_results: Counter[int] = field(default_factory=Counter)  # By row.
     has_dummy_results: bool = False  # No program has calculated the formulas, and each has a 0.
 
     def add_formula(self, row: int, column: int, aggregate: Aggregate | None) -> None:

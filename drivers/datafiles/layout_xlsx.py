@@ -1,6 +1,7 @@
 """The layouts of an .xlsx or .xlsm workbook. Cells are found by pattern, as a parser takes ten times as long."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,6 +64,7 @@ class XlsxLayouts:
                 self._read_zeros(rows, layout)
         if self._awaits_calculation and formulas.results == {"0"}:  # As XlsxWriter leaves them.
             layout.has_dummy_results = True
+            layout.unsaved_results = Counter({row: len(columns) for row, columns in layout.formulas.items()})
         return layout
 
     def _chunks(self, part: str) -> Iterator[str]:
@@ -103,10 +105,12 @@ class _Formulas:
         for found in _FORMULA_CELL.finditer(rows):
             if found["result"] and len(self.results) < 2:
                 self.results.add(found["result"])
+            place = _PLACE.search(found["cell"])
+            row = int(place[2]) if place else 0
             if not found["result"] and 't="str"' not in found["cell"]:
-                self._layout.unsaved_results += 1
-            if place := _PLACE.search(found["cell"]):
-                row, column = int(place[2]), column_number(place[1])
+                self._layout.unsaved_results[row] += 1
+            if place:
+                column = column_number(place[1])
                 self._layout.add_formula(row, column, self._aggregate(found, place[1], row, column))
 
     def _aggregate(self, found: re.Match[str], letters: str, row: int, column: int) -> Aggregate | None:

@@ -61,16 +61,6 @@ def styles_for(texts: Collection[str], mark: str, *, commas_nearby: bool) -> lis
     return [] if is_phone and not any(text[0] == "-" for text in texts) else [style]
 
 
-def plain_spellings(texts: Collection[str], mark: str) -> dict[str, str] | None:
-    """For numbers that were typed as text among true ones, each as those are written. None if the mark is unsure."""
-    numerals = {text: text.strip(" ") for text in texts if is_number(text.strip(" "))}
-    styles = styles_for(numerals.values(), mark, commas_nearby=True)
-    if len(styles) > 1:
-        return None
-    table = str.maketrans(styles[0].changes(minus=True) if styles else {})
-    return {text: numeral.translate(table) for text, numeral in numerals.items()}
-
-
 def number_reading(texts: Collection[str], style: Style, *, prefers_double: bool) -> Reading | None:
     """None if no type holds every digit."""
     joined = "".join(texts)

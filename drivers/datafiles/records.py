@@ -13,10 +13,9 @@ from .cells import Cells
 from .choices import Choices
 from .formats import format_of
 from .nested import Number, nested_reading, scalar_text, written
-from .numbers import is_number, plain_spellings
 from .opening import opened, refuse_large_text
 from .sheet import FIRST_ROWS, GLANCED_ROWS, Field, Sheet, Unreadable, arrow_table, unique_names
-from .units import is_missing
+from .units import plain_spellings
 
 _MAX_MEGABYTES = 300  # Reading takes over ten times as much memory.
 _MAX_COLUMNS = 2000
@@ -150,8 +149,7 @@ def _field(name: str, values: list[Any], choices: Choices) -> Field:
         return Field(name, cells, nested_reading(values))
     if {Number, str} <= kinds:
         texts = {value for value in values if type(value) is str}
-        are_numerals = all(is_number(text) or is_missing(text) or not text for text in map(str.strip, texts))
-        spellings = plain_spellings(texts, choices.decimal_mark) if are_numerals else {}
+        spellings = plain_spellings(texts, choices.decimal_mark)
         cells = replace(cells, has_typed_numerals=True, has_doubtful_mark=spellings is None)
         if spellings:
             values[:] = [spellings.get(value, value) if type(value) is str else value for value in values]

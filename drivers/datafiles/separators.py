@@ -68,10 +68,8 @@ def may_swallow_rows(place: int, separator: str, width: int) -> str:
     mark = re.escape(separator)
     value = rf"[^{separator}\n]*"
     first, whole, last = (f"(?:{value}{mark}){{{count}}}{value}" for count in (width - 1 - place, width - 1, place))
-    conditions = [
-        f"contains(c{place}, chr(10))",
-        rf"regexp_full_match(c{place}, '{first}(?:\n(?:{whole}|\r?))*\n{last}')",
-    ]
+    condition = rf"regexp_full_match(c{place}, '{first}(?:\n(?:{whole}|\r?))*\n{last}')"
     if separator != "\t":
-        conditions.append(rf"regexp_matches(c{place}, '[{separator}\n][-+$ ]*[0-9][-0-9.,/: ]*[{separator}\r\n]')")
-    return f"({' AND '.join(conditions)})"
+        number = rf"[{separator}\n][-+$ ]*[0-9][-0-9.,/: ]*[{separator}\r\n]"
+        condition += f" AND regexp_matches(c{place}, '{number}')"
+    return f"CASE WHEN contains(c{place}, chr(10)) THEN {condition} ELSE false END"

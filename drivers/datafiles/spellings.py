@@ -6,6 +6,8 @@ from typing import Any
 from .cells import names_code, names_quantity
 from .sheet import Field
 
+_ENDS_IN_ZERO = 1
+
 _Aggregated = Callable[[Sequence[str]], list[Any]]
 
 
@@ -24,29 +26,29 @@ def _mark(field: Field) -> str:
 def with_twins(fields: Sequence[Field], aggregated: _Aggregated) -> list[int]:
     """The places of the columns that would lose a difference as numbers. `aggregated` runs SQL over all rows."""
     at_risk = [place for place, each in enumerate(fields) if _is_at_risk(each)]
-    uneven = _those_where(at_risk, fields, _is_uneven, aggregated)
-    codes = [place for place in uneven if names_code(fields[place].name)]
-    others = [place for place in uneven if place not in codes]
-    return codes + _those_where(others, fields, _has_twins, aggregated)
+    summaries = aggregated([_summary(f"c{place}", _mark(fields[place])) for place in at_risk])
+    codes, suspects = [], []
+    for place, summary in zip(at_risk, summaries, strict=True):
+        lengths = (summary or 0) & ~_ENDS_IN_ZERO
+        if lengths.bit_count() < 2:
+            continue
+        if names_code(fields[place].name):
+            codes.append(place)
+        elif summary & _ENDS_IN_ZERO:
+            suspects.append(place)
+    answers = aggregated([_has_twins(f"trim(c{place})", _mark(fields[place])) for place in suspects])
+    return codes + [place for place, has_twins in zip(suspects, answers, strict=True) if has_twins]
 
 
-def _those_where(
-    places: Sequence[int], fields: Sequence[Field], condition: Callable[[str, Field], str], aggregated: _Aggregated
-) -> list[int]:
-    answers = aggregated([condition(f"trim(c{place})", fields[place]) for place in places])
-    return [place for place, holds in zip(places, answers, strict=True) if holds]
+def _summary(cell: str, mark: str) -> str:
+    """A bit for each number of decimal places, and one for a last zero. More aggregates are slow to plan."""
+    length = f"least(strlen(split_part(rtrim({cell}), '{mark}', 2)), 60)"
+    last_zero = f"CASE WHEN regexp_matches({cell}, '[{mark}][0-9]+0 *$') THEN {_ENDS_IN_ZERO} ELSE 0 END"
+    return f"bit_or(CASE WHEN contains({cell}, '{mark}') THEN (1::BIGINT << {length}) | {last_zero} END)"
 
 
-def _is_uneven(cell: str, field: Field) -> str:
-    """Whether the numbers differ in their decimal places, in a way that their values do not show."""
-    mark = _mark(field)
-    places = f"nullif(strlen(split_part({cell}, '{mark}', 2)), 0)"
-    differ = f"min({places}) < max({places})"
-    return differ if names_code(field.name) else f"{differ} AND bool_or({cell} LIKE '%{mark}_%0')"
-
-
-def _has_twins(cell: str, field: Field) -> str:
-    has_decimals = f"FILTER (regexp_matches({cell}, '[{_mark(field)}][0-9]+$'))"
+def _has_twins(cell: str, mark: str) -> str:
+    has_decimals = f"FILTER (regexp_matches({cell}, '[{mark}][0-9]+$'))"
     return f"count(DISTINCT {cell}) {has_decimals} > count(DISTINCT rtrim({cell}, '0')) {has_decimals}"
 
 

@@ -31,7 +31,10 @@ def surveyed(database: DuckDBPyConnection, sheet: Sheet) -> Sheet:
     """The sheet with readings that fit all its rows."""
     columns = [each.cells for each in sheet.fields]
     unproved = [place for place, each in enumerate(sheet.fields) if not each.stated and _can_change(each.cells)]
-    facts = [f"bool_or({sheet.irregular_row})", f"count(*) FILTER ({is_empty_row(sheet)})" if sheet.scan else "0"]
+    facts = [
+        f"bool_or(CASE WHEN {sheet.irregular_row} THEN true END)",
+        f"count(*) FILTER ({is_empty_row(sheet)})" if sheet.scan else "0",
+    ]
     facts += [f"bool_or(c{place} LIKE ' %' OR c{place} LIKE '% ')" for place in range(len(columns))]
     with _rows_of(database, sheet) as rows:
         aggregated = partial(_aggregated, database, rows)

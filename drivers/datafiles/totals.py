@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 from functools import cache, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pyarrow
@@ -30,7 +31,11 @@ _STATISTIC = re.compile(f"(?i){_AROUND}(?:{_STATISTICS}){_AROUND}")
 _HAS_LABEL = f"(?i){_WORDS}|{_SIGNS}|[計计]"
 _COMMA_IS_MARK = re.compile(r",(?:[0-9]{1,2}|[0-9]{4,})\b|\.[0-9]{3}[.,]|\b0,")
 _POINT_IS_MARK = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})\b|,[0-9]{3}[.,]|\b0\.")
-_NOTE = re.compile(r"[*#(©].+|.+:.+|\S+\s+\S+\s+.+", re.DOTALL)
+_DURATION = re.compile("([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9]))?")
+_UNIT = re.compile(
+    r"\[[^\]]{1,12}\]|\([^)0-9]{1,12}\)|(?:in )?(?:[$€£¥%]|USD|EUR|GBP|CHF|°[CF]|pcs|min|h|[mk]?(?:[gmslVW]|Wh|Pa))"
+)
+_NOTE = re.compile(r"[*#(©`].+|.+:.+|\S+\s+\S+\s+.+", re.DOTALL)
 _SAMPLE_ROWS = 50
 _LAST_ROWS = 6  # Notes and averages may follow the totals.
 _PATIENCE = 50  # After so many more misses than totals, such rows are the table's ordinary ones.
@@ -70,11 +75,21 @@ def is_total_label(text: str) -> bool:
 
 def may_have_totals(rows: Sequence[_Texts]) -> bool:
     """From a table's first and last rows, whether all of it must be looked at."""
-    ends = {0, *range(max(len(rows) - _LAST_ROWS, 0), len(rows))}
-    for place in ends if len(rows) > 1 else ():
-        if _sign_of(rows[place], rows[place - 1] if place else rows[1]):
-            return True
-    return bool(rows) and _is_lone_text(rows[-1])
+    if len(rows) < 2:
+        return False
+    if _is_units_row(rows[0], rows[1]) or _is_lone_text(rows[-1]):
+        return True
+    if _sign_of(rows[0], rows[1]) in (_Sign.BARE, _Sign.NAMED):
+        return True
+    return any(_may_be_total(cells, above) for above, cells in pairwise(rows[-_LAST_ROWS - 1 :]))
+
+
+def _may_be_total(cells: _Texts, above: _Texts) -> bool:
+    """Many a row lacks only its text, but a long table's totals have more digits than its rows."""
+    sign = _sign_of(cells, above)
+    if sign is _Sign.BLANK and cells[0]:
+        return all(len(cell) > len(upper or "") for cell, upper in zip(cells, above, strict=True) if cell)
+    return sign is not None
 
 
 def find_totals(table: Any, declared: Collection[int], *, has_decimal_commas: bool) -> tuple[set[int], list[int]]:
@@ -100,7 +115,7 @@ class _Search:
         self._table, self._declared = table, declared
         self._has_decimal_commas = has_decimal_commas
         self._samples = [column.drop_null().slice(0, _SAMPLE_ROWS).to_pylist() for column in table.columns]
-        self._summed = [place for place, texts in enumerate(self._samples) if _are_mostly(is_amount, texts)]
+        self._summed = [place for place, texts in enumerate(self._samples) if _are_mostly(_is_summable, texts)]
         self._values = cache(self._read_values)
         self._blocks: list[_Block] = []
         self._next_row = 0  # The first that is in no block.
@@ -198,6 +213,8 @@ class _Search:
 
     def _read_values(self, place: int) -> Sequence[float]:
         """Near enough to compare sums. What is no number counts as 0."""
+        if _are_mostly(_DURATION.fullmatch, self._samples[place]):
+            return [_seconds(text or "") for text in self._table.column(place).to_pylist()]
         sample = " ".join(self._samples[place])
         has_comma = bool(_COMMA_IS_MARK.search(sample))
         if not has_comma and not _POINT_IS_MARK.search(sample):
@@ -212,6 +229,16 @@ class _Search:
         return memoryview(values.buffers()[1]).cast("B")[: 8 * len(values)].cast("d")
 
 
+def _is_summable(text: str) -> bool:
+    return is_amount(text) or bool(_DURATION.fullmatch(text))
+
+
+def _seconds(text: str) -> float:
+    if not (found := _DURATION.fullmatch(text.strip())):
+        return 0
+    return int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3] or 0)
+
+
 def _is_sum(value: float, expected: float, rows: int, *, may_be_rounded: bool) -> bool:
     if math.isclose(value, expected, rel_tol=1e-11):
         return True
@@ -223,7 +250,7 @@ def _is_sum(value: float, expected: float, rows: int, *, may_be_rounded: bool) -
 def _sign_of(cells: _Texts, above: _Texts) -> _Sign | None:
     """A total has numbers, and no text but its label and what it shares with the row above."""
     filled = [(place, text) for place, cell in enumerate(cells) if (text := (cell or "").strip())]
-    texts = [(place, text) for place, text in filled if not is_amount(text)]
+    texts = [(place, text) for place, text in filled if not _is_summable(text)]
     if len(filled) < 2 and texts:
         return None
     if _has_label(cells, _BARE_LABEL):
@@ -234,7 +261,7 @@ def _sign_of(cells: _Texts, above: _Texts) -> _Sign | None:
     first = next((place for place, cell in enumerate(above) if cell), 0)
     if not new_texts and not cells[first]:
         return _Sign.BLANK
-    has_labels_above = any(cell and not is_amount(cell) for cell in above)
+    has_labels_above = any(cell and not _is_summable(cell) for cell in above)
     return _Sign.BLANK if has_labels_above and not texts else None
 
 
@@ -267,30 +294,44 @@ def _is_unlike_data(table: Any, place: int) -> bool:
 
 
 def find_notes(table: Any, numbers: Sequence[int], totals: Collection[int]) -> set[int]:
-    """The places of the lines of text below a table, such as its source. `numbers` has each row's number."""
+    """The places of a row of units above the data, and of text below it. `numbers` has each row's number."""
+    notes = set()
+    if table.num_rows > 1 and _is_units_row(_row(table, 0), _row(table, 1)):
+        notes.add(0)
     first = table.num_rows
     while first > max(table.num_rows - _LAST_ROWS, 1) and _is_lone_text(_row(table, first - 1)):
         first -= 1
     for place in range(first, table.num_rows):
-        text = next(filter(None, _row(table, place)))
+        text = "".join(filter(None, _row(table, place))).strip()
         is_set_apart = numbers[place] > numbers[place - 1] + 1
         is_unlike_data = is_set_apart or _is_unlike_data(table, place)
-        if place - 1 in totals or (is_unlike_data and _NOTE.fullmatch(text.strip())):
-            return set(range(place, table.num_rows)).difference(totals)
-    return set()
+        follows_total = place - 1 in totals
+        if (follows_total and " " in text) or ((follows_total or is_unlike_data) and _NOTE.fullmatch(text)):
+            notes.update(range(place, table.num_rows))
+            break
+    return notes.difference(totals)
+
+
+def _is_units_row(cells: _Texts, below: _Texts) -> bool:
+    filled = {place: text for place, cell in enumerate(cells) if (text := (cell or "").strip(" -"))}
+    if not all(map(_UNIT.fullmatch, filled.values())):
+        return False
+    return any(is_amount((below[place] or "").strip()) for place in filled)
 
 
 def _is_lone_text(cells: _Texts) -> bool:
     filled = [cell for cell in cells if cell and cell.strip()]
-    return len(cells) > 1 and len(filled) == 1 and not is_value(filled[0].strip())
+    return (
+        len(cells) > 1 and len(filled) == 1 and not is_value(filled[0].strip()) and not _DURATION.fullmatch(filled[0])
+    )
 
 
 def _has_label(cells: _Texts, *labels: re.Pattern[str]) -> bool:
     return any(label.fullmatch(cell) for cell in cells if cell for label in labels)
 
 
-def _are_mostly(is_so: Callable[[str], bool], texts: Sequence[str]) -> bool:
-    return bool(texts) and 2 * sum(is_so(text.strip()) for text in texts) >= len(texts)
+def _are_mostly(is_so: Callable[[str], object], texts: Sequence[str]) -> bool:
+    return bool(texts) and 2 * sum(1 for text in texts if is_so(text.strip())) >= len(texts)
 
 
 def _row(table: Any, place: int) -> _Texts:

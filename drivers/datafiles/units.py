@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from .numbers import styles_for
 from .reading import CELL, Reading
 
 # These patterns mean the same to Python and to DuckDB.
@@ -64,3 +65,20 @@ def wrapping_of(texts: Collection[str]) -> Wrapping | None:
         return Wrapping(units.pop())
     negatives = sum(1 for text in texts if re.search(_NEGATIVE, text))
     return Wrapping("") if not units and 0 < negatives < len(texts) else None
+
+
+def plain_spellings(texts: Collection[str], mark: str) -> dict[str, str] | None:
+    """For numbers that were typed as text among true ones, each as those are written.
+
+    Empty if some text is no number, and None if the decimal mark could be either.
+    """
+    numerals = {text: text.strip(" ") for text in texts}
+    numerals = {text: bare for text, bare in numerals.items() if bare and not is_missing(bare)}
+    wrapping = wrapping_of([*numerals.values(), "0"])  # The 0 stands for the true numbers.
+    if wrapping and wrapping.unit != "%":
+        numerals = {text: wrapping.bare(text) for text in numerals}
+    styles = styles_for(numerals.values(), mark, commas_nearby=True) if all(numerals.values()) else []
+    if len(styles) != 1:
+        return None if styles else {}
+    table = str.maketrans(styles[0].changes(minus=True))
+    return {text: numeral.translate(table) for text, numeral in numerals.items()}

@@ -17,15 +17,13 @@ from .cells import Cells, names_code, names_quantity
 from .choices import Choices
 from .header import Header, Row, find_header
 from .layout import Area, Layout, with_zeros
-from .numbers import plain_spellings
 from .sheet import FIRST_ROWS, Field, Sheet, some, unique_names
 from .totals import is_total_label
-from .units import MISSING
+from .units import plain_spellings
 
 _LARGEST_EXACT = 2**53
 _MOST_STATISTICS = 6  # A column with more such formulas is calculated, as a moving average is.
 _ISO_DURATION = re.compile(r"(-?)PT([0-9]+)H([0-9]+)M([0-9]+(?:\.[0-9]+)?)S")
-_NUMERAL = rf"^ *(?:[-+\x{{2212}}]?[0-9][0-9.,'\x{{2019}} \x{{a0}}\x{{202f}}]*|{MISSING})? *$"
 _NAMES_PERIOD = re.compile(r"(?i)year|month|week|quarter|jahr|monat|order|invoice")
 
 _Numbered = tuple[int, list[Any]]
@@ -40,9 +38,10 @@ def read_sheet(source: CalamineSheet, layout: Layout, choices: Choices, *, whole
     grid = _Grid(layout, first_column=source.start[1])
     rows = grid.filled_rows(source.iter_rows())
     first = list(islice(rows, FIRST_ROWS + (choices.header_row or 0)))
-    if not first:
+    filled = [each for each in first if any(map(_is_filled, each[1]))]
+    if not filled:
         return None
-    plain = [each for each in first if each[0] not in layout.aggregates] or first
+    plain = [each for each in filled if each[0] not in layout.aggregates] or filled
     header = find_header([Row(number, list(map(_text, cells))) for number, cells in plain], choices, grid.merges)
     names = unique_names(header.names or [""] * len(first[0][1]))
 
@@ -79,6 +78,7 @@ class _Grid:
         self._merged_quantities: dict[str, None] = {}
 
     def filled_rows(self, rows: Iterable[list[Any]]) -> Iterator[_Numbered]:
+        """A total counts even if it has no saved result."""
         layout = self._layout
         for number, cells in enumerate(rows, 1):
             if layout.has_dummy_results:
@@ -89,7 +89,7 @@ class _Grid:
                     cells[place] = _as_code(cells[place], zero_formats[place + self._offset])
             for place in self._places(layout.durations, cells):
                 cells[place] = _as_duration(cells[place])
-            if any(map(_is_filled, cells)):
+            if any(map(_is_filled, cells)) or number in layout.aggregates:
                 yield number, cells
 
     def _places(self, columns: Iterable[int], cells: Sequence[Any]) -> list[int]:
@@ -132,6 +132,8 @@ class _Grid:
                     for place in self._places(sums, cells):
                         cells[place] = ""
                         self._totals_beside_data += 1
+                if number not in self.totals_rows and not any(map(_is_filled, cells)):
+                    continue
             yield number, cells
 
     def _holds_data(self, number: int, cells: Sequence[Any]) -> bool:
@@ -150,7 +152,7 @@ class _Grid:
 
     def warnings(self) -> list[str]:
         layout = self._layout
-        unsaved = sum(map(len, layout.formulas.values())) if layout.has_dummy_results else layout.unsaved_results
+        unsaved = sum(count for row, count in layout.unsaved_results.items() if row not in self.totals_rows)
         warnings = []
         if layout.error_cells:
             warnings.append(f"Cells with an error such as #N/A or #DIV/0!: {layout.error_cells}. They are NULL.")
@@ -206,8 +208,6 @@ class _Columns:
                 return column, replace(cells, is_all_text=True)
             return column, replace(cells, has_types=False, commas_nearby=True)  # As in a CSV file.
         cells = replace(cells, has_typed_numerals=True)
-        if not compute.all(compute.match_substring_regex(texts, _NUMERAL)).as_py():
-            return column, cells
         spellings = plain_spellings(texts.unique().to_pylist(), self._choices.decimal_mark)
         if spellings is None:
             return column, replace(cells, has_doubtful_mark=True)

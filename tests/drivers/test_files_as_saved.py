@@ -63,6 +63,7 @@ def test_totals_may_be_rounded_or_in_a_local_spelling(folder):
     text = "Nr;Betrag;Anteil\n1;1.000,50 €;33,3\n2;-0,25 €;33,3\n3;2 €;33,3\nSumme;1.002,25 €;100,0\n"
     assert folder.read(text)[0] == [[1, "1000.50", "33.3"], [2, "-0.25", "33.3"], [3, "2.00", "33.3"]]
     assert len(folder.read("a,share\nx,33.3\ny,33.3\nz,33.3\nTotal,100.0\n")[0]) == 3
+    assert len(folder.read("who,hours\nx,20:30\ny,7:45\nTotal,28:15\n")[0]) == 2
 
 
 @pytest.mark.parametrize(
@@ -106,6 +107,11 @@ def test_a_large_file_loses_its_total_too(folder, last):
     assert folder.server.rows(f"SELECT count(*), sum(n), max(id) FROM {table}") == [[20_000, "30000.0", 1]]
 
 
+def test_units_above_the_rows_and_notes_below_them_are_left_out(folder):
+    rows, description = folder.read("item,amount\n-,[kg]\na,10\nb,20\nc,30\n\nSource: the ERP\n")
+    assert (rows, description["readAs"]["noteRowsSkipped"]) == (THREE_ROWS, [2, 7])
+
+
 def test_a_header_that_comes_again_is_no_row(folder):
     assert folder.read(THREE + THREE)[0] == THREE_ROWS * 2
     table = folder.put(large("id,n,day,filler\n2,2,14/01/2024,x\n"))
@@ -125,6 +131,13 @@ def test_a_formula_shows_a_total(folder, total):
 
     rows, description = folder.read(saved_by_xlsxwriter(fill), "xlsx")
     assert (rows, description["readAs"]["totalRowsSkipped"]) == (THREE_ROWS, [5])
+
+
+def test_a_total_with_no_saved_result_is_named_as_a_total(folder):
+    book = workbook(["item", "amount"], ["a", 10], ["b", 20], [None, "=SUM(B2:B3)"], ["c", 30], ["d"])
+    rows, description = folder.read(book, "xlsx")
+    assert (rows, description["readAs"]["totalRowsSkipped"]) == ([*THREE_ROWS, ["d", None]], [4])
+    assert "no saved result" not in description["warning"]
 
 
 def test_a_workbook_declares_its_totals_row(folder):
@@ -315,6 +328,7 @@ def test_what_people_write_around_numbers_is_understood(folder, cells, expected)
     [
         ([12, "1.500"], ["12", "1.500"], "decimal mark is ambiguous"),
         ([12, "1.500", "2,5"], [12, 1500, 2.5], ""),
+        ([12, "($1,234.50)"], [12, -1234.5], ""),
         ([3.1, "3.10"], ["3.1", "3.10"], "last zeros"),
         ([1.5, "n/a", " 7"], [1.5, None, 7], "are NULL"),
     ],

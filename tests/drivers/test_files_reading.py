@@ -97,7 +97,7 @@ def test_no_digit_is_lost(folder, cells, expected):
         (["1.5", "2,5"], "numbers in one spelling"),
         (["12", "many"], "Not all values are numbers"),
         (["$12.50", "€3"], "currency"),
-        (["50%", "5"], "unit"),
+        (["50%", "5"], "one spelling"),
         (["120:00", "36:00"], "minutes and seconds"),
         ([" a", "b"], "spaces"),
     ],
