@@ -3,12 +3,13 @@
 import codecs
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .body import Body
 from .cells import Cells
@@ -19,6 +20,9 @@ from .opening import last_bytes, least_size, opened, refuse_large_text
 from .separators import DECLARED_SEPARATOR, is_spaced, may_swallow_rows, separator_of, swallows_rows
 from .sheet import FIRST_ROWS, GLANCED_ROWS, Field, Sheet, Unreadable, file_literal, literal, unique_names
 from .totals import may_have_totals
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 STREAMED_FROM_BYTES = 2_000_000
 _SAMPLE_ROWS = 2000
@@ -55,14 +59,17 @@ class Delimited:
             self._refuse_swallowed(row)
         self._rows = map(self._fitted, chain(body, rows))
 
-    def _cut(self, lines: Iterator[str], *, strict: bool) -> "csv.Reader":
-        quoting = csv.QUOTE_NONE if self._choices.quote == "none" else csv.QUOTE_MINIMAL
+    def _cut(self, lines: Iterable[str]) -> "Reader":
         return csv.reader(
-            lines, delimiter=self._separator, skipinitialspace=self._is_spaced, quoting=quoting, strict=strict
+            lines,
+            delimiter=self._separator,
+            skipinitialspace=self._is_spaced,
+            quoting=csv.QUOTE_NONE if self._choices.quote == "none" else csv.QUOTE_MINIMAL,
+            strict=True,
         )
 
     def _filled_rows(self, lines: Iterator[str]) -> Iterator[Row]:
-        reader = self._cut(lines, strict=True)
+        reader = self._cut(lines)
         number = last_line = 0
         try:
             for number, cells in enumerate(reader, 1):
@@ -161,7 +168,7 @@ class Delimited:
         rows: list[Sequence[str]] = []
         for line in lines[-FIRST_ROWS:]:
             with suppress(csv.Error):
-                rows += self._cut(iter([line]), strict=True)
+                rows += self._cut([line])
         width = len(self._names)
         return [row[:width] for row in rows if len(row) >= width and "".join(row).strip()]
 

@@ -56,7 +56,8 @@ def aggregate_in(formula: str, row: int, column: int) -> Aggregate | None:
     if rounded := _ROUNDED.fullmatch(text):
         text = rounded[1]
     terms = text.split("+")
-    function, references = "SUM", []
+    function = "SUM"
+    references: list[str] = []
     for term in terms:
         if call := _CALL.fullmatch(term):
             function = call["name"]

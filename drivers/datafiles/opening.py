@@ -27,7 +27,7 @@ def opened(path: Path, choices: Choices) -> Iterator[io.TextIOWrapper]:
         _, encoding = webencodings.decode(raw.read(_MARK_BYTES), chosen)
         raw.seek(0)
         try:
-            text = io.TextIOWrapper(raw, encoding.name, newline="")  # type: ignore[type-var]
+            text: io.TextIOWrapper = io.TextIOWrapper(raw, encoding.name, newline="")
             if text.read(1) != "\ufeff":
                 text.seek(0)
             yield text
@@ -40,7 +40,7 @@ def opened(path: Path, choices: Choices) -> Iterator[io.TextIOWrapper]:
 
 
 @contextmanager
-def _unpacked(path: Path) -> Iterator[io.BufferedIOBase]:
+def _unpacked(path: Path) -> Iterator[gzip.GzipFile | io.BufferedReader]:
     try:
         with gzip.open(path) if _is_packed(path) else path.open("rb") as file:
             yield file

@@ -45,8 +45,8 @@ def read_sheet(source: CalamineSheet, layout: Layout, choices: Choices, *, whole
     header = find_header([Row(number, list(map(_text, cells))) for number, cells in plain], choices, grid.merges)
     names = unique_names(header.names or [""] * len(first[0][1]))
 
-    below = chain((each for each in first if each[0] > header.number), rows if whole else ())
-    below = grid.with_merged_values(below, names, header)
+    first_below = [each for each in first if each[0] > header.number]
+    below = grid.with_merged_values(chain(first_below, rows if whole else ()), names, header)
     if choices.totals != "keep":
         below = grid.with_totals_noted(below, header)
     columns = _Columns(names, choices)

@@ -15,6 +15,8 @@ import pytest
 import xlsxwriter
 from openpyxl.worksheet.table import Table
 
+from dbmcp.database.file_abilities import DATA_SUFFIXES
+from dbmcp.drivers.datafiles.formats import SUFFIXES
 from tests.drivers.data_folder import large, names, workbook
 from tests.support.client import run
 
@@ -427,3 +429,7 @@ def test_partitions_are_one_table_and_a_listing_counts_what_it_leaves_out(tmp_pa
 @pytest.mark.parametrize(("count", "cause"), [(8000, "may have 2000"), (1500, "100 times as many")])
 def test_json_whose_keys_are_data_is_refused(folder, count, cause):
     assert cause in folder.error(json.dumps([{f"key{number}": 1} for number in range(count)]), "json")
+
+
+def test_every_kind_of_table_is_kept_from_being_served_as_a_plain_file():
+    assert set(DATA_SUFFIXES) == set(SUFFIXES)
