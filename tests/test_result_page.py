@@ -232,11 +232,12 @@ def test_a_call_that_fails_says_so_and_can_be_made_again(engine, page, show):
 
 
 def test_a_client_that_never_answers_is_not_awaited_for_ever(page, show):
-    page.clock.install()
+    def with_a_short_wait(route):
+        route.fulfill(body=re.sub(r"LONG_WAIT_MS = \w+", "LONG_WAIT_MS = 500", route.fetch().text()))
+
+    page.route("**/page", with_a_short_wait)
     page.route("**/call", lambda route: None)
     app = show(ITEMS)
-    expect(app.get_by_text("SQL", exact=True)).to_be_visible()
-    page.clock.fast_forward("03:00")
     expect(app.get_by_role("alert")).to_have_text("No result has come from the client.")
 
 
