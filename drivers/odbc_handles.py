@@ -13,7 +13,7 @@ from dbmcp.plugin import text_or_bytes
 # Constants of ODBC's sql.h and sqlext.h.
 _TYPE_CODE, _TYPE_NAME, _BASE_TABLE = 2, 14, 23
 _VARIANT_TYPE_CODE = 1216  # Of Microsoft's msodbcsql.h.
-_MAX_ROWS = 1
+_MAX_ROWS, _CURSOR_TYPE, _STATIC = 1, 6, 3
 _STATEMENT = 3
 _WITH_INFO, _NO_DATA, _NULL = 1, 100, -1
 _AS_WIDE_TEXT, _AS_TEXT, _AS_BYTES, _AS_DOUBLE = -8, 1, -2, 8
@@ -62,6 +62,11 @@ def base_table(cursor: pyodbc.Cursor, place: int) -> str:
 def limit_rows(cursor: pyodbc.Cursor, limit: int) -> None:
     """Bounds a result, as some drivers read all of it before they hand over a row. A driver may ignore this."""
     _function("SQLSetStmtAttrW")(cursor.hstmt, _MAX_ROWS, ctypes.c_void_p(min(limit, 2**31 - 1)), 0)
+
+
+def hold_whole_result(cursor: pyodbc.Cursor) -> None:
+    """Asks for a static cursor, for which a driver reads every row before it describes the columns."""
+    _function("SQLSetStmtAttrW")(cursor.hstmt, _CURSOR_TYPE, ctypes.c_void_p(_STATIC), 0)
 
 
 def _records(handle: Any) -> Iterator[tuple[str, str, int]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyodbc
 from dbmcp.plugin import DbmcpError, Query, ResultColumn, Rows
 
 from ..odbc_connection import Diagnosis
-from ..odbc_handles import Fetcher
+from ..odbc_handles import Fetcher, hold_whole_result
 from ..sqlite import dialect
 from . import values
 from .rules import without_escapes
@@ -61,11 +61,17 @@ class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
         with self._run(_for_driver(Query.of(query) if isinstance(query, str) else query), None) as result:
             return list(result.rows)
 
-    def execute(self, query: Query, limit: int | None = None) -> AbstractContextManager[Rows]:
+    @contextmanager
+    def execute(self, query: Query, limit: int | None = None) -> Iterator[Rows]:
         query = _for_driver(query)
-        if self._is_reading and _QUERY.match(query.parts[0]):
-            return self._read_exactly(query, limit)
-        return self._run(query, limit)
+        run = self._read_exactly if self._is_reading and _QUERY.match(query.parts[0]) else self._run
+        with run(query, limit) as result:
+            yield result
+
+    def limit_rows(self, cursor: pyodbc.Cursor, limit: int | None) -> None:
+        super().limit_rows(cursor, limit)
+        if not self._has_literals:  # When it streams, the driver calls every computed column text.
+            hold_whole_result(cursor)
 
     @contextmanager
     def _read_exactly(self, query: Query, limit: int | None) -> Iterator[Rows]:

@@ -245,7 +245,7 @@ def test_a_file_that_another_program_holds(shop, session):
 
 
 def test_connect_opens_one_file_in_one_mode_after_another(shop, session, tmp_path):
-    server = session()
+    server = session("--mode", "full")
     (tmp_path / "a.csv").write_text("a\n1\n")
     for mode in ("full", "readonly", "full", "readwrite"):
         server.ok("connect", connection_string=shop.conn, mode=mode)

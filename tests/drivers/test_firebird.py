@@ -191,7 +191,7 @@ def test_full_mode_and_the_catalog(engine, session):
     assert (table["comment"], table["checks"], table["columns"][1]["default"]) == ("Papers", ["N > 0"], "1")
     assert table["indexes"] == [{"name": "BY_HALF", "columns": ["(n / 2)"], "unique": False}]
     trial = server.ok("run_statement", sql='DELETE FROM "Doc"', dry_run=True)
-    assert trial["alsoAffects"] == [{"table": "NOTE", "via": "trigger NOTED"}]
+    assert trial["alsoAffects"] == [{"table": "NOTE", "via": "trigger NOTED", "rows": 1}]
 
 
 @ON_SERVER

@@ -2,7 +2,7 @@
 
 import pytest
 
-ORDER = [3, 1, 2, 9, 8, 4, 5, 7, 6]
+ORDER = [3, 1, 2, 8, 4, 5, 7, 6]
 
 
 @pytest.mark.engines("duckdb", "odbc_mariadb", "odbc_sqlite")
@@ -14,8 +14,9 @@ def test_every_page_of_a_listing_has_the_rows_of_the_plain_query(engine, session
     database.run(f"CREATE TABLE wide (id INTEGER NOT NULL PRIMARY KEY, body {kind})", *rows)
     keys = [key for key, _ in database.run("SELECT id, body FROM wide")]
     server = session("--conn", database.conn, "--timeout", "120000")
-    for sql, offset, is_last in (("", 0, False), ("", 5, False), ("", 6, False), ("", 8, True), (" LIMIT 2", 1, True)):
-        page = server.ok("run_query", sql=f"SELECT * FROM wide{sql}", offset=offset, format="compact")
-        ((key, text),) = page["rows"]
-        assert (key, set(text), page["truncated"]) == (keys[offset], {str(keys[offset])}, not is_last)
+    for sql, wanted in (("SELECT * FROM wide", keys), ("SELECT id, body FROM wide LIMIT 2", keys[:2])):
+        for offset, expected in enumerate(wanted):
+            page = server.ok("run_query", sql=sql, offset=offset, format="compact")
+            ((key, text),) = page["rows"]
+            assert (key, set(text), page["truncated"]) == (expected, {str(expected)}, expected != wanted[-1])
     assert server.ok("describe_table", table="wide", profile=True)["sample"] == "the first rows"

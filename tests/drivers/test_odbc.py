@@ -97,7 +97,7 @@ def test_sqlite_rules(serve):
     assert serve().rows("VALUES (1), (2)") == [[1], [2]]
     delete = "WITH k AS (SELECT 2) DELETE FROM note WHERE id <= (SELECT * FROM k)"
     assert serve(*READWRITE).ok("run_statement", sql=delete, dry_run=True)["rowsAffected"] == 2
-    assert serve().rows("PRAGMA table_info(digit)")[0][1] == "n"
+    assert serve().rows("PRAGMA table_info(digit)")[0][:2] == [0, "n"]
     serve().fails("refused", "run_query", sql="SELECT load_extension('x')")
 
 
