@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow
 
+from dbmcp.results.arrow_texts import extremes, ordinary_texts
 from dbmcp.results.rows import ResultColumn
 from dbmcp.results.spool import Batch
 from dbmcp.results.typed import FineMoment, as_text, declared_kind, storable, typed
@@ -47,7 +48,7 @@ class ArrowTypes:
 
     def converted(self, batch: Batch) -> Any:
         columns = zip(self._shapes, batch, self.schema.types, strict=True)
-        arrays = [pyarrow.array(shape.converted(values), kind) for shape, values, kind in columns]
+        arrays = [shape.array(values, kind) for shape, values, kind in columns]
         return pyarrow.record_batch(arrays, schema=self.schema)
 
     def kept_as_text(self) -> list[str]:
@@ -78,11 +79,12 @@ class _Shape:
         self._type: Any = None
 
     def observe(self, stored: Sequence[Any]) -> None:
-        present = [value for value in stored if value is not None]
+        texts = ordinary_texts(stored, self._declared)
+        present = [value for value in stored if value is not None] if texts is None else extremes(texts)
         values = typed(present, self._declared)
         kinds = set(map(type, values))
         self._kinds |= kinds
-        self._is_masked = self._kinds == {str} and set(present) == {HIDDEN}
+        self._is_masked = self._kinds == {str} and all(value == HIDDEN for value in present)
         if kinds & {int, Decimal}:
             self._observe_numbers([value for value in values if type(value) in (int, Decimal)], Decimal in kinds)
         if kinds and kinds <= {datetime, FineMoment}:
@@ -161,6 +163,12 @@ class _Shape:
         if self._type is not None:
             return any(shape.has_lost_type() for shape in self._parts)
         return not self._is_masked and (self._declared is not str or not self._kinds <= {str, JsonText})
+
+    def array(self, stored: Sequence[Any], arrow_type: Any) -> Any:
+        texts = ordinary_texts(stored, self._declared)
+        if texts is None:
+            return pyarrow.array(self.converted(stored), arrow_type)
+        return texts.cast(arrow_type)
 
     def converted(self, stored: Sequence[Any]) -> Sequence[Any]:
         """As pyarrow takes them for `arrow_type`."""
