@@ -123,7 +123,7 @@ class Assignments:
     def _pairs(self, items: Sequence[range], verb_at: int | None) -> Iterator[Assignment]:
         for item in items:
             sign = next((place for place in item if self._keys[place] in ("=", ":=")), None)
-            if sign is None:
+            if sign is None or sign == item[-1]:
                 continue
             is_row = self._keys[item.start] == "("
             targets = self.items(item.start + 1) if is_row else [range(item.start, sign)]
