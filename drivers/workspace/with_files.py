@@ -9,7 +9,7 @@ import duckdb
 
 from dbmcp.plugin import DbmcpError, Refused, ServerInfo, Table
 
-from ..datafiles.choices import choices_in
+from ..datafiles.choices import Choices
 from ..datafiles.connection import FilesConnection
 from ..datafiles.folder import Entry, Folder
 from .connection import NO_OTHER_FILES, SCHEMA, register, result_tables
@@ -21,7 +21,7 @@ class _Folders(Folder):
     """Several folders as one. Files that share a name are told apart as they are within a folder."""
 
     def __init__(self, paths: tuple[Path, ...], lists_every_column: bool) -> None:
-        choices = choices_in({})
+        choices = Choices()
         super().__init__(paths[0], choices, lists_every_column=lists_every_column)
         self._each = [Folder(path, choices, lists_every_column=lists_every_column) for path in paths]
 

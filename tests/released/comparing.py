@@ -13,6 +13,8 @@ def breaks(old, new, place=""):
         return gone + [each for key in old if key in new for each in breaks(old[key], new[key], f"{place}/{key}")]
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return [each for index, item in enumerate(old) for each in breaks(item, new[index], f"{place}/{index}")]
+    if place.endswith("/required") and isinstance(old, str) and set(new.split()) <= set(old.split()):
+        return []  # An argument may become optional.
     return [] if (type(old), old) == (type(new), new) else [f"{place} was {old!r}, and is {new!r}"]
 
 

@@ -19,6 +19,11 @@ def test_an_addition_passes_and_a_removal_or_change_fails(today, found):
     assert breaks({"a": [{"b": 1}]}, today) == found
 
 
+def test_an_argument_may_become_optional_and_not_required():
+    assert breaks({"required": "file sql"}, {"required": "file"}) == []
+    assert breaks({"required": "file"}, {"required": "file sql"}) == ["/required was 'file', and is 'file sql'"]
+
+
 def test_flags_and_variables():
     assert breaks_of("command-line", surface.command_line()) == []
 
