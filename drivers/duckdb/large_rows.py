@@ -3,6 +3,8 @@
 A scan reads 2,048 rows at a time, whatever its LIMIT. Only a look-up in an index reads one.
 """
 
+import duckdb
+
 from dbmcp.plugin import Query, SqlConnection
 
 from ..dbapi import query_with
@@ -32,4 +34,7 @@ def _longest_value(connection: SqlConnection, table: str) -> int:
     if connection.fetch(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {_MOST_ROWS}"):
         return 0
     longest = "SELECT max(TRY_CAST(stats.max_string_length AS BIGINT)) FROM pragma_storage_info(?)"
-    return int(connection.fetch(query_with(longest, table))[0][0] or 0)
+    try:
+        return int(connection.fetch(query_with(longest, table))[0][0] or 0)
+    except duckdb.CatalogException:  # A view has no segments, though DESCRIBE gives it its table's key.
+        return 0
