@@ -44,6 +44,21 @@ def test_a_write_runs_only_as_it_was_approved(shop, session, era):
 
 
 @pytest.mark.parametrize("era", ERAS)
+def test_an_approval_does_not_hold_for_a_cascade_that_has_grown(shop, session, era):
+    person = Person()
+    server = session("--conn", shop.conn, *CONFIRM, era=era, elicitation_callback=person.__call__)
+    sql = "DELETE FROM customer WHERE id = 1"
+    person.meanwhile = lambda: shop.run("INSERT INTO line VALUES (1, 2, 1)")
+    error = server.fails("rolled_back", "run_statement", sql=sql)
+    assert "5 rows through foreign keys, triggers or REPLACE, and 4 were approved" in error["message"]
+    assert shop.run("SELECT count(*) FROM line") == [(4,)]
+
+    person.meanwhile = lambda: shop.run("DELETE FROM line WHERE order_id = 2")
+    assert server.ok("run_statement", sql=sql)["rowsAffected"] == 1
+    assert shop.run("SELECT count(*) FROM line") == [(1,)]
+
+
+@pytest.mark.parametrize("era", ERAS)
 def test_a_client_that_cannot_ask_is_refused(shop, session, era):
     assert (
         "elicitation"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dbmcp.errors import RolledBack
+from dbmcp.execution.client import Question
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,25 @@ class Bounds:
         raise RolledBack(
             f"The write affected {affected}, over the limit of {self.most} that --max-affected sets, so it was undone.",
             "Nothing changed. Narrow the statement.",
+        )
+
+
+def check_approval(approved: Question, count: int, others: int | None) -> None:
+    """A write must have as many rows of its own as its dry run had, and no more beside them."""
+    hint = "The data has changed since the dry run. Send the statement again."
+    if approved.rows not in (None, count):
+        raise RolledBack(
+            f"The write affected {rows(count)}, and {approved.rows} were approved, so it was undone.", hint
+        )
+    if approved.other_rows is None:
+        return
+    if others is None:
+        raise RolledBack("The rows that the write reaches can no longer be counted, so it was undone.", hint)
+    if others > approved.other_rows:
+        raise RolledBack(
+            f"The write affected {rows(others)} through foreign keys, triggers or REPLACE, "
+            f"and {approved.other_rows} were approved, so it was undone.",
+            hint,
         )
 
 

@@ -7,10 +7,11 @@ from dbmcp.errors import Refused
 
 @dataclass(frozen=True)
 class Question:
-    """What a person is asked before a write, and the count that their approval holds for."""
+    """What a person is asked before a write, and the counts that their approval holds for."""
 
     text: str
     rows: int | None
+    other_rows: int | None = None  # Those that go or change beside its own, if all were counted.
 
 
 class NeedsApproval(Exception):

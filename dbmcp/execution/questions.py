@@ -1,6 +1,7 @@
 """Words a write, and what its dry run showed, for the person who must approve it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -15,7 +16,9 @@ def untried(request: Request, sql: str, params: Mapping[str, Any], reason: str |
     return Question("\n\n".join([*_opening(request, sql, params), ending]), None)
 
 
-def after_dry_run(request: Request, sql: str, params: Mapping[str, Any], trial: Answer) -> Question:
+def after_dry_run(
+    request: Request, sql: str, params: Mapping[str, Any], trial: Answer, other_rows: int | None
+) -> Question:
     lines = _opening(request, sql, params)
     if "rowsAffected" not in trial:
         lines.append("A dry run could not count the rows that it affected.")
@@ -27,12 +30,15 @@ def after_dry_run(request: Request, sql: str, params: Mapping[str, Any], trial: 
         lines += _findings(result)
     if "results" in trial and trial.get("truncated"):
         lines.append("What each statement changes is too long to show.")
-    return Question("\n\n".join(lines), counted_rows(trial) if "rowsAffected" in trial else None)
+    text = "\n\n".join(lines)
+    if "rowsAffected" not in trial:
+        return Question(text, None)
+    return Question(text, counted_rows(trial), other_rows)
 
 
 def without_undo(question: Question, *, is_certain: bool) -> Question:
     warning = "It keeps no undo record." if is_certain else "If it cannot be recorded, it runs with no undo record."
-    return Question(f"{question.text}\n\n{warning}", question.rows)
+    return replace(question, text=f"{question.text}\n\n{warning}")
 
 
 def _findings(result: Answer) -> list[str]:

@@ -15,7 +15,7 @@ from dbmcp.execution.counting import Meter
 from dbmcp.execution.disclosure import Disclosure
 from dbmcp.execution.gate import Admitted, Gate
 from dbmcp.execution.hidden_reach import HiddenTables, unseen_code
-from dbmcp.execution.request import Answer
+from dbmcp.execution.request import Answer, Request
 from dbmcp.execution.results import default_shape, page_of, with_messages, with_more_results
 from dbmcp.execution.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text
 from dbmcp.execution.session_values import shows_insert_id
@@ -36,6 +36,13 @@ def category(needs: Mode) -> str:
     return "ddl" if needs is Mode.FULL else "dml"
 
 
+def _approval_holds_others(request: Request, bounds: Bounds) -> bool:
+    """Whether a person will approve, or has approved, a count of the rows beside the statements' own."""
+    if request.approved:
+        return request.approved.other_rows is not None
+    return request.options.confirm and bounds.dry_run
+
+
 @dataclass
 class Outcome:
     answer: Answer
@@ -52,12 +59,14 @@ class Runner:
         self.result_bytes = (request.answer_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
         self.disclosure = Disclosure(gate.connection.rules, None)
         self.tracer: Tracer | None = None
-        self.other_rows = 0  # Those that went or changed beside the statements' own, under --max-affected.
+        self.other_rows = 0  # Those that went or changed beside the statements' own, where they are counted.
+        self.has_whole_count = True
 
         has_approved_count = request.approved is not None and request.approved.rows is not None
         self._request = request
         self._bounds = bounds
         self._has_limit = bounds.most is not None
+        self._counts_others = self._has_limit or _approval_holds_others(request, bounds)
         self._needs_count = bounds.counts or has_approved_count
         self._bound_name = bound_name or bounds.name
         if has_approved_count and not self._bound_name:
@@ -88,6 +97,7 @@ class Runner:
         self.gate.current = None
         self.tracer = None
         self.other_rows = 0
+        self.has_whole_count = True
         self._reaches = {}
         visibility = request.source.visibility
         has_hidden_tables = bool(visibility.allow or visibility.deny)
@@ -95,7 +105,7 @@ class Runner:
         if not (self._bound_name or has_hidden_tables or needs_totals):
             return
 
-        needs_reach = self._bounds.dry_run or self._has_limit or has_hidden_tables
+        needs_reach = self._bounds.dry_run or self._counts_others or has_hidden_tables
         if has(self.gate.connection, TracesWrites) and "tracing" not in self.aids.failed:
             self.tracer = Tracer(self.gate.connection, sees_every_schema=True)
         elif needs_reach or self.aids.failed or connection.rules.mixed_storage:
@@ -124,7 +134,7 @@ class Runner:
             return Reach()
         if id(admitted) not in self._reaches:
             statement = admitted.statement
-            with_every_cascade = self._bounds.dry_run or self._has_limit or self._hidden is not None
+            with_every_cascade = self._bounds.dry_run or self._counts_others or self._hidden is not None
             with self.aids.using("tracing"):
                 reach = self.tracer.reach(statement, with_every_cascade=with_every_cascade)
                 if self._hidden:
@@ -171,7 +181,7 @@ class Runner:
         verdict = admitted.statement.verdict
         if self._is_counted_by_totals(admitted) or (reach.diverts and self._bound_name):
             return True
-        if (self._has_limit or self._hidden) and verdict.undoable:
+        if (self._counts_others or self._hidden) and verdict.undoable:
             return bool(verdict.writes_at) or reach.goes_further  # A function in a column's default can write too.
         return self._bounds.dry_run and reach.goes_further
 
@@ -209,7 +219,7 @@ class Runner:
         if "tallying" not in aids.failed:
             with aids.using("tallying"):
                 count.start()
-        if self.tracer and (self._has_limit or self._bounds.dry_run) and "cascades" not in aids.failed:
+        if self.tracer and (self._counts_others or self._bounds.dry_run) and "cascades" not in aids.failed:
             with aids.using("cascades"):
                 count.read_beforehand(self.tracer, at_any_cost=self._has_limit)
         if self._has_limit:
@@ -220,9 +230,11 @@ class Runner:
     def _finish_count(self, count: ChangeCount, answer: Answer) -> None:
         with self.aids.using("cascades"):
             count.finish(answer.get("rowsAffected", 0))
-        if not self._has_limit:
+        if not self._counts_others:
             return
-        if count.doubt:
+        if count.doubt or not self.aids.failed.isdisjoint(("tallying", "cascades")):
+            self.has_whole_count = False
+        if count.doubt and self._has_limit:
             raise RolledBack(
                 f"The write's rows could not all be counted for --max-affected, so it was undone. {count.doubt}",
                 "Nothing changed. Choose the rows by their keys, or write each table with a statement of its own.",
@@ -232,7 +244,7 @@ class Runner:
     def run_deferred_triggers(self) -> None:
         """After the last statement. At the commit, what they write could no longer be checked."""
         deferring: object = self.gate.connection
-        if not self._has_run_code or not (self._has_limit or self._hidden) or "tallying" in self.aids.failed:
+        if not self._has_run_code or not (self._counts_others or self._hidden) or "tallying" in self.aids.failed:
             return
         if not has(deferring, TalliesTables) or not has(deferring, DefersConstraints):
             return

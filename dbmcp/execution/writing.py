@@ -10,7 +10,7 @@ from dbmcp.abilities import DefersConstraints, has
 from dbmcp.errors import DbmcpError, RolledBack, SqlError, Unavailable
 from dbmcp.execution import questions
 from dbmcp.execution.aftermath import Aftermath
-from dbmcp.execution.bounds import Bounds, counted_rows
+from dbmcp.execution.bounds import Bounds, check_approval, counted_rows
 from dbmcp.execution.client import NeedsApproval, Question
 from dbmcp.execution.gate import Gate, open_gate
 from dbmcp.execution.lock_waits import limited_lock_waits
@@ -93,7 +93,7 @@ def _question(
         return questions.untried(gate.request, sql, params, refusal.reason)
     if recording and not recording.is_optional and "undoUnavailable" in answer:
         raise recording.refusal(answer["undoUnavailable"])  # Nobody is asked to approve what would then be refused.
-    return questions.after_dry_run(gate.request, sql, params, answer)
+    return questions.after_dry_run(gate.request, sql, params, answer, trial.other_rows)
 
 
 class _Write:
@@ -113,6 +113,11 @@ class _Write:
         self._aftermath = aftermath
         self._recording = recording
         self._runner = Runner(gate, bounds, params, bound_name)
+
+    @property
+    def other_rows(self) -> int | None:
+        """Those that went or changed beside the statements' own; None if they were not all counted."""
+        return self._runner.other_rows if self._runner.has_whole_count else None
 
     def check_texts(self) -> None:
         self._runner.check_texts()
@@ -199,14 +204,11 @@ class _Write:
     def _checked(self, results: list[Answer]) -> Answer:
         self._gate.current = None  # What fails from here on is no single statement.
         self._runner.run_deferred_triggers()
-        count, approved = sum(map(counted_rows, results)), self._request.approved
+        count = sum(map(counted_rows, results))
         routed = sum(result.get("rowsRouted", 0) for result in results)
         self._bounds.check(count, routed=routed, others=self._runner.other_rows)
-        if approved and approved.rows not in (None, count):
-            raise RolledBack(
-                f"The write affected {count} rows, and {approved.rows} were approved, so it was undone.",
-                "The data has changed since the dry run. Send the statement again.",
-            )
+        if self._request.approved:
+            check_approval(self._request.approved, count, self.other_rows)
         dry_run = {"dryRun": True} if self._bounds.dry_run else {}
         return results[0] | dry_run if len(results) == 1 else self._batch_answer(results, dry_run)
 
