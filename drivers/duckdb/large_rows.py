@@ -18,7 +18,7 @@ _KEY_TYPES = ("SMALLINT", "INTEGER", "BIGINT", "UINTEGER", "UBIGINT", "VARCHAR",
 def first_look_ups(connection: SqlConnection, listing: Listing) -> list[Query]:
     """A query for each of the first rows. Empty unless the table has large values and a key of one column."""
     keys = [row for row in connection.fetch(f"DESCRIBE {listing.table}") if row[3] == "PRI"]
-    if len(keys) != 1 or keys[0][1] not in _KEY_TYPES:
+    if len(keys) != 1 or keys[0][1] not in _KEY_TYPES or _is_view(connection, listing.table):
         return []
     longest = _longest_value(connection, listing.table)
     if longest < _LARGE_VALUE_BYTES:
@@ -34,7 +34,13 @@ def _longest_value(connection: SqlConnection, table: str) -> int:
     if connection.fetch(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {_MOST_ROWS}"):
         return 0
     longest = "SELECT max(TRY_CAST(stats.max_string_length AS BIGINT)) FROM pragma_storage_info(?)"
+    return int(connection.fetch(query_with(longest, table))[0][0] or 0)
+
+
+def _is_view(connection: SqlConnection, table: str) -> bool:
+    """DESCRIBE gives a view its table's key. This only binds, where counting a view's rows would run it."""
     try:
-        return int(connection.fetch(query_with(longest, table))[0][0] or 0)
-    except duckdb.CatalogException:  # A view has no segments, though DESCRIBE gives it its table's key.
-        return 0
+        connection.fetch(query_with("DESCRIBE FROM pragma_storage_info(?)", table))
+    except duckdb.CatalogException:
+        return True
+    return False
