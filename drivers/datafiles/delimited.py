@@ -47,6 +47,7 @@ class Delimited:
         self._empty_rows: list[int] = []
         self._short_lines: list[int] = []
         self._width = 0
+        self._unjudged: list[Row] = []  # Those that span lines, and came before the width was known.
         rows = self._filled_rows(chain(head, file))
         first = list(islice(rows, first_count))
         if not first:
@@ -55,7 +56,7 @@ class Delimited:
         body = [row for row in first if row.number > self._header.number]
         self._names = unique_names(_headers(self._header.names, body))
         self._width = _line_width(self._header.names or self._names, body)
-        for row in first:
+        for row in self._unjudged:
             self._refuse_swallowed(row)
         self._rows = map(self._fitted, chain(body, rows))
 
@@ -81,8 +82,10 @@ class Delimited:
                     self._empty_rows.append(number)
                     continue
                 row = Row(number, [cell.strip(" ") for cell in cells] if self._is_spaced else cells)
-                if spans_lines:
+                if spans_lines and self._width:
                     self._refuse_swallowed(row)
+                elif spans_lines:
+                    self._unjudged.append(row)
                 yield row
         except csv.Error:
             raise Unreadable(

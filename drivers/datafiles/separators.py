@@ -19,11 +19,13 @@ def separator_of(lines: Sequence[str], usual: str) -> str:
     """The one that cuts most lines into the same number of values. What stands in quotes is no separator."""
     if declared := DECLARED_SEPARATOR.fullmatch(lines[0]):
         return declared[1]
-    text = _QUOTED_VALUE.sub("x", "".join(lines))
-    bare_lines = list(filter(None, _LINE_END.split(text)))
+    text = "".join(lines)
+    if '"' in text:
+        text = _QUOTED_VALUE.sub("x", text)
+    bare_lines = list(filter(None, text.replace("\r", "\n").split("\n")))
     scores = {}
     for each in SEPARATORS.values():
-        if score := _regularity([line.split(each) for line in bare_lines]):
+        if each in text and (score := _regularity([line.split(each) for line in bare_lines])):
             scores[each] = score
     if scores:
         return max(scores, key=lambda each: scores[each])
