@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from datetime import datetime
 
 import openpyxl
 import psutil
@@ -92,6 +93,71 @@ def test_a_page_with_no_known_start_needs_a_unique_order(shop, serve):
         "random"
         in later(f"SELECT id, {'rand' if shop.engine.name == 'mariadb' else 'random'}() FROM note ORDER BY id")["hint"]
     )
+
+
+@pytest.mark.engines("sqlite", "mariadb")
+def test_a_sort_key_may_use_an_alias(serve):
+    def later(order):
+        sql = f"SELECT n, n - 4 gap FROM digit ORDER BY {order}"
+        return serve().call("run_query", sql=sql, offset=1, max_rows=2, format="compact")
+
+    assert later("abs(gap), n")["rows"] == [[3, -1], [5, 1]]
+    assert "Add n to ORDER BY" in later("abs(gap)")["hint"]
+
+
+@pytest.mark.engines("postgresql")
+def test_running_a_query_again_does_not_disturb_its_pages(serve):
+    asked = {"sql": f"SELECT d0.n + 10 * d1.n FROM {digits(2)} ORDER BY random()", "format": "compact"}
+    first = serve().ok("run_query", max_rows=30, **asked)
+    second = serve().ok("run_query", max_rows=30, offset=30, **asked)
+    serve().ok("run_query", max_rows=5, **asked)
+    third = serve().ok("run_query", offset=60, **asked)
+    assert sorted(first["rows"] + second["rows"] + third["rows"]) == [[n] for n in range(100)]
+
+
+@pytest.mark.engines("postgresql")
+def test_the_last_digits_of_a_sum_are_no_change_of_the_data(engine, session):
+    database = engine.shop()
+    # The view makes certain what a parallel plan does now and then.
+    database.run("CREATE VIEW sale AS SELECT n, n % 3 + 1.1 + random() * 1e-14 AS amount FROM digit")
+    server = session("--conn", database.conn)
+    for order in ("", "ORDER BY n", "ORDER BY 2 DESC"):
+        rows = all_rows(server, f"SELECT n, sum(amount) FROM sale GROUP BY n {order}", max_rows=5)
+        assert sorted(n for n, _ in rows) == list(range(10))
+    name = result_of(server, "SELECT n, sum(amount) FROM sale GROUP BY n ORDER BY n", max_rows=2)
+    database.run("CREATE OR REPLACE VIEW sale AS SELECT n, n % 3 + 1.1001::float8 AS amount FROM digit")
+    assert (
+        f"rows of {name} have changed" in server.fails("not_available", "query_results", sql=f"FROM {name}")["message"]
+    )
+
+
+@pytest.mark.engines("postgresql")
+def test_a_column_that_became_text_is_told_of_where_it_is_used(serve):
+    name = result_of(serve(), "SELECT n, n::money AS price, nullif(n, 0) + 'NaN'::numeric AS t FROM digit")
+
+    def warning(selected):
+        return serve().ok("query_results", sql=f"SELECT {selected} FROM {name}").get("warning", "")
+
+    assert not warning("count(*), sum(n * 2)")
+    assert f"{name}.t is text" in warning("*")
+    assert f"{name}.price is text" in warning("max(price)")
+
+
+@pytest.mark.engines("mariadb")
+def test_a_workbook_shows_no_message_that_another_source_withholds(engine, session, tmp_path):
+    database = engine.shop()
+    database.run("CREATE VIEW lucky AS SELECT id FROM customer WHERE email + 0 = 0")
+    config = [
+        {"kind": "server", "exportDir": "out"},
+        {"kind": "source", "name": "open", "conn": database.conn},
+        {"kind": "source", "name": "guarded", "conn": database.conn, "mask": ["api_key.secret"]},
+    ]
+    (tmp_path / "dbmcp.yaml").write_text(yaml.safe_dump_all(config))
+    server = session("--config", tmp_path / "dbmcp.yaml")
+    names = [result_of(server, "SELECT 1", source="open"), result_of(server, "SELECT * FROM lucky", source="guarded")]
+    answer = server.ok("export_query", result=names, file="both.xlsx")
+    assert names[1] in answer["warning"]
+    assert PLANTED not in json.dumps(answer)
 
 
 @pytest.mark.engines("sqlite")
@@ -326,7 +392,9 @@ def test_documents_are_paged_and_queried(start_engine, session):
 
     documents = [{"_id": n, "kind": n % 3, "price": Decimal128(f"{n}.10"), "tags": {"n": n}} for n in range(250)]
     mongo.connect("shop").items.insert_many(documents)
-    mongo.connect("shop").items.update_one({"_id": 0}, {"$set": {"big": Int64(2**53 + 1)}})
+    mongo.connect("shop").items.update_one(
+        {"_id": 0}, {"$set": {"big": Int64(2**53 + 1), "born": datetime(1950, 6, 1)}}
+    )
     server = session("--conn", mongo.create("shop"))
     for asked in ({}, {"sort": {"kind": -1}}, {"sort": {"kind": -1}, "projection": {"_id": 1}}):
         ids = [
@@ -341,3 +409,4 @@ def test_documents_are_paged_and_queried(start_engine, session):
     name = server.ok("aggregate", collection="items", pipeline=[{"$match": {}}])["result"]
     totals = over_results(server, f"SELECT sum(price), max(big), max(tags.n::int) FROM {name}")
     assert totals == [["31150.00", str(2**53 + 1), 249]]
+    assert over_results(server, f"SELECT min(year(born)) FROM {name}") == [[1950]]

@@ -24,6 +24,10 @@ _CLOCKS = frozenset(
     "now current_timestamp current_time localtimestamp localtime clock_timestamp statement_timestamp curtime "
     "utc_timestamp sysdate systimestamp getdate getutcdate sysdatetime sysutcdatetime".split()
 )
+_ADDING_CALLS = frozenset(
+    "sum avg mean total std stddev stddev_pop stddev_samp stdev stdevp var varp variance var_pop var_samp "
+    "corr covar_pop covar_samp regr_slope regr_intercept regr_r2".split()
+)
 _CHANGE_WORDS = _RANDOM_CALLS | _RANDOM_WORDS | _CLOCKS
 
 
@@ -92,20 +96,50 @@ class Ordering:
         listed = self._tokens[self._select_list]
         return _items(listed[1:] if listed and listed[0].key in ("distinct", "all") else listed)
 
-    def with_keys(self, names: Sequence[str]) -> str | None:
-        """The whole text, with the keys that are not among the columns selected after them.
+    def with_keys(self, names: Sequence[str]) -> list[str]:
+        """The whole text, with the keys that are not among the columns selected after them: the forms to try.
 
-        None where that could change which rows there are.
+        There is none where that could change which rows there are. A key may use an alias, which a select list
+        cannot, so a second form has what each alias stands for.
         """
         listed = self._tokens[self._select_list]
         if not listed or any(self._tokens[place].key in _SET_OPERATORS for place in self._outer):
-            return None
+            return []
         if listed[0].key in ("distinct", "distinctrow", "unique") and listed[1].key != "on":
-            return None
+            return []
         missing = [key for key, place in zip(self.keys, self.places(names), strict=True) if place is None]
-        added = "".join(f", {self._text(key)} AS dbmcp_key_{number}" for number, key in enumerate(missing))
-        sql, end = self._statement.sql, listed[-1].end
+        aliases = self._aliases(names)
+        as_written = self._selecting([self._text(key) for key in missing])
+        expanded = self._selecting([self._expanded(key, aliases) for key in missing])
+        return [as_written] if expanded == as_written else [as_written, expanded]
+
+    def _selecting(self, expressions: Sequence[str]) -> str:
+        added = "".join(f", {text} AS dbmcp_key_{number}" for number, text in enumerate(expressions))
+        sql, end = self._statement.sql, self._tokens[self._select_list][-1].end
         return f"{sql[:end]}{added} {sql[end:]}"
+
+    def _aliases(self, names: Sequence[str]) -> dict[str, str]:
+        """The expression for each alias, which ends its item and names a column of the result."""
+        lower_names = {name.lower() for name in names}
+        aliases = {}
+        for item in self._selected():
+            name = item[-1].name.lower()
+            if len(item) < 2 or name not in lower_names or item[-2].key == ".":
+                continue
+            expression = item[:-2] if item[-2].key == "as" else item[:-1]
+            aliases[name] = self._text(expression)
+        return aliases
+
+    def _expanded(self, key: Tokens, aliases: dict[str, str]) -> str:
+        sql, parts, start = self._statement.sql, [], key[0].start
+        for place, token in enumerate(key):
+            is_qualified = place > 0 and key[place - 1].key == "."
+            is_followed = place + 1 < len(key) and key[place + 1].key in (".", "(")
+            is_bare_name = token.kind in ("word", "quoted") and not is_qualified and not is_followed
+            if is_bare_name and (expression := aliases.get(token.name.lower())):
+                parts += [sql[start : token.start], f"({expression})"]
+                start = token.end
+        return "".join([*parts, sql[start : key[-1].end]])
 
     def _text(self, tokens: Tokens) -> str:
         return self._statement.sql[tokens[0].start : tokens[-1].end]
@@ -121,6 +155,11 @@ def differs_each_run(statement: Statement) -> bool:
         return False
     ordering = Ordering(statement)
     return ordering.picks_at_random or ordering.shows_the_clock
+
+
+def adds_up(statement: Statement) -> bool:
+    pairs = pairwise(token.key for token in statement.tokens)
+    return any(name in _ADDING_CALLS and following == "(" for name, following in pairs)
 
 
 def _is_random(tokens: Tokens) -> bool:

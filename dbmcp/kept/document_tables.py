@@ -1,7 +1,8 @@
 """Documents as a table, with a column for each of their top-level fields."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -17,6 +18,7 @@ from dbmcp.results.values import JsonText
 from dbmcp.secrets import HIDDEN
 
 _MAX_FIELDS = 1000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # The wrappers of Extended JSON that stand for a value of SQL. Any other stays the JSON that it is.
 _WRAPPED: dict[str, Callable[[str], Any]] = {
     "$oid": str,
@@ -54,4 +56,7 @@ def _value(value: Any) -> Any:
         ((key, text),) = value.items()
         if key in _WRAPPED and isinstance(text, str):
             return _WRAPPED[key](text)
+        if key == "$date":  # One before 1970 comes as milliseconds.
+            with suppress(OverflowError, TypeError):
+                return _EPOCH + timedelta(milliseconds=_value(text))
     return JsonText(orjson.dumps(value).decode()) if isinstance(value, dict | list) else value

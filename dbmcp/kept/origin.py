@@ -23,6 +23,7 @@ class Run(NamedTuple):
     masked: frozenset[int] = frozenset()
     is_listing: bool = False  # Such as a SHOW, which takes no ORDER BY and has the engine's own order.
     picks_at_random: bool = False
+    adds_up: bool = False  # It has a sum, an average or the like.
 
 
 class UnknownOrder(NotAvailable):

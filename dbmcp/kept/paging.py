@@ -26,6 +26,7 @@ AS_OF_BYTES = len(',"asOf":"2000-01-01T00:00:00Z"')
 
 _READ_ON_SECONDS = 2
 _MAX_LIMIT = 2**62
+_MOST_EARLIER = 16
 
 
 class Page(NamedTuple):
@@ -86,7 +87,13 @@ class FirstPage:
     def keep(self, result: Rows) -> None:
         """Once the query has ended well."""
         self._kept.note_remarks(result)
-        self._request.results.add(self._request.caller, self._kept)
+        _add(self._request, self._kept)
+
+
+def _add(request: Request, kept: KeptResult) -> None:
+    if latest := request.results.latest(request.caller, kept.key):
+        kept.earlier = (latest.name, *latest.earlier[:_MOST_EARLIER])
+    request.results.add(request.caller, kept)
 
 
 class _Timed:
@@ -108,7 +115,7 @@ class _Timed:
 
 def later_page(request: Request, origin: Origin, pager: Pager) -> tuple[Answer, Rows]:
     """The page at an offset, and the engine's remarks on the run that it is from."""
-    kept = request.results.latest(request.caller, origin.key)
+    kept = _result_to_continue(request, origin, pager.offset)
     if not kept or not _is_continued(request, kept, pager.offset):
         return _page_read_anew(request, origin, pager, None)
     with kept.held(request):
@@ -123,6 +130,18 @@ def later_page(request: Request, origin: Origin, pager: Pager) -> tuple[Answer, 
     if was_kept:
         answer["asOf"] = datetime.fromtimestamp(kept.read_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return answer, kept.remarks
+
+
+def _result_to_continue(request: Request, origin: Origin, offset: int) -> KeptResult | None:
+    """The query's latest, unless its pages have not come so far, and those of an earlier one stopped just there."""
+    latest = request.results.latest(request.caller, origin.key)
+    if not latest or offset <= latest.next_offset:
+        return latest
+    for name in latest.earlier:
+        earlier = request.results.named(request.caller, name)
+        if earlier and earlier.next_offset == offset and not earlier.has_changed:
+            return earlier
+    return latest
 
 
 def _is_continued(request: Request, kept: KeptResult, offset: int) -> bool:
@@ -163,7 +182,7 @@ def _page_read_anew(request: Request, origin: Origin, pager: Pager, kept: KeptRe
             raise reader.not_unique("dbmcp cannot tell whether its order is unique", "Select its sort keys") from None
     if not kept:
         kept = KeptResult(origin, Spool(run.columns), run.masked)
-        request.results.add(request.caller, kept)
+        _add(request, kept)
     kept.mark = reader.mark
     answer["result"] = kept.name
     return answer, run.result
@@ -193,6 +212,8 @@ class _UniqueOrderReader:
             raise self.not_unique("its order is not unique", advice)
         if self._kept and self._known_digest(self._kept) not in (None, digest_before):
             self._kept.has_changed = True
+            if self._kept.too_large:
+                raise Changed(f"Start again with no offset, and with fewer rows or columns. {self._kept.too_large}")
             raise Changed
         digest.add(islice(fetched.rows(), row_count))
         self.mark = Mark(offset + row_count, digest.value)

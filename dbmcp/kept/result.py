@@ -42,6 +42,7 @@ class KeptResult:
         self.read_at = time()
         self.given = 0  # How many of the spool's rows a page has shown or passed.
         self.mark: Mark | None = None
+        self.earlier: tuple[str, ...] = ()  # The last results of the same query, whose pages may still be followed.
         self.is_whole = False
         self.too_large = ""  # Why it cannot be kept whole.
         self.has_changed = False  # A second run did not have the rows that were given.
@@ -51,6 +52,10 @@ class KeptResult:
     @property
     def columns(self) -> Sequence[ResultColumn]:
         return self.spool.columns
+
+    @property
+    def next_offset(self) -> int:
+        return self.mark.offset if self.mark else self.given
 
     @property
     def size(self) -> int:

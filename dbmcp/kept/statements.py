@@ -8,7 +8,7 @@ from dbmcp.errors import NotAvailable, Refused, SqlError
 from dbmcp.execution.gate import Admitted, Gate, open_gate
 from dbmcp.execution.plans import read_explain
 from dbmcp.execution.request import Request
-from dbmcp.guard.ordering import Ordering
+from dbmcp.guard.ordering import Ordering, adds_up
 from dbmcp.guard.plans import if_explained
 from dbmcp.kept.origin import Origin, Run, SortKey, UnknownOrder
 from dbmcp.results.rows import ResultColumn, Rows
@@ -53,17 +53,20 @@ class StatementOrigin(Origin):
         names = [column.name for column in columns]
         with self.open(request, self._sql) as gate:
             ordering = Ordering(gate.statements[self._index].statement)
-        if not (sql := ordering.with_keys(names)):
-            raise UnknownOrder
         added = iter(range(len(names), len(names) + len(ordering.keys)))
         places = [next(added) if place is None else place for place in ordering.places(names)]
-        try:
-            with self.open(request, sql) as gate:
-                admitted = gate.statements[self._index]
-                with self.rows_of(gate, admitted, limit) as result:
-                    yield _run(admitted, result, result.columns[: len(names)], places)
-        except (SqlError, Refused):  # Such as for a key that uses an alias, which is no valid column.
-            raise UnknownOrder from None
+        has_begun = False
+        for sql in ordering.with_keys(names):
+            with suppress(SqlError, Refused):
+                with self.open(request, sql) as gate:
+                    admitted = gate.statements[self._index]
+                    with self.rows_of(gate, admitted, limit) as result:
+                        has_begun = True
+                        yield _run(admitted, result, result.columns[: len(names)], places)
+                return
+            if has_begun:
+                break
+        raise UnknownOrder
 
     def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
         """An engine checks a query's privileges as it plans it. Where it gives no plan, the query is begun."""
@@ -99,7 +102,8 @@ def _run(admitted: Admitted, result: Rows, columns: Sequence[ResultColumn], plac
         (lambda row: ()) if is_listing else sort_key,
         masked_places(admitted, columns),
         is_listing=is_listing,
-        picks_at_random=not is_listing and Ordering(admitted.statement).picks_at_random,
+        picks_at_random=not is_listing and Ordering(statement).picks_at_random,
+        adds_up=adds_up(statement),
     )
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dbmcp.errors import InvalidArgument
+from dbmcp.errors import InvalidArgument, NotAvailable
 from dbmcp.execution.arguments import Argument
 from dbmcp.execution.gate import open_gate
 from dbmcp.execution.request import Request
+from dbmcp.kept.continuing import Changed
 from dbmcp.kept.filling import CannotKeep, fill, read_again
 from dbmcp.kept.result import KeptResult, named
 from dbmcp.kept.statements import StatementOrigin, masked_places
@@ -58,11 +59,24 @@ def made_whole(request: Request, name: str) -> KeptResult:
     with kept.held(request):
         if kept.is_whole:
             kept.confirm_rights(request)
-        elif kept.too_large:
-            raise CannotKeep(kept.too_large)
         else:
-            read_again(request, kept)
+            _read_the_rest(request, kept)
     return kept
+
+
+def _read_the_rest(request: Request, kept: KeptResult) -> None:
+    """Its errors name the result, as a call may use several, and has a query of its own."""
+    try:
+        if kept.too_large:
+            raise CannotKeep(kept.too_large)
+        read_again(request, kept)
+    except CannotKeep as error:
+        raise CannotKeep(f"{kept.name}: {error.message}") from None
+    except Changed:
+        raise NotAvailable(
+            f"The rows of {kept.name} have changed since its first page, so the rest cannot be read.",
+            "Start again: run the query that gave it, which is then kept whole at once, and use the new name.",
+        ) from None
 
 
 def as_table(request: Request, kept: KeptResult) -> WholeResult:
@@ -74,12 +88,17 @@ def as_table(request: Request, kept: KeptResult) -> WholeResult:
     return WholeResult(kept.name, spool, masked, kept.remarks)
 
 
-def all_remarks(wholes: Sequence[WholeResult]) -> Rows:
+def all_remarks(request: Request, results: Sequence[KeptResult]) -> Rows:
+    """The answer is held to the policy of the request's source alone, so what another's may hide is left out."""
     remarks = Rows((), iter(()))
-    for whole in wholes:
-        remarks.warnings += whole.remarks.warnings
-        remarks.messages += whole.remarks.messages
-        remarks.messages_left_out += whole.remarks.messages_left_out
+    for kept in results:
+        source = kept.origin.source
+        if source is request.source or not source.visibility.active:
+            remarks.warnings += kept.remarks.warnings
+            remarks.messages += kept.remarks.messages
+            remarks.messages_left_out += kept.remarks.messages_left_out
+        elif kept.remarks.warnings:
+            remarks.warnings.append(f"The engine gave a warning for {kept.name}.")
     return remarks
 
 

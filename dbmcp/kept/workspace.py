@@ -39,6 +39,8 @@ SOURCE_NAME = "query_results"
 _FILES = "files"
 _TABLES_NAMED = 30
 _NOT_PLAIN = re.compile(r"[^\w ]")  # In a mask, these could mean something.
+_STAR = re.compile(r"(?i)(\bselect|\bdistinct|\bcolumns\s*\(|[,.])\s*\*|\A\s*from\b")
+_AMOUNT_TYPES = ("interval", "money")
 
 
 class Input(NamedTuple):
@@ -155,7 +157,7 @@ class WorkspaceOrigin(StatementOrigin):
     def open(self, request: Request, sql: str) -> Iterator[Gate]:
         _check_installed()
         tables = {each.name: _table(request, each.name) for each in self._inputs}
-        self._remarks = [remark for name, table in tables.items() for remark in _remarks(name, table, sql)]
+        self._remarks = [remark for each in self._inputs for remark in _remarks(each, tables[each.name], sql)]
         files = self.source.data_files
         driver = _driver_class()({name: each.table for name, each in tables.items()}, files.folders)
         options = _with_policy(self.source.options, tables, files)
@@ -227,10 +229,20 @@ def _table(request: Request, name: str) -> "ArrowTable":
         return table
 
 
-def _remarks(name: str, table: "ArrowTable", sql: str) -> list[str]:
+def _remarks(result: Input, table: "ArrowTable", sql: str) -> list[str]:
     """A column of text sorts and compares as text, which gives a wrong answer and no error."""
-    used = [column for column in table.kept_as_text if column.lower() in sql.lower() or "*" in sql]
-    return [f"{name}.{column} is text here, as no one type holds all its values exactly." for column in used]
+    remarks = []
+    for name in table.kept_as_text:
+        if _is_named(name, sql) or _STAR.search(sql):
+            remarks.append(f"{result.name}.{name} is text here, as no one type holds all its values exactly.")
+    for column, field in zip(result.columns, table.table.schema, strict=False):  # A document is many fields.
+        if column.type.startswith(_AMOUNT_TYPES) and field.type == "string" and _is_named(field.name, sql):
+            remarks.append(f"{result.name}.{field.name} is text here. Cast it before you compare or sort it.")
+    return remarks
+
+
+def _is_named(column: str, sql: str) -> bool:
+    return bool(re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", sql))
 
 
 def _with_policy(options: Options, tables: Mapping[str, "ArrowTable"], files: Files) -> Options:

@@ -32,13 +32,14 @@ def export_query(request: Request) -> Answer:
     names = names_in(arguments["result"])
     if len(names) > 1 and export.path.suffix.lower() != ".xlsx":
         raise InvalidArgument("Only a workbook holds several results.", "End file in .xlsx, or export each by itself.")
-    wholes = [as_table(request, made_whole(request, name)) for name in names]
+    kept_results = [made_whole(request, name) for name in names]
+    wholes = [as_table(request, kept) for kept in kept_results]
     progress = _Progress(request, passes=2 if export.keeps_types else 1)
     with export.writing(progress.advance) as write_rows:  # It ends last, so that no connection waits for the disk.
         for whole in wholes:
             write_rows(Rows(whole.columns, progress.counting(whole.rows())))
         if wholes:
-            result = all_remarks(wholes)
+            result = all_remarks(request, kept_results)
         else:
             with (
                 open_gate(request, arguments["sql"], arguments["params"], reads_only=True, single=True) as gate,
