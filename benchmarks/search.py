@@ -17,8 +17,8 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from benchmarks.harness import answered, install, medians, milliseconds, report, running
 from benchmarks.sizes import peak_megabytes
 from benchmarks.tokens import text, tokens
-from dbmcp.search.cutting import english_words
-from dbmcp.search.model_files import model_files
+from dbmcp.features.search.model_files import model_files
+from dbmcp.knowledge.index.cutting import english_words
 from tests.support.bare import BareClient
 from tests.support.client import DBMCP, environment
 from tests.support.datasets import shared_file

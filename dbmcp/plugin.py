@@ -3,7 +3,8 @@
 from dbmcp.catalog.model import Column, Details, ForeignKey, Index, ServerInfo, Table, Trigger
 from dbmcp.connstring.pairs import split_pairs
 from dbmcp.connstring.target import Target, switch
-from dbmcp.database.driver import DocumentConnection, DocumentDriver, SqlConnection, SqlDriver
+from dbmcp.engine.driver import DocumentConnection, DocumentDriver, SqlConnection, SqlDriver
+from dbmcp.engine.resources import Content, Resource, ResourceProvider
 from dbmcp.errors import (
     ConnectionLost,
     DbmcpError,
@@ -14,12 +15,11 @@ from dbmcp.errors import (
     Timeout,
     Unavailable,
 )
-from dbmcp.guard.parameters import Query
-from dbmcp.guard.rules import Lexicon, Rules, Token
-from dbmcp.modes import Mode
-from dbmcp.resources.provider import Content, Resource, ResourceProvider
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.values import JsonText, text_or_bytes
+from dbmcp.settings.modes import Mode
+from dbmcp.sql.parameters import Query
+from dbmcp.sql.rules import Lexicon, Rules, Token
 
 __all__ = [
     "Column",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from dbmcp.objects import Grant, Unreadable
+from dbmcp.engine.objects import Grant, Unreadable
 
 
 def literal(text: str) -> str:

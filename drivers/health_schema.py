@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from dbmcp.health import Checkup, Finding, Findings, Severity, TableKey, Unseen, spelling
+from dbmcp.engine.health import Checkup, Finding, Findings, Severity, TableKey, Unseen, spelling
 from dbmcp.plugin import SqlConnection, Table
 
 from .health_rules import DAY, LARGE_ROWS, duration, grade

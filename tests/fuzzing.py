@@ -9,11 +9,11 @@ import atheris
 
 with atheris.instrument_imports(include=["dbmcp"]):
     from dbmcp.connstring.read import read_connection_string
-    from dbmcp.database.registry import driver_classes, driver_for
     from dbmcp.errors import DbmcpError
-    from dbmcp.guard.rules import Rules
-    from dbmcp.guard.statements import read_statements
-    from dbmcp.guard.writes import row_change, writes_of
+    from dbmcp.sources.registry import driver_classes, driver_for
+    from dbmcp.sql.rules import Rules
+    from dbmcp.sql.statements import read_statements
+    from dbmcp.sql.writes import row_change, writes_of
 
     RULES = [driver.rules for driver in driver_classes() if isinstance(getattr(driver, "rules", None), Rules)]
 

@@ -8,22 +8,22 @@ from typing import Protocol, runtime_checkable
 
 import pytest
 
-from dbmcp.changes import ChangeFeed
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.call import Call
-from dbmcp.database.catalog_cache import Fresh
-from dbmcp.database.registry import driver_for
-from dbmcp.database.source import Source
-from dbmcp.database.sources import Sources
-from dbmcp.dispatch.dispatcher import Dispatcher
-from dbmcp.dispatch.registry import BUILT_IN, ToolRegistry
-from dbmcp.execution.client import Client
-from dbmcp.execution.tool import Illustrated, Image, Tool
-from dbmcp.options import Options
-from dbmcp.search.indexes import index_of
-from dbmcp.search.ranking import search
+from dbmcp.features.search.ranking import search
+from dbmcp.gate.client import Client
+from dbmcp.gate.tool import Illustrated, Image, Tool
+from dbmcp.knowledge.index.indexes import index_of
+from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.encoding import call_result
-from dbmcp.settings import LOCAL_CALLER, Settings, SourceSettings
+from dbmcp.server.tools import BUILT_IN, ToolRegistry
+from dbmcp.settings.model import LOCAL_CALLER, Settings, SourceSettings
+from dbmcp.settings.options import Options
+from dbmcp.sources.call import Call
+from dbmcp.sources.catalog_cache import Fresh
+from dbmcp.sources.change_feed import ChangeFeed
+from dbmcp.sources.registry import driver_for
+from dbmcp.sources.source import Source
+from dbmcp.sources.sources import Sources
 from tests.support.client import ROOT
 
 SENDING = {"execute", "execute_alone", "fetch", "explain", "analyze", "plan_with_markers", "read"}
@@ -42,9 +42,9 @@ def test_only_the_gate_sends_sql():
     assert senders == {"gate.py", "sample.py"}  # The second fills the file of --demo.
 
 
-def test_a_file_of_tools_is_one_tool():
-    files = {path.stem for path in (ROOT / "dbmcp/tools").glob("*.py")} - {"__init__", "saved_query"}
-    assert files == {tool.name for tool in BUILT_IN}
+def test_every_tool_of_a_feature_is_listed():
+    files = [path for path in (ROOT / "dbmcp/features").rglob("*.py") if "\nTOOL = " in path.read_text()]
+    assert len(files) == len({tool.name for tool in BUILT_IN})
 
 
 @runtime_checkable

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from mcp import MCPError
 
-from dbmcp.execution.recorded_sql import without_passwords
+from dbmcp.gate.redaction.recorded_sql import without_passwords
 
 pytestmark = pytest.mark.engines("sqlite")
 

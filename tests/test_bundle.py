@@ -47,4 +47,4 @@ def test_it_starts_by_its_own_command(unpacked, shop, session):
     server = session(command=command, env=host | {name: filled(value) for name, value in config["env"].items()})
     assert server.ok("run_query", sql="SELECT count(*) FROM note")["rows"] == [[5]]
     assert server.ok("db_info")["accessMode"] == "readwrite"
-    assert list(unpacked.glob(".venv/**/dbmcp/options.py"))
+    assert list(unpacked.glob(".venv/**/dbmcp/settings/options.py"))

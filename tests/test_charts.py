@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from dbmcp.charts.choosing import choose
-from dbmcp.charts.drawing import draw
-from dbmcp.charts.shaping import shape
 from dbmcp.errors import InvalidArgument
+from dbmcp.features.charts.choosing import choose
+from dbmcp.features.charts.drawing import draw
+from dbmcp.features.charts.shaping import shape
 from tests.support.charts import shown, table_of, texts_of
 from tests.support.client import ERAS, Session, run
 

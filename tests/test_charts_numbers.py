@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dbmcp.charts.choosing import choose
-from dbmcp.charts.drawing import figure_of
-from dbmcp.charts.shaping import shape
-from dbmcp.charts.table import Table
 from dbmcp.errors import InvalidArgument, TooLarge
+from dbmcp.features.charts.choosing import choose
+from dbmcp.features.charts.drawing import figure_of
+from dbmcp.features.charts.shaping import shape
+from dbmcp.features.charts.table import Table
 from dbmcp.results.rows import ResultColumn
 from tests.support.charts import shown, table_of, texts_of
 

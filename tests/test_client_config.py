@@ -10,8 +10,8 @@ from dbmcp.cli.clients import print_entry
 from dbmcp.cli.main import _layers, dbmcp
 from dbmcp.cli.merge import merged
 from dbmcp.errors import InvalidArgument
-from dbmcp.option_kinds import Choice, File, NameOrFolder, Names, Number, Switch
-from dbmcp.options import OPTIONS
+from dbmcp.settings.option_kinds import Choice, File, NameOrFolder, Names, Number, Switch
+from dbmcp.settings.options import OPTIONS
 from tests.support.client import ROOT, run
 
 TEXTS = {"conn": "postgresql://ada@db/shop", "conn_env": "SHOP", "password_command": "vault read 'a b'"}

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
-from dbmcp.modes import Mode
+from dbmcp.settings.modes import Mode
+from dbmcp.sources.registry import driver_for
 from tests.support.client import ERAS
 from tests.test_confirm import Person
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.errors import DbmcpError, Refused
-from dbmcp.modes import Mode
+from dbmcp.settings.modes import Mode
+from dbmcp.sources.registry import driver_for
 
 
 def driver(text):

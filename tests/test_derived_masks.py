@@ -308,5 +308,5 @@ def test_with_no_policy_nothing_of_this_is_imported(served):
     call = ["call", "run_query", "--conn", database.conn, "sql=SELECT * FROM v0"]
     command = [sys.executable, "-X", "importtime", "-m", "dbmcp", *call]
     done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=True)
-    assert "dbmcp.execution.gate" in done.stderr
-    assert not any(name in done.stderr for name in ("lineage", "entry_matches", "dbmcp.policy"))
+    assert "dbmcp.gate.gate" in done.stderr
+    assert not any(name in done.stderr for name in ("lineage", "entry_matches", "dbmcp.access"))

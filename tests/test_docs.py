@@ -6,9 +6,9 @@ import pytest
 
 from dbmcp import errors
 from dbmcp.cli.main import dbmcp
-from dbmcp.dispatch.registry import BUILT_IN
-from dbmcp.options import OPTIONS
 from dbmcp.plugin import DocumentDriver
+from dbmcp.server.tools import BUILT_IN
+from dbmcp.settings.options import OPTIONS
 from tests.support.client import ROOT
 from tests.support.pages import commands_in, is_as_shown, shell_variables
 from tests.support.reference import options_table

@@ -1,7 +1,7 @@
 import pytest
 
 from dbmcp.server.grants import Forbidden, caller_for
-from dbmcp.settings import Caller, Grant
+from dbmcp.settings.model import Caller, Grant
 
 OWN_ROLE = Grant((), Caller("grant", role="{user}", settings=(("app.tenant", "t_{org.id}"),)))
 CLAIMS = {"sub": "u-1", "user": "ada", "org": {"id": 7}}

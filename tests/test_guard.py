@@ -5,7 +5,7 @@ from dbmcp.drivers.mysql.rules import session_rules
 from dbmcp.drivers.postgresql.rules import RULES as POSTGRESQL
 from dbmcp.drivers.sqlite.rules import RULES as SQLITE
 from dbmcp.errors import InvalidArgument, Refused, SqlError, TooLarge
-from dbmcp.guard.statements import read_statements
+from dbmcp.sql.statements import read_statements
 
 NEEDS = {
     (POSTGRESQL, "readonly"): [

@@ -14,8 +14,8 @@ from dbmcp.drivers.mysql.rules import session_rules
 from dbmcp.drivers.postgresql.rules import BACKSLASH_RULES, RULES
 from dbmcp.drivers.sqlite.rules import RULES as SQLITE_RULES
 from dbmcp.errors import DbmcpError
-from dbmcp.guard.statements import admit
-from dbmcp.modes import Mode
+from dbmcp.settings.modes import Mode
+from dbmcp.sql.statements import admit
 
 pytestmark = pytest.mark.engines("sqlite", "postgresql", "mariadb", "mysql")
 

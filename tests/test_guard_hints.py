@@ -11,8 +11,8 @@ from dbmcp.drivers.odbc.rules import UNKNOWN_RULES
 from dbmcp.drivers.oracle.rules import RULES as ORACLE
 from dbmcp.drivers.postgresql.rules import RULES as POSTGRESQL
 from dbmcp.drivers.sqlite.rules import RULES as SQLITE
-from dbmcp.guard.statements import admit
 from dbmcp.plugin import Mode, Refused
+from dbmcp.sql.statements import admit
 from tests.support.client import Session
 from tests.support.http import Site
 from tests.test_guard_quirks import RULES

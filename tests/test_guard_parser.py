@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from dbmcp.access.policy.check import check_policy
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.drivers.duckdb.rules import RULES as DUCKDB
@@ -19,11 +20,10 @@ from dbmcp.drivers.odbc.rules import UNKNOWN_RULES
 from dbmcp.drivers.oracle.rules import RULES as ORACLE
 from dbmcp.drivers.postgresql.rules import RULES as POSTGRESQL
 from dbmcp.drivers.sqlite.rules import RULES as SQLITE
-from dbmcp.guard import parsing
-from dbmcp.guard.statements import MAX_PARSED_CHARACTERS, admit, read_statements
-from dbmcp.guard.tree_verdict import parse_within_bounds, shown_by
 from dbmcp.plugin import Column, Lexicon, Mode, Refused, Rules, ServerInfo, Table
-from dbmcp.policy.check import check_policy
+from dbmcp.sql import parsing
+from dbmcp.sql.statements import MAX_PARSED_CHARACTERS, admit, read_statements
+from dbmcp.sql.tree_verdict import parse_within_bounds, shown_by
 from tests.drivers import test_mssql_guard, test_oracle_guard
 from tests.support.datasets import shared_file
 from tests.test_guard import NEEDS

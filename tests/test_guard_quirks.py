@@ -4,6 +4,7 @@ from dataclasses import fields
 
 import pytest
 
+from dbmcp.access.policy.check import check_policy
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.drivers.duckdb.rules import RULES as DUCKDB
@@ -14,10 +15,9 @@ from dbmcp.drivers.odbc.rules import UNKNOWN_RULES
 from dbmcp.drivers.oracle.rules import RULES as ORACLE
 from dbmcp.drivers.postgresql.rules import RULES as POSTGRESQL
 from dbmcp.drivers.sqlite.rules import RULES as SQLITE
-from dbmcp.guard.statements import read_statements
-from dbmcp.guard.writes import writes_of
 from dbmcp.plugin import Column, Mode, Refused, Rules, ServerInfo, Table
-from dbmcp.policy.check import check_policy
+from dbmcp.sql.statements import read_statements
+from dbmcp.sql.writes import writes_of
 
 RULES = {
     "sqlite": SQLITE,

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dbmcp.errors import InvalidArgument
-from dbmcp.notes.file import NotesFile
-from dbmcp.settings import Note
+from dbmcp.knowledge.notes.file import NotesFile
+from dbmcp.settings.model import Note
 
 BY_HAND = """\
 # What the team knows.

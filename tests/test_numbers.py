@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbmcp import exact_json
+from dbmcp.system import exact_json
 from tests.support.bare import MODERN, BareClient, answer_in, message, modern_meta, tool_call
 from tests.support.client import DBMCP, environment, run
 from tests.support.http import Site

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from pymongo import MongoClient
 
-from dbmcp.dispatch.registry import BUILT_IN
+from dbmcp.server.tools import BUILT_IN
 from tests.engines.mongodb import MongoDB
 from tests.support.client import ROOT, environment
 
@@ -55,7 +55,7 @@ def test_the_packages_are_whole(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     sources = {path.relative_to(ROOT).as_posix() for path in (ROOT / "dbmcp").rglob("*.py")}
     sources |= {f"dbmcp/{path.relative_to(ROOT).as_posix()}" for path in (ROOT / "drivers").rglob("*.py")}
-    sources |= {path.relative_to(ROOT).as_posix() for path in (ROOT / "dbmcp/resources/page").glob("*.*")}
+    sources |= {path.relative_to(ROOT).as_posix() for path in (ROOT / "dbmcp/server/resources/page").glob("*.*")}
     assert {name for name in names if ".dist-info/" not in name} == sources | {"dbmcp/py.typed"}
     assert any(name.endswith("licenses/LICENSE") for name in names)
     with tarfile.open(next(wheel.parent.glob("*.tar.gz"))) as sdist:

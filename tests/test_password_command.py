@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dbmcp import secrets
 from dbmcp.connstring.target import Target
-from dbmcp.database.call import Call
-from dbmcp.database.reaching.password_command import PasswordCommand
 from dbmcp.errors import DbmcpError
+from dbmcp.sources.call import Call
+from dbmcp.sources.tunnels.password_command import PasswordCommand
+from dbmcp.system import secrets
 from tests.engines import mongodb, pgbouncer, postgresql
 from tests.support.bare import BareClient
 from tests.support.client import DBMCP, eventually, run

@@ -7,10 +7,10 @@ from itertools import combinations
 import pytest
 from mcp import MCPError
 
-from dbmcp.dispatch.instructions import instructions
-from dbmcp.dispatch.prompts import PROMPTS, offered_prompts, prompt_text
-from dbmcp.dispatch.registry import BUILT_IN
-from dbmcp.settings import LOCAL_CALLER
+from dbmcp.server.instructions import instructions
+from dbmcp.server.prompts import PROMPTS, offered_prompts, prompt_text
+from dbmcp.server.tools import BUILT_IN
+from dbmcp.settings.model import LOCAL_CALLER
 from tests.support.client import ERAS, eventually
 from tests.support.http import Site
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbmcp.results.browsing import Position, View
+from dbmcp.features.charts.browsing import Position, View
+from dbmcp.features.charts.sort_keys import sort_key_for
 from dbmcp.results.rows import ResultColumn
-from dbmcp.results.sort_keys import sort_key_for
 from dbmcp.results.typed import as_text
 
 

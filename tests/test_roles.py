@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.database.role_catalogs import MAX_CATALOGS, RoleCatalogs
+from dbmcp.sources.role_catalogs import MAX_CATALOGS, RoleCatalogs
 from tests.support.bare import answer_in, message, tool_call
 from tests.support.client import eventually, run
 from tests.support.company import DEPARTMENTS, TENANTS, Company, Office, write_config

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from dbmcp.catalog.model import Column, Table
-from dbmcp.search.index import SearchIndex
-from dbmcp.search.ranking import search
-from dbmcp.search.series import base_name
-from dbmcp.search.words import Vocabulary
+from dbmcp.features.search.ranking import search
+from dbmcp.knowledge.index.search_index import SearchIndex
+from dbmcp.knowledge.index.series import base_name
+from dbmcp.knowledge.index.words import Vocabulary
 
 on_sqlite = pytest.mark.engines("sqlite")
 TOPICS = "apple birch cedar daisy elder fern grape hazel iris juniper kale lemon maple nettle olive peach".split()

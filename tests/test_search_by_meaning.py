@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from dbmcp.search.model_files import model_files
+from dbmcp.features.search.model_files import model_files
 from tests.support.client import eventually
 
 pytestmark = pytest.mark.engines("sqlite")

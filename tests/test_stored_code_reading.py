@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dbmcp.access.lineage.snapshot import Lineage
 from dbmcp.catalog.model import Column, ServerInfo, Table
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.definitions import Definitions, Routine, TriggerBody
 from dbmcp.drivers.postgresql.rules import RULES
-from dbmcp.lineage.snapshot import Lineage
+from dbmcp.engine.definitions import Definitions, Routine, TriggerBody
 
 PIECES = (
     "insert into t|update t|set|select|from|into|values|merge|replace|(|)|(|)|,|;|.|*|=|:=|$|1|'a'"

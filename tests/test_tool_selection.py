@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from dbmcp.execution.selection import within_selection
-from dbmcp.options import Options
+from dbmcp.gate.selection import within_selection
+from dbmcp.settings.options import Options
 from tests.support.client import run
 
 CONFIG = """

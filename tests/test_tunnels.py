@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dbmcp.database.reaching.bastion import Bastion
 from dbmcp.errors import InvalidArgument
+from dbmcp.sources.tunnels.bastion import Bastion
 from tests.drivers.test_mssql_scripted import library  # noqa: F401
 from tests.engines import mongodb, mysql, postgresql
 from tests.support.bare import BareClient

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from dbmcp.logs import timestamp
+from dbmcp.system.logs import timestamp
 from tests.support.bare import BareClient
 from tests.support.client import DBMCP, ROOT, environment, eventually, run
 from tests.support.dying import STEPS

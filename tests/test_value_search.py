@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 
-from dbmcp.guard.comparisons import comparisons
-from dbmcp.guard.statements import read_statements
-from dbmcp.search.spelling import other_spellings
+from dbmcp.knowledge.index.spelling import other_spellings
+from dbmcp.sql.comparisons import comparisons
+from dbmcp.sql.statements import read_statements
 from drivers.postgresql.rules import RULES
 from tests.contract.test_values import hint, values
 from tests.engines.mongodb import MongoDB

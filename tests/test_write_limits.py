@@ -6,12 +6,12 @@ import random
 import pytest
 
 from dbmcp.drivers.oracle.rules import RULES as ORACLE
-from dbmcp.guard.bodies import body_actions
-from dbmcp.guard.discards import uncounted_loss
-from dbmcp.guard.lexer import tokenize
-from dbmcp.guard.rules import Rules
-from dbmcp.guard.statements import read_statements
-from dbmcp.guard.writes import writes_of
+from dbmcp.sql.bodies import body_actions
+from dbmcp.sql.discards import uncounted_loss
+from dbmcp.sql.lexer import tokenize
+from dbmcp.sql.rules import Rules
+from dbmcp.sql.statements import read_statements
+from dbmcp.sql.writes import writes_of
 from tests.support.client import folded
 from tests.test_write_capture import dry_run, pairs
 from tests.test_write_reach import READWRITE, database_with, trigger_function

@@ -11,12 +11,12 @@ from typing import Any
 import click
 import orjson
 
-from dbmcp.dispatch.dispatcher import Dispatcher
-from dbmcp.dispatch.reply import Reply
 from dbmcp.errors import InvalidArgument
-from dbmcp.exact_json import WrittenNumber
-from dbmcp.execution.client import Client, Question, declined
-from dbmcp.settings import LOCAL_CALLER
+from dbmcp.gate.client import Client, Question, declined
+from dbmcp.server.dispatcher import Dispatcher
+from dbmcp.server.reply import Reply
+from dbmcp.settings.model import LOCAL_CALLER
+from dbmcp.system.exact_json import WrittenNumber
 
 
 class _Terminal(Client):

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbmcp.errors import InvalidArgument
-from dbmcp.option_kinds import Command, NameOrFolder
-from dbmcp.options import OPTIONS
+from dbmcp.settings.option_kinds import Command, NameOrFolder
+from dbmcp.settings.options import OPTIONS
 
 _SECRET_NAME = r"(?:pass(?:word|wd|phrase)?|pwd|token|secret|key|auth)"
 _MAY_HOLD_SECRET = re.compile(
@@ -38,7 +38,7 @@ def carried(options: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
 
 
 def _with_whole_paths(command: str) -> str:
-    from dbmcp.database.reaching.password_command import command_words
+    from dbmcp.sources.tunnels.password_command import command_words
 
     words = command_words(command)
     # A program without a folder is looked for on the PATH.

@@ -8,13 +8,13 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.cli.check_notes import about_notes
 from dbmcp.cli.check_provider import provider_reports
 from dbmcp.cli.check_roles import RoleTrials
-from dbmcp.database.call import Call
-from dbmcp.database.source import Source
-from dbmcp.database.sources import Sources
-from dbmcp.dispatch.dispatcher import Dispatcher
 from dbmcp.errors import DbmcpError, InvalidArgument, Unavailable
-from dbmcp.resources.registry import ResourceRegistry
-from dbmcp.settings import LOCAL_CALLER, Caller
+from dbmcp.server.dispatcher import Dispatcher
+from dbmcp.server.resources.registry import ResourceRegistry
+from dbmcp.settings.model import LOCAL_CALLER, Caller
+from dbmcp.sources.call import Call
+from dbmcp.sources.source import Source
+from dbmcp.sources.sources import Sources
 
 _LOCKS = {
     "guard": "the guard, which judges each statement before it is sent",

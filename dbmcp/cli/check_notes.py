@@ -1,8 +1,8 @@
 """What `dbmcp check` says of a source's notes and its dbt project."""
 
 from dbmcp.catalog.catalog import Catalog
-from dbmcp.database.source import Source
-from dbmcp.execution.team_notes import tables_named
+from dbmcp.gate.team_notes import tables_named
+from dbmcp.sources.source import Source
 
 
 def about_notes(source: Source, catalog: Catalog) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 
 from dbmcp.errors import Unavailable
-from dbmcp.settings import Provider, Settings
+from dbmcp.settings.model import Provider, Settings
 
 
 def provider_reports(settings: Settings) -> list[Awaitable[tuple[str, bool]]]:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dbmcp.database.call import Call
-from dbmcp.database.callers import before_claims
-from dbmcp.database.source import Source
+from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import DbmcpError, Timeout
-from dbmcp.roles import has_own_rights
 from dbmcp.server.grants import CLAIM
-from dbmcp.settings import Caller
+from dbmcp.settings.model import Caller
+from dbmcp.sources.call import Call
+from dbmcp.sources.callers import before_claims
+from dbmcp.sources.source import Source
 
 
 class RoleTrials:

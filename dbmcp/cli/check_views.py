@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from dbmcp.access.lineage.snapshot import Lineage
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import TableKey
-from dbmcp.lineage.snapshot import Lineage
 
 
 def about_policy(catalog: Catalog, lineage: Lineage | None) -> list[str]:

@@ -16,11 +16,11 @@ import click
 from dbmcp.cli.carrying import carried
 from dbmcp.cli.inherited import inherited_variables
 from dbmcp.errors import InvalidArgument
-from dbmcp.option_kinds import Folders
-from dbmcp.options import OPTIONS, flag
+from dbmcp.settings.option_kinds import Folders
+from dbmcp.settings.options import OPTIONS, flag
 
 if TYPE_CHECKING:
-    from dbmcp.database.driver import Driver
+    from dbmcp.engine.driver import Driver
 
 SECRET_VARIABLE = "DATABASE_URL"
 _START_SECONDS = 60  # Codex otherwise waits 10 for a start, and 60 for a call.
@@ -97,7 +97,7 @@ def _codex_timeouts(in_effect: Sequence[Mapping[str, Any]]) -> dict[str, int]:
 def _possible_drivers(given: Mapping[str, Any]) -> Sequence[type["Driver"]]:
     """All of them, unless the only connection string is at hand."""
     from dbmcp.connstring.read import read_connection_string
-    from dbmcp.database.registry import driver_classes, driver_for
+    from dbmcp.sources.registry import driver_classes, driver_for
 
     if "config" in given:
         return driver_classes()
@@ -110,7 +110,7 @@ def _without_secret(options: dict[str, Any]) -> dict[str, Any]:
     if "conn" not in options:
         return options
     from dbmcp.connstring.read import read_connection_string
-    from dbmcp.database.registry import driver_for
+    from dbmcp.sources.registry import driver_for
 
     target = read_connection_string(options["conn"])
     driver = driver_for(target, trusted=True)
@@ -131,7 +131,7 @@ def _only_stdio() -> InvalidArgument:
 
 
 def _config_documents(file: Path) -> list[dict[str, Any]]:
-    from dbmcp.yaml_documents import read_documents
+    from dbmcp.settings.yaml_documents import read_documents
 
     return [each.values for each in read_documents(file, fill=False) if isinstance(each.values, dict)]
 
@@ -148,7 +148,7 @@ def _config_variables(documents: Sequence[Mapping[str, Any]]) -> list[str]:
     """
     if not documents:
         return []
-    from dbmcp.yaml_documents import VARIABLE
+    from dbmcp.settings.yaml_documents import VARIABLE
 
     keys = {key.lower(): value for document in documents for key, value in document.items()}
     if keys.get("http"):

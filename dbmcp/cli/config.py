@@ -12,9 +12,9 @@ from pydantic.alias_generators import to_camel
 
 from dbmcp.cli.flags import FLAGS
 from dbmcp.errors import InvalidArgument, did_you_mean
-from dbmcp.option_kinds import Choice, Folders, Kind, Names, Number, Switch, split_names
-from dbmcp.options import OPTIONS, SOURCE_OPTIONS
-from dbmcp.yaml_documents import Document, Place, read_documents
+from dbmcp.settings.option_kinds import Choice, Folders, Kind, Names, Number, Switch, split_names
+from dbmcp.settings.options import OPTIONS, SOURCE_OPTIONS
+from dbmcp.settings.yaml_documents import Document, Place, read_documents
 
 _Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _Names = Annotated[

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from dbmcp.option_kinds import Choice, File, Kind, Names, Number, Switch
-from dbmcp.options import OPTIONS, Option
+from dbmcp.settings.option_kinds import Choice, File, Kind, Names, Number, Switch
+from dbmcp.settings.options import OPTIONS, Option
 
 MAX_NUMBER = 2**31 - 1
 

@@ -10,15 +10,15 @@ from operator import itemgetter
 
 import click
 
-from dbmcp.abilities import has
 from dbmcp.cli.call import printable
-from dbmcp.database.source import Source
+from dbmcp.engine.abilities import has
+from dbmcp.engine.health import SEVERITIES, ChecksHealth
 from dbmcp.errors import DbmcpError, InvalidArgument
-from dbmcp.execution.checkup import Report, Shown, chosen_checks, examine
-from dbmcp.execution.client import Client
-from dbmcp.execution.request import Request
-from dbmcp.health import SEVERITIES, ChecksHealth
-from dbmcp.settings import LOCAL_CALLER
+from dbmcp.features.health.checkup import Report, Shown, chosen_checks, examine
+from dbmcp.gate.client import Client
+from dbmcp.gate.request import Request
+from dbmcp.settings.model import LOCAL_CALLER
+from dbmcp.sources.source import Source
 
 _SHOWN_OF_A_KIND = 5
 _WIDTH = 110

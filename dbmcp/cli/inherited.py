@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dbmcp.database.driver import Driver
+    from dbmcp.engine.driver import Driver
 
 _AUTHORITIES = "SSL_CERT_(FILE|DIR)"
 _ASKS_FOR_TLS = re.compile(r"ssl|tls|tcps|encrypt|\+srv", re.IGNORECASE)

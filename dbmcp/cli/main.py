@@ -18,11 +18,11 @@ from dbmcp.catalog.building import without_collecting
 from dbmcp.cli.clients import CLIENTS, print_entry
 from dbmcp.cli.flags import FLAGS
 from dbmcp.errors import DbmcpError
-from dbmcp.secrets import scrub
+from dbmcp.system.secrets import scrub
 
 if TYPE_CHECKING:
     from dbmcp.cli.signals import Stop
-    from dbmcp.dispatch.dispatcher import Dispatcher
+    from dbmcp.server.dispatcher import Dispatcher
 
 _SIGNALLED = 128  # Added to a signal's number, for the exit status.
 
@@ -60,7 +60,7 @@ def dbmcp(context: click.Context, /, **_: Any) -> int | None:
 
 
 async def _serve(dispatcher: "Dispatcher", stop: "Stop") -> None:
-    from dbmcp.resources.registry import ResourceRegistry
+    from dbmcp.server.resources.registry import ResourceRegistry
 
     resources = ResourceRegistry(dispatcher)
     with without_collecting():

@@ -12,10 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbmcp.errors import InvalidArgument, did_you_mean
-from dbmcp.modes import MODES
-from dbmcp.option_kinds import File, Folders
-from dbmcp.options import OPTIONS, Options, flag, for_source
-from dbmcp.settings import (
+from dbmcp.settings.model import (
     DEFAULT_SOURCE,
     Caller,
     FileResource,
@@ -29,10 +26,13 @@ from dbmcp.settings import (
     SourceSettings,
     Token,
 )
+from dbmcp.settings.modes import MODES
+from dbmcp.settings.option_kinds import File, Folders
+from dbmcp.settings.options import OPTIONS, Options, flag, for_source
 
 if TYPE_CHECKING:
     from dbmcp.cli.config import Config, OidcDocument, Rights, SourceDocument
-    from dbmcp.yaml_documents import Document, Place
+    from dbmcp.settings.yaml_documents import Document, Place
 
 Given = Mapping[str, Any]  # The options that were set, by their Python names.
 
@@ -185,7 +185,7 @@ def _queries(config: "Config", sources: Sequence[SourceSettings]) -> tuple[Saved
 
 
 def _notes(config: "Config", sources: Sequence[SourceSettings]) -> tuple[Note, ...]:
-    from dbmcp.notes.reading import read_notes
+    from dbmcp.knowledge.notes.reading import read_notes
 
     notes = read_notes(config.notes)
     for note, document in zip(notes, config.notes, strict=True):

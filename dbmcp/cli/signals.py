@@ -8,9 +8,9 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from dbmcp.database.call import stop_all
-from dbmcp.execution.audit import cancel_unfinished
+from dbmcp.gate.audit import cancel_unfinished
 from dbmcp.results.export import remove_partial_files
+from dbmcp.sources.call import stop_all
 
 _T = TypeVar("_T")
 

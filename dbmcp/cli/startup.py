@@ -9,19 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO, cast
 
-from dbmcp import secrets
-from dbmcp.changes import ChangeFeed
-from dbmcp.database.callers import before_claims
-from dbmcp.database.sources import Sources
-from dbmcp.dispatch.dispatcher import Dispatcher
-from dbmcp.dispatch.registry import ToolRegistry
 from dbmcp.errors import InvalidArgument, Refused
-from dbmcp.execution.audit import append
-from dbmcp.logs import start_logging
-from dbmcp.options import Options
-from dbmcp.scratch import remove_abandoned_folders
+from dbmcp.gate.audit import append
+from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.outlet import LogStream, Outlet
-from dbmcp.settings import Caller, Settings
+from dbmcp.server.tools import ToolRegistry
+from dbmcp.settings.model import Caller, Settings
+from dbmcp.settings.options import Options
+from dbmcp.sources.callers import before_claims
+from dbmcp.sources.change_feed import ChangeFeed
+from dbmcp.sources.sources import Sources
+from dbmcp.system import secrets
+from dbmcp.system.logs import start_logging
+from dbmcp.system.scratch import remove_abandoned_folders
 
 _LAST_LOG_SECONDS = 0.5
 

@@ -9,7 +9,7 @@ from typing import Literal, Protocol, TypeVar
 from urllib.parse import quote
 
 from dbmcp.errors import InvalidArgument, did_you_mean, nearest
-from dbmcp.secrets import HIDDEN
+from dbmcp.system.secrets import HIDDEN
 
 _T = TypeVar("_T")
 

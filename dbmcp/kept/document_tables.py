@@ -9,13 +9,13 @@ from typing import Any
 import orjson
 
 from dbmcp.errors import TooLarge
-from dbmcp.execution.request import Request
+from dbmcp.gate.request import Request
 from dbmcp.kept.filling import fill
 from dbmcp.kept.result import KeptResult
 from dbmcp.results.rows import ResultColumn, Row
 from dbmcp.results.spool import Spool
 from dbmcp.results.values import JsonText
-from dbmcp.secrets import HIDDEN
+from dbmcp.system.secrets import HIDDEN
 
 _MAX_FIELDS = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

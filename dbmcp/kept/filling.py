@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from itertools import islice
 
 from dbmcp.errors import TooLarge
-from dbmcp.execution.request import Request
+from dbmcp.gate.request import Request
 from dbmcp.kept.continuing import Changed, Continuation, Digest
 from dbmcp.kept.origin import Run, UnknownOrder
 from dbmcp.kept.result import KeptResult

@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from dbmcp.database.source import Source
 from dbmcp.errors import NotAvailable
-from dbmcp.execution.request import Request
+from dbmcp.gate.request import Request
 from dbmcp.results.rows import ResultColumn, Row, Rows
+from dbmcp.sources.source import Source
 
 SortKey = Callable[[Row], Sequence[Any]]
 

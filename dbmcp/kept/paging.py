@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from dbmcp.errors import InvalidArgument
-from dbmcp.execution.request import Answer, Request
+from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.continuing import Changed, Digest, own_rows
 from dbmcp.kept.filling import CannotKeep, fill, half_of_the_time, read_again
 from dbmcp.kept.origin import Origin, Run, UnknownOrder

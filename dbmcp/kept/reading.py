@@ -7,19 +7,19 @@ from typing import Any
 
 import orjson
 
-from dbmcp.execution.gate import Gate, open_gate
-from dbmcp.execution.plans import plan_of, stand_in_hint
-from dbmcp.execution.request import Answer, Request
-from dbmcp.execution.results import PageShape, page_bytes, with_messages, with_more_results
-from dbmcp.guard.ordering import differs_each_run
-from dbmcp.guard.plans import for_analysis, for_estimate
-from dbmcp.guard.statements import Statement
+from dbmcp.gate.answers import PageShape, page_bytes, with_messages, with_more_results
+from dbmcp.gate.gate import Gate, open_gate
+from dbmcp.gate.plans import plan_of, stand_in_hint
+from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.paging import AS_OF_BYTES, NAME_BYTES, FirstPage, Page, Pager, later_page
 from dbmcp.kept.statements import StatementOrigin, masked_places
 from dbmcp.results.page import read_page
 from dbmcp.results.rows import Rows
 from dbmcp.results.spool import Spool
 from dbmcp.results.values import size
+from dbmcp.sql.ordering import differs_each_run
+from dbmcp.sql.plans import for_analysis, for_estimate
+from dbmcp.sql.statements import Statement
 
 _AGGREGATES = frozenset({"count", "count_big", "sum", "avg", "min", "max", "exists"})
 _NOTHING = re.compile(rb'[\[:,](0|"0"|false|null)[,\]}]')  # A value in the row's JSON.
@@ -121,7 +121,7 @@ class Reader:
         params = self.params or {}
         pairs = zip(statements, pages, strict=True)
         if empty := [(each, page) for each, page in pairs if _is_empty(each, page) and _has_text(each, params)]:
-            from dbmcp.execution.spelling_hint import add_spelling_hints
+            from dbmcp.gate.spelling_hint import add_spelling_hints
 
             add_spelling_hints(self.request, empty, params, self.request.answer_bytes - size(answer))
 

@@ -8,12 +8,12 @@ from time import time
 from typing import Any, NamedTuple
 
 from dbmcp.errors import NotAvailable, Refused, SqlError
-from dbmcp.execution.request import Request
+from dbmcp.gate.request import Request
 from dbmcp.kept.origin import Origin
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.spool import Spool
 from dbmcp.results.store import IDLE_MINUTES, ResultStore
-from dbmcp.settings import Caller
+from dbmcp.settings.model import Caller
 
 NAME_PATTERN = r"r_[0-9a-z]{6}"
 

@@ -5,15 +5,15 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from dbmcp.errors import NotAvailable, Refused, SqlError
-from dbmcp.execution.gate import Admitted, Gate, open_gate
-from dbmcp.execution.plans import read_explain
-from dbmcp.execution.request import Request
-from dbmcp.guard.ordering import Ordering, adds_up
-from dbmcp.guard.plans import if_explained
+from dbmcp.gate.gate import Admitted, Gate, open_gate
+from dbmcp.gate.plans import read_explain
+from dbmcp.gate.request import Request
 from dbmcp.kept.origin import Origin, Run, SortKey, UnknownOrder
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.typed import comparable, declared_kind
-from dbmcp.secrets import HIDDEN
+from dbmcp.sql.ordering import Ordering, adds_up
+from dbmcp.sql.plans import if_explained
+from dbmcp.system.secrets import HIDDEN
 
 
 class StatementOrigin(Origin):

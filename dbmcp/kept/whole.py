@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dbmcp.errors import InvalidArgument, NotAvailable
-from dbmcp.execution.arguments import Argument
-from dbmcp.execution.gate import open_gate
-from dbmcp.execution.request import Request
+from dbmcp.gate.arguments import Argument
+from dbmcp.gate.gate import open_gate
+from dbmcp.gate.request import Request
 from dbmcp.kept.continuing import Changed
 from dbmcp.kept.filling import CannotKeep, fill, read_again
 from dbmcp.kept.result import KeptResult, named

@@ -14,7 +14,7 @@ from dbmcp.results.rows import ResultColumn
 from dbmcp.results.spool import Batch
 from dbmcp.results.typed import FineMoment, as_text, declared_kind, storable, typed
 from dbmcp.results.values import MAX_SAFE_INTEGER, JsonText
-from dbmcp.secrets import HIDDEN
+from dbmcp.system.secrets import HIDDEN
 
 _MAX_DIGITS = 38  # Parquet allows more, but common readers round those or fail.
 _NANOSECOND_YEARS = range(1678, 2262)

@@ -16,7 +16,7 @@ from dbmcp.errors import TooLarge
 from dbmcp.results.rows import Rows
 from dbmcp.results.spool import Spool, as_batch
 from dbmcp.results.typed import FineMoment, as_text, declared_kind, typed
-from dbmcp.secrets import HIDDEN
+from dbmcp.system.secrets import HIDDEN
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 _MAY_OVERFLOW = MAX_CHARACTERS // 8  # A value's length in Python, which base64 or JSON's escapes may multiply.

@@ -1,1 +1,1 @@
-"""The MCP side: protocol handlers, and the stdio and HTTP transports."""
+"""The MCP side: the transports, and the dispatcher that routes each call to its tool."""

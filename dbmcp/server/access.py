@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from dbmcp.server.asking import Context
 from dbmcp.server.denial import Denial
 from dbmcp.server.expiry import EXPIRES, until_expiry
-from dbmcp.settings import LOCAL_CALLER, Caller, Http, Provider
+from dbmcp.settings.model import LOCAL_CALLER, Caller, Http, Provider
 
 _CALLER = "dbmcp.caller"  # Its key in the ASGI scope.
 _METADATA = "/.well-known/oauth-protected-resource"

@@ -10,20 +10,20 @@ from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
 
 from dbmcp import __version__
-from dbmcp.dispatch.dispatcher import Dispatcher
-from dbmcp.dispatch.instructions import instructions
-from dbmcp.dispatch.prompts import Prompt, find_prompt, offered_prompts, prompt_text
+from dbmcp.engine.resources import Resource
 from dbmcp.errors import DbmcpError, InvalidArgument, NotAvailable, Refused
-from dbmcp.execution.tool import Tool
-from dbmcp.resources import result_page
-from dbmcp.resources.provider import Resource
-from dbmcp.resources.registry import ResourceRegistry
+from dbmcp.gate.tool import Tool
 from dbmcp.server.asking import Approvals, AskLater, Context, McpClient, is_modern
+from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.encoding import SERVER_NAME, call_result
 from dbmcp.server.fast_lane import FastLane
+from dbmcp.server.instructions import instructions
 from dbmcp.server.messages import MESSAGE
 from dbmcp.server.notifying import Notifier
-from dbmcp.settings import LOCAL_CALLER, Caller
+from dbmcp.server.prompts import Prompt, find_prompt, offered_prompts, prompt_text
+from dbmcp.server.resources import result_page
+from dbmcp.server.resources.registry import ResourceRegistry
+from dbmcp.settings.model import LOCAL_CALLER, Caller
 
 _MAX_COMPLETIONS = 100
 _LEGACY_NOT_FOUND = -32002  # The code for a missing resource, up to the protocol version 2025-11-25.

@@ -13,11 +13,11 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from dbmcp import exact_json
 from dbmcp.errors import Refused
-from dbmcp.execution.client import Client, Postponed, Question, declined
+from dbmcp.gate.client import Client, Postponed, Question, declined
 from dbmcp.server.quotas import Quota
-from dbmcp.settings import Caller
+from dbmcp.settings.model import Caller
+from dbmcp.system import exact_json
 
 Context = ServerRequestContext[Any, Any]
 

@@ -4,7 +4,7 @@ import base64
 from typing import Any
 
 from dbmcp import __version__
-from dbmcp.dispatch.reply import Reply
+from dbmcp.server.reply import Reply
 
 SERVER_NAME = "dbmcp"
 

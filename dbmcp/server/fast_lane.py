@@ -16,14 +16,14 @@ from typing import Any
 
 import orjson
 
-from dbmcp import exact_json
-from dbmcp.dispatch.dispatcher import Dispatcher, PreparedCall, run
-from dbmcp.dispatch.reply import Reply
 from dbmcp.errors import DbmcpError
-from dbmcp.execution.client import Client
+from dbmcp.gate.client import Client
+from dbmcp.server.dispatcher import Dispatcher, PreparedCall, run
 from dbmcp.server.encoding import call_result
 from dbmcp.server.outlet import Outlet
-from dbmcp.settings import LOCAL_CALLER
+from dbmcp.server.reply import Reply
+from dbmcp.settings.model import LOCAL_CALLER
+from dbmcp.system import exact_json
 
 _TICK_SECONDS = 0.02  # A slow call holds up the next message for at most two of these.
 _IDLE_TICKS = 50

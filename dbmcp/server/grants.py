@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dbmcp.settings import Caller, Grant
+from dbmcp.settings.model import Caller, Grant
 
 Claims = Mapping[str, Any]
 

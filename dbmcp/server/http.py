@@ -16,17 +16,17 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dbmcp.database.call import has_calls, stop_all
-from dbmcp.dispatch.dispatcher import Dispatcher
 from dbmcp.errors import InvalidArgument
-from dbmcp.execution.audit import observing
-from dbmcp.resources.registry import ResourceRegistry
+from dbmcp.gate.audit import observing
 from dbmcp.server.access import Access, caller_in, caller_of
 from dbmcp.server.app import App
+from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.metrics import Metrics
 from dbmcp.server.posts import Posts
+from dbmcp.server.resources.registry import ResourceRegistry
 from dbmcp.server.sessions import Sessions
-from dbmcp.settings import Http
+from dbmcp.settings.model import Http
+from dbmcp.sources.call import has_calls, stop_all
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 _DRAIN_SECONDS = 3  # How long calls in flight get to finish at a stop.

@@ -7,7 +7,7 @@ from typing import Any
 from mcp import types
 from pydantic import ValidationError
 
-from dbmcp import exact_json
+from dbmcp.system import exact_json
 
 BATCH_VERSION = "2025-03-26"  # The one version of MCP that has batches.
 MAX_BATCH = 1000

@@ -9,9 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from dbmcp.dispatch.dispatcher import Dispatcher
 from dbmcp.server.access import caller_in
-from dbmcp.settings import LOCAL_CALLER, Caller
+from dbmcp.server.dispatcher import Dispatcher
+from dbmcp.settings.model import LOCAL_CALLER, Caller
 
 _LABELS = ("tool", "source", "outcome")
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)

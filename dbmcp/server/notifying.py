@@ -24,13 +24,13 @@ from mcp.server.subscriptions import (
     ToolsListChanged,
 )
 
-from dbmcp.changes import Change
-from dbmcp.dispatch.dispatcher import Dispatcher
-from dbmcp.resources.registry import ResourceRegistry
 from dbmcp.server.asking import Context, is_modern
+from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.expiry import seconds_left
 from dbmcp.server.quotas import Quota
-from dbmcp.settings import Caller
+from dbmcp.server.resources.registry import ResourceRegistry
+from dbmcp.settings.model import Caller
+from dbmcp.sources.change_feed import Change
 
 # How many legacy sessions there may be, and how many listening streams of modern clients.
 MAX_PER_CALLER = 1000

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import orjson
 
-from dbmcp.logs import timestamp
+from dbmcp.system.logs import timestamp
 
 _MAX_WAITING_LOG_BYTES = 1024 * 1024
 

@@ -13,7 +13,7 @@ from dbmcp.server.messages import MESSAGE, requested_version
 from dbmcp.server.notifying import MAX_IN_ALL, MAX_PER_CALLER, Notifier
 from dbmcp.server.posts import SESSION_VERSION
 from dbmcp.server.quotas import Quota
-from dbmcp.settings import Caller
+from dbmcp.settings.model import Caller
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import jwt
 from dbmcp.server.denial import Denial
 from dbmcp.server.grants import Claims, Forbidden, caller_for, check_scopes
 from dbmcp.server.provider_keys import Key, ProviderKeys
-from dbmcp.settings import Caller, Grant, Provider
+from dbmcp.settings.model import Caller, Grant, Provider
 
 # With a symmetric algorithm, anyone could sign with the public key as the secret.
 _ALGORITHMS = "RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA".split()

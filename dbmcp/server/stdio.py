@@ -9,13 +9,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from dbmcp.database.call import stop_all
-from dbmcp.dispatch.dispatcher import Dispatcher
-from dbmcp.resources.registry import ResourceRegistry
 from dbmcp.server.app import App
+from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.fast_lane import FastLane, Taken
 from dbmcp.server.outlet import Outlet
+from dbmcp.server.resources.registry import ResourceRegistry
 from dbmcp.server.wire import Wire
+from dbmcp.sources.call import stop_all
 
 _CHUNK_BYTES = 65_536
 _MAX_UNREAD_BYTES = 64 * 1024 * 1024  # With more answers than this unread, no further request is read.

@@ -14,7 +14,7 @@ import pyarrow  # noqa: F401 - so that a missing one shows at once, with the com
 import python_calamine  # noqa: F401
 
 from dbmcp.plugin import DbmcpError, Details, Mode, Query, Refused, Rows, ServerInfo, SqlError, Table, Unavailable
-from dbmcp.scratch import ScratchFolder
+from dbmcp.system.scratch import ScratchFolder
 
 from ..duckdb import dialect
 from ..duckdb.opening import Reach, open_database

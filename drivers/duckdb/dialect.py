@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import Details, Query, ServerInfo, SqlError, Table
 
 from . import catalog
@@ -12,7 +12,7 @@ from .rules import RULES
 from .writes import DuckDBWrites
 
 if TYPE_CHECKING:
-    from dbmcp.definitions import DefinitionsReader
+    from dbmcp.engine.definitions import DefinitionsReader
 
 __all__ = [
     "CURRENT_SCHEMA",

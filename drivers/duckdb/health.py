@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dbmcp.health import Findings, TableKey
+from dbmcp.engine.health import Findings, TableKey
 from dbmcp.plugin import Table
 
 from .. import health_rules as rules

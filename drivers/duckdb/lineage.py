@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from dbmcp.definitions import Definitions, Routine, TriggerBody
+from dbmcp.engine.definitions import Definitions, Routine, TriggerBody
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with

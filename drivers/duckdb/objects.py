@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from dbmcp.objects import Ddl, StoredObject, Unreadable
+from dbmcp.engine.objects import Ddl, StoredObject, Unreadable
 from dbmcp.plugin import SqlConnection, Table
 
 from ..ddl import literal, words

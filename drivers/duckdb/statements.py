@@ -10,7 +10,6 @@ from typing import Any
 import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, StatementType
 
-from dbmcp.exact_json import as_written
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -23,6 +22,7 @@ from dbmcp.plugin import (
     SqlError,
     Timeout,
 )
+from dbmcp.system.exact_json import as_written
 
 from ..dbapi import batches, conflict, exact, scalar, stopped_by_lock
 from . import catalog, dialect

@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
-from dbmcp.health import Checkup
-from dbmcp.indexing import IndexRules
+from dbmcp.engine.health import Checkup
+from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import InvalidArgument, Mode, SqlConnection, SqlDriver, Target, split_pairs, switch
 
 from ..files import no_such_file

@@ -2,7 +2,7 @@
 
 import re
 
-from dbmcp.objects import Ddl
+from dbmcp.engine.objects import Ddl
 from dbmcp.plugin import SqlConnection, Table
 
 from ..ddl import bracketed, grant_statements, literal, readable, words

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dbmcp.objects import Unreadable
+from dbmcp.engine.objects import Unreadable
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with

@@ -9,8 +9,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dbmcp.abilities import LockTimeout
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.abilities import LockTimeout
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import ConnectionLost, DbmcpError, Details, Rules, SqlConnection, SqlError, Table, Timeout
 
 from ..dbapi import conflict, stopped_by_lock
@@ -18,7 +18,7 @@ from . import catalog
 from .rules import DOUBLE_BYTE_RULES, RULES
 
 if TYPE_CHECKING:
-    from dbmcp.definitions import DefinitionsReader
+    from dbmcp.engine.definitions import DefinitionsReader
 
 __all__ = ["DOUBLE_BYTE_RULES", "RULES", "FirebirdDialect", "error_meaning", "lock_wait_seconds", "session_rules"]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from dbmcp.health import Findings, Unseen
+from dbmcp.engine.health import Findings, Unseen
 from dbmcp.plugin import Table
 
 from .. import health_rules as rules

@@ -11,8 +11,7 @@ import sqlalchemy
 from sqlalchemy import Engine, event
 from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError, StatementError
 
-from dbmcp.exact_json import as_written
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -26,6 +25,7 @@ from dbmcp.plugin import (
     Table,
     Timeout,
 )
+from dbmcp.system.exact_json import as_written
 
 from ..dbapi import batches, first_rows, scalar, shut_down
 from . import catalog

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import CompileError, DBAPIError, NoSuchTableError
 from sqlalchemy.sql.ddl import ExecutableDDLElement
 
-from dbmcp.objects import Ddl, StoredObject, Unreadable
+from dbmcp.engine.objects import Ddl, StoredObject, Unreadable
 from dbmcp.plugin import NotAvailable, Rules, Table
 
 from ..ddl import literal, readable, words

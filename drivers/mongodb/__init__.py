@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from dbmcp.health import Checkup
+from dbmcp.engine.health import Checkup
 from dbmcp.plugin import DocumentConnection, DocumentDriver, InvalidArgument, Mode, Refused, Target, switch
 
 from ..tunnels import no_single_address

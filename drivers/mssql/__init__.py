@@ -1,7 +1,7 @@
 """SQL Server and Azure SQL, through pyodbc and Microsoft's ODBC driver or FreeTDS. Not run on a real server."""
 
-from dbmcp.health import Checkup
-from dbmcp.indexing import IndexRules
+from dbmcp.engine.health import Checkup
+from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target
 
 from ..oracle.addresses import is_oracles

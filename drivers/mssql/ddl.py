@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from dbmcp.objects import Ddl, Unreadable
+from dbmcp.engine.objects import Ddl, Unreadable
 from dbmcp.plugin import SqlConnection, Table
 
 from ..dbapi import query_with

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from dbmcp.abilities import LockTimeout
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.abilities import LockTimeout
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -31,7 +31,7 @@ from .reports import PROCEDURES
 from .rules import EXACT_RULES, RULES
 
 if TYPE_CHECKING:
-    from dbmcp.definitions import DefinitionsReader
+    from dbmcp.engine.definitions import DefinitionsReader
 
 __all__ = [
     "COUNT_ROWS",

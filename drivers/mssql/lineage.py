@@ -6,7 +6,7 @@ Each text takes the permission VIEW DEFINITION.
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from dbmcp.definitions import Definitions, Routine, TriggerBody
+from dbmcp.engine.definitions import Definitions, Routine, TriggerBody
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with

@@ -2,7 +2,7 @@
 
 import re
 
-from dbmcp.objects import Unreadable
+from dbmcp.engine.objects import Unreadable
 from dbmcp.plugin import SqlConnection
 
 _MODULE = """

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from dbmcp.abilities import NotCaptured, Relation
+from dbmcp.engine.abilities import NotCaptured, Relation
+from dbmcp.engine.changes.model import Job, Layout, Pair, Sender, picker
 from dbmcp.plugin import Query, Rows, Table
-from dbmcp.undo.model import Job, Layout, Pair, Sender, picker
 
 from .writes import MySQLWrites
 

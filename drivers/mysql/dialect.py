@@ -5,9 +5,9 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.abilities import LockHolder, LockTimeout, Statement
-from dbmcp.indexing import Recorded
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.abilities import LockHolder, LockTimeout, Statement
+from dbmcp.engine.indexing import Recorded
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -29,7 +29,7 @@ from .rules import RULES, session_rules
 from .writes import MySQLWrites
 
 if TYPE_CHECKING:
-    from dbmcp.definitions import DefinitionsReader
+    from dbmcp.engine.definitions import DefinitionsReader
 
 __all__ = ["RULES", "MySQLDialect", "error_meaning", "row_limit", "session_rules"]
 

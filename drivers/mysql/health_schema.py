@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from dbmcp.health import CannotLook, Finding, Findings, TableKey, Unseen
+from dbmcp.engine.health import CannotLook, Finding, Findings, TableKey, Unseen
 from dbmcp.plugin import Query, SqlConnection, SqlError, Table
 
 from ..health_schema import IndexFacts, SchemaCheckup

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from dbmcp.health import CannotLook, Finding, Findings, TableKey, Unseen
+from dbmcp.engine.health import CannotLook, Finding, Findings, TableKey, Unseen
 from dbmcp.plugin import Table
 
 from .. import health_rules as rules

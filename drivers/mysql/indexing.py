@@ -2,7 +2,7 @@
 
 import re
 
-from dbmcp.indexing import IndexRules, Recorded
+from dbmcp.engine.indexing import IndexRules, Recorded
 from dbmcp.plugin import NotAvailable, SqlConnection
 
 from . import catalog

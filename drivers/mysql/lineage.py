@@ -7,7 +7,7 @@ from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from dbmcp.definitions import Definitions, Routine, TableKey, TriggerBody
+from dbmcp.engine.definitions import Definitions, Routine, TableKey, TriggerBody
 from dbmcp.plugin import Column, SqlConnection, Table
 
 from ..dbapi import query_with

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dbmcp.objects import Ddl, StoredObject
+from dbmcp.engine.objects import Ddl, StoredObject
 from dbmcp.plugin import SqlConnection, Table
 
 from ..dbapi import query_with

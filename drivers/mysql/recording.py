@@ -10,11 +10,11 @@ from contextlib import closing, contextmanager
 from operator import ne
 from typing import Any
 
-from dbmcp.abilities import NotCaptured
+from dbmcp.engine.abilities import NotCaptured
+from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, TableReference, TooManyRows, Values
+from dbmcp.engine.changes.shelf import Shelved, batches
+from dbmcp.engine.changes.watch import RowLost, Watch, changed, compare_whole_tables
 from dbmcp.plugin import Query, Rows
-from dbmcp.undo.model import MAX_ROWS, Job, Layout, Pair, TableReference, TooManyRows, Values
-from dbmcp.undo.shelf import Shelved, batches
-from dbmcp.undo.watch import RowLost, Watch, changed, compare_whole_tables
 
 from .blind_spots import check_referrers, may_cascade, watching_code
 from .comparing import Changes, compare_snapshots, is_upsert_proved

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 
-from dbmcp.abilities import LockHolder
+from dbmcp.engine.abilities import LockHolder
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import GRACE_MS

@@ -4,8 +4,8 @@ import os
 import re
 from dataclasses import replace
 
-from dbmcp.abilities import TooManyConnections
-from dbmcp.indexing import IndexRules
+from dbmcp.engine.abilities import TooManyConnections
+from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import (
     InvalidArgument,
     Mode,

@@ -4,8 +4,8 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from dbmcp.health import Checkup
-from dbmcp.indexing import IndexRules
+from dbmcp.engine.health import Checkup
+from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import InvalidArgument, Mode, SqlConnection, SqlDriver, Target, switch
 
 from ..tunnels import no_single_address

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import ConnectionLost, DbmcpError, Details, Mode, Query, SqlConnection, SqlError, Table, Timeout
 
 from ..dbapi import conflict, server_is_read_only, stopped_by_lock
@@ -11,7 +11,7 @@ from . import catalog, privileges
 from .rules import RULES
 
 if TYPE_CHECKING:
-    from dbmcp.definitions import DefinitionsReader
+    from dbmcp.engine.definitions import DefinitionsReader
 
 __all__ = [
     "DEFINITION_CHANGED",

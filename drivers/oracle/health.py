@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 
-from dbmcp.health import Finding, Findings, TableKey, Unseen
+from dbmcp.engine.health import Finding, Findings, TableKey, Unseen
 from dbmcp.plugin import Table
 
 from .. import health_rules as rules

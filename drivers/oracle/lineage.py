@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from dbmcp.definitions import Definitions, Routine, TriggerBody
+from dbmcp.engine.definitions import Definitions, Routine, TriggerBody
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dbmcp.objects import Ddl, StoredObject, Unreadable
+from dbmcp.engine.objects import Ddl, StoredObject, Unreadable
 from dbmcp.plugin import SqlConnection, SqlError, Table
 
 from ..dbapi import query_with

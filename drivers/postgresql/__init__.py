@@ -4,8 +4,8 @@ import math
 import os
 from dataclasses import replace
 
-from dbmcp.health import Checkup
-from dbmcp.indexing import IndexRules
+from dbmcp.engine.health import Checkup
+from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target, switch
 
 from ..tunnels import no_single_address

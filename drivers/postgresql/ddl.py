@@ -6,7 +6,7 @@ Names are written as the session's search path needs them.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dbmcp.objects import Ddl, Policy, Unreadable
+from dbmcp.engine.objects import Ddl, Policy, Unreadable
 from dbmcp.plugin import Table
 
 from ..ddl import bracketed, grant_statements, words

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from psycopg.errors import Diagnostic
 
-from dbmcp.abilities import Place
+from dbmcp.engine.abilities import Place
 from dbmcp.plugin import SqlError
 
 _MAX_CONTEXT = 600

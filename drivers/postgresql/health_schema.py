@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from dbmcp.health import Finding, Findings, TableKey
+from dbmcp.engine.health import Finding, Findings, TableKey
 from dbmcp.plugin import Table
 
 from ..health_schema import IndexFacts, SchemaCheckup

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dbmcp.health import Findings, TableKey, Unseen
+from dbmcp.engine.health import Findings, TableKey, Unseen
 
 from .. import health_rules as rules
 from .catalog import CLASSES

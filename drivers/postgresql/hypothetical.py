@@ -12,7 +12,7 @@ import psycopg
 from psycopg.pq import Escaping, ExecStatus
 from psycopg.pq.abc import PGresult
 
-from dbmcp.indexing import NoPlanner, Plan, Proposal
+from dbmcp.engine.indexing import NoPlanner, Plan, Proposal
 from dbmcp.plugin import Query, SqlConnection, SqlError
 
 from .indexing import extension_schema

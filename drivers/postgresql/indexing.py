@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from dbmcp.health import CannotLook
-from dbmcp.indexing import IndexRules, Recorded, Spread, Statistics
+from dbmcp.engine.health import CannotLook
+from dbmcp.engine.indexing import IndexRules, Recorded, Spread, Statistics
 from dbmcp.plugin import NotAvailable, SqlConnection, Table
 
 from ..dbapi import query_with

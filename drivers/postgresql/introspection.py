@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dbmcp.indexing import Recorded, Statistics
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.indexing import Recorded, Statistics
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import Details, Mode, ServerInfo, SqlConnection, Table
 
 from . import access, catalog, details, privileges, sampling, storage
@@ -13,7 +13,7 @@ from .catalog_version import catalog_version
 from .reader import CatalogReader
 
 if TYPE_CHECKING:
-    from dbmcp.definitions import DefinitionsReader
+    from dbmcp.engine.definitions import DefinitionsReader
 
 
 class PostgreSQLIntrospection(SqlConnection):

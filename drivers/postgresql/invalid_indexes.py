@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from dbmcp.abilities import Statement, Unfinished
+from dbmcp.engine.abilities import Statement, Unfinished
 from dbmcp.plugin import DbmcpError, SqlConnection, SqlError, Timeout
 
 from ..dbapi import query_with

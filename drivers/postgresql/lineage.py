@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from dbmcp.definitions import Definitions, Routine, TableKey, TriggerBody
+from dbmcp.engine.definitions import Definitions, Routine, TableKey, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dbmcp.objects import Ddl, StoredObject
+from dbmcp.engine.objects import Ddl, StoredObject
 from dbmcp.plugin import Table
 
 from . import definitions

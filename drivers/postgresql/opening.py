@@ -7,7 +7,7 @@ from typing import Any
 
 import psycopg
 
-from dbmcp.abilities import TooManyConnections
+from dbmcp.engine.abilities import TooManyConnections
 from dbmcp.plugin import Mode, Target
 
 from .cleartext import connect_privately, unopened_options

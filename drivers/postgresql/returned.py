@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from dbmcp.abilities import NotCaptured
+from dbmcp.engine.abilities import NotCaptured
+from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, TooManyRows
+from dbmcp.engine.changes.shelf import batches, size_of
 from dbmcp.plugin import Query, Rows
-from dbmcp.undo.model import MAX_ROWS, Job, Layout, Pair, TooManyRows
-from dbmcp.undo.shelf import batches, size_of
 
 from .rows import PostgreSQLRows
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import orjson
 import psycopg
 
-from dbmcp.abilities import NotCaptured, Relation
+from dbmcp.engine.abilities import NotCaptured, Relation
+from dbmcp.engine.changes.model import MAX_ROWS, Field, InProgress, Layout, Link, Origin, Row, RowStore, Values
+from dbmcp.engine.changes.shelf import batches, size_of
 from dbmcp.plugin import Query
-from dbmcp.undo.model import MAX_ROWS, Field, InProgress, Layout, Link, Origin, Row, RowStore, Values
-from dbmcp.undo.shelf import batches, size_of
 
 from ..dbapi import query_with
 from .dialect import PostgreSQLDialect

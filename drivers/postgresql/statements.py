@@ -11,7 +11,7 @@ from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField
 from psycopg.pq.abc import PGresult
 
-from dbmcp.abilities import Place
+from dbmcp.engine.abilities import Place
 from dbmcp.plugin import InvalidArgument, Query, ResultColumn, Rows
 
 from ..dbapi import scalar

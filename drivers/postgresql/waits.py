@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from dbmcp.abilities import LockHolder, LockTimeout, Statement
+from dbmcp.engine.abilities import LockHolder, LockTimeout, Statement
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import GRACE_MS, query_with

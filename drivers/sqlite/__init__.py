@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from dbmcp.health import Checkup
-from dbmcp.indexing import IndexRules
+from dbmcp.engine.health import Checkup
+from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import Mode, SqlConnection, Target, switch
 
 from ..files import FileDriver

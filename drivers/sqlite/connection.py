@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.indexing import Planner
+from dbmcp.engine.indexing import Planner
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -31,7 +31,7 @@ from .opening import OpenFile
 from .rules import REPORT_PRAGMAS, SETTING_PRAGMAS
 
 if TYPE_CHECKING:
-    from dbmcp.undo.model import RowStore
+    from dbmcp.engine.changes.model import RowStore
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _CHANGING_ROWS = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.abilities import LockTimeout, Statement
-from dbmcp.objects import ObjectReader
+from dbmcp.engine.abilities import LockTimeout, Statement
+from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import DbmcpError, Details, InvalidArgument, Query, Rows, SqlError, Table, Timeout, Unavailable
 
 from ..dbapi import scalar, stopped_by_lock
@@ -16,7 +16,7 @@ from .rules import RULES
 from .writes import SQLiteWrites
 
 if TYPE_CHECKING:
-    from dbmcp.definitions import DefinitionsReader
+    from dbmcp.engine.definitions import DefinitionsReader
 
 __all__ = [
     "LAST_CHANGES",

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.health import Finding, Findings
+from dbmcp.engine.health import Finding, Findings
 from dbmcp.plugin import Table, Timeout
 
 from .. import health_rules as rules

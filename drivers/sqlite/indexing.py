@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 
-from dbmcp.indexing import IndexRules, Plan, Proposal
+from dbmcp.engine.indexing import IndexRules, Plan, Proposal
 from dbmcp.plugin import Query, SqlConnection
 
 from ..dbapi import query_with

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal, InvalidOperation
 
-from dbmcp.abilities import Statement
+from dbmcp.engine.abilities import Statement
 from dbmcp.plugin import InvalidArgument, Query, Rows, SqlConnection
 
 from ..dbapi import query_with

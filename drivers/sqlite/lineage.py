@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from dbmcp.definitions import Definitions, TableKey, TriggerBody
+from dbmcp.engine.definitions import Definitions, TableKey, TriggerBody
 from dbmcp.plugin import SqlConnection
 
 from ..dbapi import query_with

@@ -10,9 +10,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from dbmcp.abilities import Relation
+from dbmcp.engine.abilities import Relation
+from dbmcp.engine.changes.model import Field, Layout, Link, Origin, Row, RowStore, Values
 from dbmcp.plugin import text_or_bytes
-from dbmcp.undo.model import Field, Layout, Link, Origin, Row, RowStore, Values
 
 from .dialect import SQLiteDialect
 

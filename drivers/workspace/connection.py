@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 
 from dbmcp.plugin import Column, DbmcpError, Details, Mode, Refused, ServerInfo, Table
-from dbmcp.scratch import ScratchFolder
+from dbmcp.system.scratch import ScratchFolder
 
 from ..duckdb import catalog
 from ..duckdb.opening import Reach, open_database

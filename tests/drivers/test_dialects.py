@@ -11,11 +11,11 @@ import grimp
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.drivers.mysql.dialect import MySQLDialect
 from dbmcp.drivers.postgresql.dialect import PostgreSQLDialect
 from dbmcp.drivers.sqlite import dialect as sqlite
 from dbmcp.plugin import Mode, Query, Refused
+from dbmcp.sources.registry import driver_for
 
 ENGINES = ("postgresql", "mysql", "sqlite", "duckdb", "firebird", "mssql", "oracle")
 CLIENT_LIBRARIES = {"psycopg", "pymysql", "sqlite3", "duckdb", "firebird", "pyodbc", "oracledb", "sqlalchemy"}

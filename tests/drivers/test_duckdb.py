@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dbmcp.modes import Mode
+from dbmcp.settings.modes import Mode
 from tests.support.bare import BareClient
 from tests.support.client import DBMCP, environment, run
 from tests.support.engine import PLANTED
@@ -150,7 +150,7 @@ def test_nothing_beyond_the_database_is_reached_short_of_full(serve, tmp_path):
 
 def test_updating_extensions_is_no_row_change():
     from dbmcp.drivers.duckdb.rules import RULES
-    from dbmcp.guard.statements import read_statements
+    from dbmcp.sql.statements import read_statements
 
     statements = read_statements("UPDATE EXTENSIONS; UPDATE EXTENSIONS (json); UPDATE extensions SET a = 1", RULES)
     assert [str(each.verdict.needs) for each in statements] == ["full", "full", "readwrite"]

@@ -10,8 +10,8 @@ import openpyxl
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.plugin import InvalidArgument, Mode, Refused
+from dbmcp.sources.registry import driver_for
 from tests.support.client import run
 
 PEOPLE = "id,email,city\n1,ana@example.com,Lima\n2,bo@example.com,Oslo\n"

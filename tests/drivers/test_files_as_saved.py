@@ -15,8 +15,8 @@ import pytest
 import xlsxwriter
 from openpyxl.worksheet.table import Table
 
-from dbmcp.database.file_abilities import DATA_SUFFIXES
 from dbmcp.drivers.datafiles.formats import SUFFIXES
+from dbmcp.engine.file_abilities import DATA_SUFFIXES
 from tests.drivers.data_folder import large, names, workbook
 from tests.support.client import run
 

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.plugin import InvalidArgument, Refused
+from dbmcp.sources.registry import driver_for
 from tests.engines.firebird import PASSWORD
 from tests.support.client import eventually
 from tests.support.engine import PLANTED

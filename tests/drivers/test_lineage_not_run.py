@@ -2,6 +2,9 @@
 
 import pytest
 
+from dbmcp.access.lineage.snapshot import Lineage
+from dbmcp.access.lineage.text import Text
+from dbmcp.access.policy.check import check_policy
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Column, ServerInfo, Table
 from dbmcp.catalog.visibility import Visibility
@@ -10,10 +13,7 @@ from dbmcp.drivers.mssql.rules import RULES as SQL_SERVER
 from dbmcp.drivers.oracle import lineage as oracle
 from dbmcp.drivers.oracle.rules import RULES as ORACLE
 from dbmcp.errors import NotAvailable, Refused
-from dbmcp.guard.statements import read_statements
-from dbmcp.lineage.snapshot import Lineage
-from dbmcp.lineage.text import Text
-from dbmcp.policy.check import check_policy
+from dbmcp.sql.statements import read_statements
 
 
 class Scripted:

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
+from dbmcp.sources.registry import driver_for
 from tests.engines.mongodb import PASSWORD, MongoDB
 from tests.support.bare import BareClient
 from tests.support.client import DBMCP, Session, environment, eventually, run

@@ -7,13 +7,13 @@ import pyodbc
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.drivers.mssql import parameters
 from dbmcp.drivers.mssql.catalog import column_type
 from dbmcp.drivers.mssql.connection import server_error
 from dbmcp.drivers.mssql.dialect import terminated
 from dbmcp.drivers.mssql.opening import odbc_text, unavailable
 from dbmcp.plugin import InvalidArgument, Mode, Query, Refused, Unavailable, split_pairs
+from dbmcp.sources.registry import driver_for
 from tests.support.programs import free_port
 
 NEWEST = "ODBC Driver 18 for SQL Server"

@@ -2,12 +2,12 @@
 
 import pytest
 
+from dbmcp.access.policy.check import check_policy
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.drivers.mssql.rules import EXACT_RULES, RULES
-from dbmcp.guard.statements import read_statements
 from dbmcp.plugin import Column, Mode, NotAvailable, Refused, ServerInfo, Table
-from dbmcp.policy.check import check_policy
+from dbmcp.sql.statements import read_statements
 
 READS = """
 SELECT TOP (5) WITH TIES (a + b) AS total FROM t ORDER BY 1;

@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.plugin import InvalidArgument, Mode, Query
+from dbmcp.sources.registry import driver_for
 from tests.support.engine import PLANTED, digits
 
 pytestmark = pytest.mark.engines("mariadb", "mysql")

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.plugin import Index, Mode, Query
+from dbmcp.sources.registry import driver_for
 from tests.support.engine import PLANTED
 
 ALL = pytest.mark.engines("odbc_sqlite", "odbc_postgresql", "odbc_mariadb")

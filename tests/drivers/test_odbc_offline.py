@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.drivers.odbc.rules import UNKNOWN_RULES
 from dbmcp.drivers.odbc_strings import connection_string
-from dbmcp.guard.statements import read_statements
 from dbmcp.plugin import InvalidArgument, Mode, Refused, split_pairs
+from dbmcp.sources.registry import driver_for
+from dbmcp.sql.statements import read_statements
 
 
 def driver(text, trusted=True):

@@ -11,12 +11,12 @@ import orjson
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
 from dbmcp.drivers.oracle import catalog, dialect, values
 from dbmcp.drivers.oracle.connection import OracleConnection
 from dbmcp.drivers.oracle.opening import connect_params
 from dbmcp.plugin import ForeignKey, InvalidArgument, Mode, Query, Refused, SqlError, Table, Unavailable
 from dbmcp.results.values import to_json
+from dbmcp.sources.registry import driver_for
 from tests.support.programs import free_port
 
 DESCRIPTOR = "(DESCRIPTION=(ADDRESS=(PROTOCOL=tcp)(HOST=db)(PORT=1522))(CONNECT_DATA=(SERVICE_NAME=sales)))"

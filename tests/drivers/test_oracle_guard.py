@@ -2,13 +2,13 @@
 
 import pytest
 
+from dbmcp.access.policy.check import check_policy
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.drivers.oracle.connection import statement_text
 from dbmcp.drivers.oracle.rules import RULES
-from dbmcp.guard.statements import read_statements
 from dbmcp.plugin import Column, Mode, NotAvailable, Refused, ServerInfo, Table
-from dbmcp.policy.check import check_policy
+from dbmcp.sql.statements import read_statements
 
 READS = """
 SELECT q'[it's; DELETE FROM t]', nq'!a'b!', Q'{utl_http.request('x')}' FROM dual;

@@ -7,8 +7,8 @@ import psycopg
 import pytest
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
-from dbmcp.modes import Mode
+from dbmcp.settings.modes import Mode
+from dbmcp.sources.registry import driver_for
 from tests.engines import ENGINES
 from tests.engines.postgresql_versions import VERSIONS
 from tests.support.client import Session, run

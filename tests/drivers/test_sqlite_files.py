@@ -13,7 +13,7 @@ import pytest
 from dbmcp.drivers.sqlite.connection import SQLiteConnection
 from dbmcp.drivers.sqlite.opening import uri
 from dbmcp.errors import ConnectionLost
-from dbmcp.modes import Mode
+from dbmcp.settings.modes import Mode
 from tests.support.client import DBMCP, run
 from tests.support.programs import Missing, is_root, program
 

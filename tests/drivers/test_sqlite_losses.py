@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from dbmcp import exact_json
+from dbmcp.system import exact_json
 from tests.support.bare import BareClient, answer_in, tool_call
 from tests.support.client import DBMCP
 from tests.support.engine import digits

@@ -5,7 +5,7 @@ from contextlib import closing
 from secrets import token_hex
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
+from dbmcp.sources.registry import driver_for
 from tests.support.engine import Engine
 from tests.support.programs import Missing
 

@@ -6,7 +6,7 @@ from secrets import token_hex
 from typing import ClassVar
 
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
+from dbmcp.sources.registry import driver_for
 from tests.support.engine import Engine, Gap, wrong_answer
 from tests.support.programs import Missing
 

@@ -12,7 +12,7 @@ from benchmarks.tokens import tokens
 from dbmcp.drivers.health_rules import Session, Wait, blocking
 from dbmcp.drivers.health_schema import IndexFacts, redundant
 from dbmcp.drivers.postgresql.rules import RULES
-from dbmcp.execution.quoted_sql import QuotedSql
+from dbmcp.gate.redaction.quoted_sql import QuotedSql
 from tests.engines.sqlite import SQLite
 from tests.health.ward import Ward
 from tests.support.client import run

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from dbmcp.health import CHECKS
+from dbmcp.engine.health import CHECKS
 from tests.engines.mysql import PASSWORD, MariaDB
 from tests.health.ward import Trouble, Ward, holding, waiting
 from tests.support.client import eventually, run

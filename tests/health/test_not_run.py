@@ -6,7 +6,7 @@ from dbmcp.drivers.mssql import health as mssql
 from dbmcp.drivers.mssql.rules import RULES as MSSQL_RULES
 from dbmcp.drivers.oracle import health as oracle
 from dbmcp.drivers.oracle.rules import RULES as ORACLE_RULES
-from dbmcp.health import CHECKS
+from dbmcp.engine.health import CHECKS
 from dbmcp.plugin import Column, ForeignKey, Table
 
 

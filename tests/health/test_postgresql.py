@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
-from dbmcp.health import CHECKS
+from dbmcp.engine.health import CHECKS
 from tests.drivers.test_postgresql_sessions import Standby
 from tests.engines.postgresql import PASSWORD, PostgreSQL
 from tests.engines.postgresql_versions import VERSIONS

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from dbmcp.health import CHECKS
+from dbmcp.engine.health import CHECKS
 from tests.support.client import Session, eventually
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from dbmcp.objects import KINDS
+from dbmcp.engine.objects import KINDS
 from tests.engines.postgresql import PASSWORD
 from tests.support.company import Company, Office
 

@@ -9,7 +9,7 @@ from dbmcp.drivers.mssql import objects as mssql
 from dbmcp.drivers.mssql import rules as mssql_rules
 from dbmcp.drivers.oracle import objects as oracle
 from dbmcp.drivers.oracle import rules as oracle_rules
-from dbmcp.objects import KINDS, Unreadable
+from dbmcp.engine.objects import KINDS, Unreadable
 from dbmcp.plugin import Column, Query, Table
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dbmcp.objects import KINDS
+from dbmcp.engine.objects import KINDS
 from tests.objects.schemas import ODD, SCHEMAS
 from tests.support.client import Session, folded
 

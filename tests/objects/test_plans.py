@@ -12,10 +12,10 @@ from dbmcp.drivers.duckdb.rules import RULES as DUCKDB
 from dbmcp.drivers.mysql.rules import RULES as MYSQL
 from dbmcp.drivers.postgresql.rules import RULES as POSTGRESQL
 from dbmcp.errors import Refused
-from dbmcp.execution.plan_text import PlanCensor
-from dbmcp.guard.plans import for_estimate, if_explained
-from dbmcp.guard.statements import admit
-from dbmcp.modes import Mode
+from dbmcp.gate.redaction.plan_text import PlanCensor
+from dbmcp.settings.modes import Mode
+from dbmcp.sql.plans import for_estimate, if_explained
+from dbmcp.sql.statements import admit
 from tests.support.client import Session
 from tests.support.engine import ENDLESS, PLANTED
 

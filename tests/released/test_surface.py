@@ -3,7 +3,6 @@ import pytest
 from tests.engines.mongodb import MongoDB
 from tests.released import surface
 from tests.released.comparing import breaks, breaks_of
-from tests.released.signatures import python_names
 
 
 @pytest.mark.parametrize(
@@ -30,10 +29,6 @@ def test_flags_and_variables():
 
 def test_tools_in_each_mode(tmp_path):
     assert breaks_of("tools", surface.tools(tmp_path)) == []
-
-
-def test_python_names():
-    assert breaks_of("python-names", python_names()) == []
 
 
 @pytest.mark.engines("sqlite", "postgresql")

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from PIL import Image
 
-from dbmcp.charts.table import Table
+from dbmcp.features.charts.table import Table
 from dbmcp.results.rows import ResultColumn
 
 

@@ -5,8 +5,8 @@ import signal
 import sys
 
 from dbmcp.cli.main import main
-from dbmcp.undo.journal import Journal
-from dbmcp.undo.record import RecordWriter
+from dbmcp.features.write.undo.journal import Journal
+from dbmcp.features.write.undo.record import RecordWriter
 
 STEPS = {  # The method, and whether it has run.
     "created": (Journal, "create", True),

@@ -13,7 +13,7 @@ MODULES = (
     *("click", "mcp.server", "psycopg", "pymysql", "sqlglot", "yaml"),
     *(f"sqlalchemy.dialects.{name}" for name in ("mysql", "postgresql", "sqlite")),
     *(f"sqlglot.dialects.{name}" for name in ("mysql", "postgres", "sqlite")),
-    *(f"dbmcp.{name}" for name in ("cli.main", "policy.check", "server.app", "server.http", "server.stdio")),
+    *(f"dbmcp.{name}" for name in ("cli.main", "access.policy.check", "server.app", "server.http", "server.stdio")),
     *(f"dbmcp.drivers.{name}.connection" for name in ("mysql", "postgresql")),
 )
 _STANDARD_FILES = (0, 1, 2)

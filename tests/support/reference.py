@@ -1,8 +1,8 @@
-"""Writes the reference's table of options from dbmcp.options. scripts/reference runs it."""
+"""Writes the reference's table of options from dbmcp.settings.options. scripts/reference runs it."""
 
 import re
 
-from dbmcp.options import OPTIONS
+from dbmcp.settings.options import OPTIONS
 from tests.support.client import ROOT
 
 PAGE = ROOT / "docs/reference.md"

@@ -1,1 +1,0 @@
-"""The driver contract, and the connections, deadline and cached catalog of a source."""

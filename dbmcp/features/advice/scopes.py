@@ -1,0 +1,135 @@
+"""Follows a name or an expression in a query down to the table that stores its values."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import sqlglot
+from sqlglot import exp
+
+from dbmcp.engine.indexing import Key
+from dbmcp.features.advice.accesses import Access
+
+# Cheap, and with the same result each time. A sample of rows may be put through them, so no user's function is here.
+_KEY_PARTS = (
+    *(exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Length, exp.MD5, exp.DPipe, exp.Collate),
+    *(exp.Coalesce, exp.Abs, exp.Add, exp.Sub, exp.Mul, exp.Cast, exp.Paren, exp.SplitPart, exp.Replace),
+    *(exp.Date, exp.TsOrDsToDate, exp.TimestampTrunc, exp.DateTrunc, exp.Extract, exp.Year, exp.Month, exp.AtTimeZone),
+    *(exp.TimeToStr, exp.TsOrDsToTimestamp, exp.JSONExtract, exp.JSONExtractScalar, exp.JSONPath),
+    *(exp.Column, exp.Identifier, exp.Literal, exp.Var, exp.DataType, exp.DataTypeParam, exp.JSONPathPart),
+)
+_CONSTANTS = (exp.Literal, exp.JSONPathPart)
+_TEXT = re.compile("char|text")
+_MOST_TOKENS_BEFORE, _MOST_TOKENS_AFTER = 6, 10
+
+
+class Term(NamedTuple):
+    """A value that one table's rows give."""
+
+    access: Access
+    key: Key
+
+
+class Text:
+    """What a tree was parsed from. An index on an expression must spell it as the query does, and sqlglot may not."""
+
+    def __init__(self, sql: str, dialect: str, *, shows_constants: bool) -> None:
+        self.sql, self.dialect, self.shows_constants = sql, dialect, shows_constants
+
+    @cached_property
+    def _tokens(self) -> list[tuple[int, int]]:
+        return [(token.start, token.end + 1) for token in sqlglot.tokenize(self.sql, self.dialect)]
+
+    def span(self, node: exp.Expr) -> tuple[int, int] | None:
+        """Only some nodes know their place, so this widens the text around those until it parses to the node."""
+        starts = {part.meta_get("start", None) for part in node.walk()}
+        places = [place for place, (start, _) in enumerate(self._tokens) if start in starts]
+        for before, after in product(range(_MOST_TOKENS_BEFORE), range(_MOST_TOKENS_AFTER)) if places else ():
+            if places[0] >= before and places[-1] + after < len(self._tokens):
+                start, end = self._tokens[places[0] - before][0], self._tokens[places[-1] + after][1]
+                if self._parses_to(self.sql[start:end], node):
+                    return start, end
+        return None
+
+    def _parses_to(self, sql: str, node: exp.Expr) -> bool:
+        try:
+            return sql.count("(") == sql.count(")") and sqlglot.parse_one(sql, self.dialect) == node
+        except Exception:  # On a fragment, sqlglot raises more than its own errors.
+            return False
+
+
+@dataclass
+class Relation:
+    """An item of FROM, or the result of a query. A column of a UNION has a term for each side."""
+
+    columns: list[tuple[str, Sequence[Term]]] = field(default_factory=list)  # Names are in lower case.
+
+    def get(self, name: str) -> Sequence[Term] | None:
+        return next((terms for each, terms in self.columns if each == name), None)
+
+    def renamed(self, names: Sequence[str]) -> "Relation":
+        own = [(name.lower(), terms) for name, (_, terms) in zip(names, self.columns, strict=False)]
+        return Relation(own + self.columns[len(own) :])
+
+
+@dataclass
+class Scope:
+    text: Text
+    outer: "Scope | None" = None
+    relations: list[tuple[str, Relation]] = field(default_factory=list)
+    with_items: dict[str, Relation] = field(default_factory=dict)
+
+    def outwards(self) -> Iterator["Scope"]:
+        yield self
+        if self.outer:
+            yield from self.outer.outwards()
+
+    def column(self, node: exp.Column) -> Sequence[Term]:
+        table, name = node.table.lower(), node.name.lower()
+        for scope in self.outwards():
+            for alias, relation in scope.relations:
+                if table in ("", alias) and (terms := relation.get(name)) is not None:
+                    return terms
+        return ()
+
+    def terms(self, node: exp.Expr) -> Sequence[Term]:
+        """What an index would have to hold to find this value. Empty if none could."""
+        node = node.unnest() if isinstance(node, exp.Paren) else node
+        if isinstance(node, exp.Column):
+            return self.column(node)
+        if isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEXT_TYPES):  # A view's text has many such.
+            inner = self.terms(node.this)
+            if inner and all(map(_is_text, inner)):
+                return inner
+        return self._expression(node)
+
+    def _expression(self, node: exp.Expr) -> Sequence[Term]:
+        parts = list(node.walk())
+        columns = [part for part in parts if isinstance(part, exp.Column)]
+        if not columns or not all(isinstance(part, _KEY_PARTS) for part in parts):
+            return ()
+        if not self.text.shows_constants and any(isinstance(part, _CONSTANTS) for part in parts):
+            return ()
+        found = [self.column(column) for column in columns]
+        if any(len(terms) != 1 or terms[0].access is not found[0][0].access for terms in found):
+            return ()
+        if not (span := self.text.span(node)):
+            return ()
+        sql, position = "", span[0]
+        for (start, end), (term,) in sorted(zip(map(_span_of, columns), found, strict=True), key=lambda pair: pair[0]):
+            sql += self.text.sql[position:start] + (f"({term.key.sql})" if term.key.is_expression else term.key.sql)
+            position = end
+        names = tuple(dict.fromkeys(name for (term,) in found for name in term.key.columns))
+        return [Term(found[0][0].access, Key(sql + self.text.sql[position : span[1]], names, is_expression=True))]
+
+
+def _span_of(column: exp.Column) -> tuple[int, int]:
+    return column.parts[0].meta_get("start", 0), column.parts[-1].meta_get("end", 0) + 1
+
+
+def _is_text(term: Term) -> bool:
+    types = [column.type for column in term.access.table.columns if column.name in term.key.columns]
+    return not term.key.is_expression and all(map(_TEXT.search, types))

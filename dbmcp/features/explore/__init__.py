@@ -1,0 +1,1 @@
+"""Opens a database, and lists and describes what it holds."""

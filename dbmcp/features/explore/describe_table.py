@@ -1,0 +1,135 @@
+"""describe_table: a table's columns, keys, indexes and rules, on request its DDL and a profile, or an object's SQL."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from dbmcp.catalog.catalog import Catalog, name_parts
+from dbmcp.catalog.granted import GrantedCatalog
+from dbmcp.catalog.model import Column, Details, Table
+from dbmcp.engine.objects import KINDS
+from dbmcp.errors import InvalidArgument, NotAvailable, SqlError, did_you_mean
+from dbmcp.features.explore.object_description import describe_object
+from dbmcp.features.explore.profile import profile
+from dbmcp.features.explore.table_description import column_entry, table_entry
+from dbmcp.gate.arguments import Argument
+from dbmcp.gate.object_reading import table_ddl
+from dbmcp.gate.redaction.masked_constants import details_without_constants
+from dbmcp.gate.request import Answer, Request, sql_connection
+from dbmcp.gate.table_knowledge import known_of
+from dbmcp.gate.tool import Tool
+from dbmcp.results.page import fitting
+from dbmcp.results.values import size
+from dbmcp.sources.catalog_cache import Fresh
+
+_SUGGESTION = "Did you mean"
+_MORE_HINT = "Pass columns, a glob such as addr*, to see the others."
+
+
+def describe_table(request: Request) -> Answer:
+    arguments = request.arguments
+    name, globs, offset = arguments["table"], arguments["columns"], arguments["offset"] or 0
+    if arguments["type"] in KINDS:
+        return describe_object(request, name, arguments["type"], offset)
+    try:
+        profiled, with_ddl = bool(arguments["profile"]), bool(arguments["ddl"])
+        return describe(request, name, globs, profiled, request.answer_bytes, with_ddl=with_ddl)[1]
+    except NotAvailable as no_table:
+        try:
+            return describe_object(request, name, None, offset)
+        except (NotAvailable, SqlError) as no_object:
+            if no_object.hint.startswith(_SUGGESTION) and not no_table.hint.startswith(_SUGGESTION):
+                no_table.hint = no_object.hint
+            raise no_table from None
+
+
+def describe(
+    request: Request, name: str, globs: str | None, profiled: bool, max_bytes: int, *, with_ddl: bool = False
+) -> tuple[Table, Answer]:
+    def look(fresh: Fresh) -> tuple[Catalog, Table, list[Column], Details]:
+        request.catalog_for([name.lower(), name_parts(name)[-1].lower()], fresh=fresh)
+        catalog, table = request.look_up(lambda catalog: (catalog, catalog.find(name)))
+        return catalog, table, _chosen(table, globs), _details(request, catalog, table)
+
+    try:
+        catalog, table, columns, details = look(Fresh.NOTHING)
+    except (InvalidArgument, SqlError):  # The table may have changed since the catalog was read.
+        catalog, table, columns, details = look(Fresh.ALL)
+    masked = catalog.masked(table)
+    entries = [column_entry(catalog, column, details, column.name in masked) for column in columns]
+    script = table_ddl(request, catalog, table, details, max_bytes * 2 // 3) if with_ddl else {}
+    remaining_bytes = max_bytes - (size(script) if script else 0)
+    details = details_without_constants(details, request, catalog, table)
+    answer = table_entry(catalog, table, details, remaining_bytes // 2) | script
+    answer |= known_of(request, catalog, table, remaining_bytes // 4)
+    if profiled:
+        open_columns = [column for column in columns if column.name not in masked]
+        try:
+            about_sample, profiles = profile(request, catalog, table, open_columns)
+            answer |= about_sample
+        except SqlError as error:
+            profiles = {}
+            failure = f"No profile: {error.message[:200]} Pass columns to profile just some."
+            answer["warning"] = f"{answer.get('warning', '')} {failure}".lstrip()
+        entries = [entry | ({"profile": found} if (found := profiles.get(entry["name"])) else {}) for entry in entries]
+    return table, _with_columns(answer, entries, max_bytes)
+
+
+def _details(request: Request, catalog: Catalog, table: Table) -> Details:
+    with request.lease() as lease, lease.connection.reading(request.call.remaining_ms()):
+        details = sql_connection(lease).details(table)
+    return catalog.shown_details(table, details) if isinstance(catalog, GrantedCatalog) else details
+
+
+def _chosen(table: Table, globs: str | None) -> list[Column]:
+    patterns = [glob.strip().lower() for glob in (globs or "").split(",") if glob.strip()]
+    columns = [
+        column
+        for column in table.columns
+        if not patterns
+        or any(fnmatchcase(column.name.lower(), glob) or column.name.lower() == glob for glob in patterns)
+    ]
+    if patterns and not columns:
+        hint = did_you_mean(patterns[0].strip("*"), [column.name for column in table.columns], "Leave columns out.")
+        raise InvalidArgument(f"No column of {table.name} matches {', '.join(patterns)[:100]}.", hint)
+    return columns
+
+
+def _with_columns(answer: Answer, entries: Sequence[Answer], max_bytes: int) -> Answer:
+    if size(answer) + size(entries) <= max_bytes:
+        return answer | {"columns": entries}
+    answer |= {"truncated": True, "hint": _MORE_HINT, "moreColumns": [], "moreColumnCount": len(entries)}
+    remaining_bytes = max_bytes - size(answer)
+    names: list[Any] = [entry["name"] for entry in entries]
+    count = _described_count(entries, size(names), remaining_bytes)
+    more = fitting(names[count:], remaining_bytes - size(entries[:count]) + 2)
+    return answer | {"columns": entries[:count], "moreColumns": more, "moreColumnCount": len(entries) - count}
+
+
+def _described_count(entries: Sequence[Answer], names_bytes: int, max_bytes: int) -> int:
+    """How many columns can be described whole, when all the others are named, or half the bytes go to names."""
+    all_named = names_bytes <= max_bytes
+    remaining_bytes = max_bytes - (names_bytes if all_named else max_bytes // 2)
+    for count, entry in enumerate(entries):
+        remaining_bytes -= size(entry) + 1
+        if all_named:
+            remaining_bytes += size(entry["name"]) + 1
+        if remaining_bytes < 0:
+            return count
+    return len(entries)
+
+
+TOOL = Tool(
+    "describe_table",
+    "Show a table's columns, keys and rules, or another object's SQL.",
+    [
+        Argument("table", "string", required=True),
+        Argument("columns", "string", "Glob of column names"),
+        Argument("profile", "boolean", "Add each column's common values and range"),
+        Argument("ddl", "boolean"),
+        # An answer names these where they are needed.
+        Argument("type", "string", choices=("table", "view", *KINDS), listed=False),
+        Argument("offset", "integer", minimum=0, listed=False),
+    ],
+    describe_table,
+)

@@ -1,0 +1,134 @@
+"""What a table's columns really hold, from a bounded sample."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from itertools import islice
+from typing import Any, NamedTuple
+
+import orjson
+
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.model import Column, Table
+from dbmcp.engine.abilities import SamplesTables, has
+from dbmcp.engine.driver import SqlDriver
+from dbmcp.errors import Refused
+from dbmcp.gate.own_read import own_read
+from dbmcp.gate.request import Answer, Request, sql_connection
+from dbmcp.results.values import JsonText, to_json
+
+SAMPLE_ROWS = 10_000
+_SAMPLE_CELLS = 500_000
+_SAMPLE_BYTES = 16_000_000
+_COMMON = 5
+_FEW = 12  # So few values are all shown: they are a status or a category.
+_LONGEST = 80
+_SORTS_AS_TEXT = re.compile(r"^$|char|text|clob|string|date|timestamp|^time with|uuid|^dec|^num")
+_DECIMAL_TYPE = re.compile(r"dec|num")
+
+
+class _Sample(NamedTuple):
+    rows: int
+    counters: list[Counter[Any]]  # Of each column's values.
+    has_more: bool
+
+
+def sample_sql(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column], rows: int) -> str:
+    assert isinstance(request.source.driver, SqlDriver)
+    names = _select_list(catalog, columns)
+    return request.source.driver.rules.sample.format(columns=names, table=catalog.quoted(table), rows=rows)
+
+
+def profile(
+    request: Request, catalog: Catalog, table: Table, columns: Sequence[Column]
+) -> tuple[Answer, dict[str, Answer]]:
+    """What the answer says of the sample, and a profile by column."""
+    columns = [column for column in columns if "\ufffd" not in column.name]  # SQL cannot spell the stored name.
+    if not columns or "\ufffd" in table.name:
+        return {"sampledRows": 0}, {}
+    limit = max(min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)), 1)
+    sample = None
+    if spread := _spread_sql(request, catalog, table, columns, limit):
+        with suppress(Refused):  # The engine's way to spread a sample may use what the policy hides, such as a key.
+            sample = _read_sample(request, spread, limit, len(columns))
+    is_spread = sample is not None and not sample.has_more
+    sample = sample or _read_sample(
+        request, sample_sql(request, catalog, table, columns, limit + 1), limit, len(columns)
+    )
+    about: Answer = {"sampledRows": sample.rows}
+    if is_spread or sample.has_more:
+        about["sample"] = "spread over the table" if is_spread else "the first rows"
+    return about, {
+        column.name: _summary(column, counter) for column, counter in zip(columns, sample.counters, strict=True)
+    }
+
+
+def _read_sample(request: Request, sql: str, limit: int, width: int) -> _Sample:
+    with own_read(request, sql, limit + 1) as result:
+        sampled, counters = _count_values(islice(result.rows, limit), width)
+        return _Sample(sampled, counters, next(result.rows, None) is not None)
+
+
+def _spread_sql(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column], rows: int) -> str | None:
+    with request.lease() as lease:
+        if not has(lease.connection, SamplesTables):
+            return None
+        sampler = lease.connection
+        with sql_connection(lease).reading(request.call.remaining_ms()):
+            return sampler.spread_sample(table, _select_list(catalog, columns), rows)
+
+
+def _select_list(catalog: Catalog, columns: Sequence[Column]) -> str:
+    return ", ".join(catalog.quote(column.name) for column in columns) or "*"
+
+
+def _count_values(rows: Iterable[Sequence[Any]], width: int) -> tuple[int, list[Counter[Any]]]:
+    counters: list[Counter[Any]] = [Counter() for _ in range(width)]
+    sampled, remaining_bytes = 0, _SAMPLE_BYTES
+    for row in rows:
+        sampled += 1
+        for counter, value in zip(counters, map(_hashable, row), strict=True):
+            remaining_bytes -= len(value) if isinstance(value, str | bytes) else 0
+            counter[value] += 1
+        if remaining_bytes < 0:
+            break
+    return sampled, counters
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, list | dict | tuple):
+        return JsonText(orjson.dumps(to_json(value)).decode())
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
+
+
+def _summary(column: Column, counter: Counter[Any]) -> Answer:
+    summary: Answer = {"nulls": counter.pop(None, 0), "distinct": len(counter), "min": None, "max": None, "common": []}
+    values = [value for value in counter if not isinstance(value, bytes)]
+    ordered = [value for value in values if not isinstance(value, JsonText) and value == value]
+    # Money, intervals and the like come as text that does not sort as they do.
+    if ordered and (_SORTS_AS_TEXT.search(column.type) or not all(isinstance(value, str) for value in ordered)):
+        key: Callable[[Any], Any] = _as_number if _DECIMAL_TYPE.match(column.type) else _by_kind
+        summary |= {"min": _shown(min(ordered, key=key)), "max": _shown(max(ordered, key=key))}
+    most = counter.most_common(_FEW if len(counter) <= _FEW else _COMMON)
+    repeats = [value for value, times in most if (times > 1 or len(counter) <= _FEW) and not isinstance(value, bytes)]
+    return summary | {"common": [_shown(value) for value in repeats]}
+
+
+def _by_kind(value: Any) -> tuple[bool, Any]:
+    """SQLite can hold numbers and text in one column, and sorts numbers first."""
+    return isinstance(value, str), value
+
+
+def _as_number(value: Any) -> tuple[bool, Any]:
+    """Drivers keep a decimal as its text."""
+    try:
+        number = Decimal(value)
+    except (InvalidOperation, TypeError):
+        return True, str(value)
+    return (True, str(value)) if number.is_nan() else (False, number)
+
+
+def _shown(value: Any) -> Any:
+    return f"{value[:_LONGEST]}..." if isinstance(value, str) and len(value) > _LONGEST else to_json(value)

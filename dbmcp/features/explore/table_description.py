@@ -1,0 +1,179 @@
+"""The parts of a table's description, without what the policy or the caller's role hides."""
+
+import re
+from collections.abc import Sequence
+
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.granted import GrantedCatalog
+from dbmcp.catalog.model import Column, Details, Grant, RowSecurity, Table, Trigger
+from dbmcp.gate.object_reading import NAMES_HIDDEN, names_hidden
+from dbmcp.gate.request import Answer
+from dbmcp.results.page import fitting
+from dbmcp.results.values import size
+
+_MAY_BE_CUT = "warning definition comment referencedBy foreignKeys indexes checks exclusions triggers grants".split()
+_BODY_FRAME = re.compile(r"(?i)\A(as )?(begin )?|(;? ?\bend)?;?\Z")
+_LONGEST_CALL = 100
+
+
+def column_entry(catalog: Catalog, column: Column, details: Details, masked: bool) -> Answer:
+    kind, length, scale = column.type_parts()
+    default = None if masked else _unless_hidden(catalog, details.defaults.get(column.name))
+    extras = {
+        "scale": scale,
+        "default": default,
+        "generated": details.generated.get(column.name),
+        "expression": default if column.name in details.generated else None,
+        "comment": column.comment,
+        "values": list(column.values) or None,
+        "masked": masked or None,
+    }
+    entry = {
+        "name": column.name,
+        "type": kind,
+        "size": length,
+        "nullable": column.nullable,
+        "readOnly": column.read_only,
+    }
+    return entry | {key: value for key, value in extras.items() if value is not None}
+
+
+def _unless_hidden(catalog: Catalog, text: str | None) -> str | None:
+    return None if text is None or catalog.mentions_hidden(text) else text
+
+
+def table_entry(catalog: Catalog, table: Table, details: Details, max_bytes: int) -> Answer:
+    """All but the columns."""
+
+    def name_of(key: tuple[str, str]) -> str:
+        other = catalog.get(key)
+        return catalog.sql_name(other) if other else ".".join(key)
+
+    answer: Answer = {
+        "schema": table.schema,
+        "table": table.name,
+        "type": table.type,
+        "columns": [],
+        "primaryKey": list(table.primary_key),
+        "foreignKeys": [
+            {
+                "columns": list(key.columns),
+                "table": name_of(key.target),
+                "references": list(key.references),
+                "onDelete": key.on_delete,
+                **({"period": True} if key.period_operator else {}),
+                **_marks(valid=key.valid, enforced=key.enforced),
+            }
+            for key in table.foreign_keys
+        ],
+        "referencedBy": [
+            {"table": catalog.sql_name(other), "columns": list(key.columns)}
+            for other, key in catalog.referenced_by(table)
+        ],
+        "indexes": [
+            {"name": index.name, "columns": list(index.columns), "unique": index.unique}
+            | ({"where": index.where} if index.where else {})
+            | ({"method": index.method} if index.method else {})
+            | _marks(valid=index.valid)
+            for index in details.indexes
+        ],
+    }
+    extras = {
+        "sqlName": catalog.sql_name(table) if catalog.sql_name(table) != table.name else None,
+        "comment": table.comment,
+        "checks": [_check(check, details) for check in details.checks if not catalog.mentions_hidden(check)] or None,
+        "exclusions": [text for text in details.exclusions if not catalog.mentions_hidden(text)] or None,
+        "triggers": [
+            {"name": trigger.name, "timing": trigger.timing, "events": list(trigger.events)}
+            | _calls(catalog, table, trigger)
+            | _marks(enabled=trigger.enabled)
+            for trigger in details.triggers
+            if not catalog.mentions_hidden(trigger.name)
+        ]
+        or None,
+        "rowSecurity": details.row_security and _row_security(catalog, table, details.row_security, max_bytes // 3),
+        "grants": _grants(catalog, table, details.grants) or None,
+        "partitionKey": details.partition_key,
+        "rowEstimate": details.row_estimate,
+        "sizeBytes": details.size_bytes,
+        "readAs": dict(details.read_as) or None,
+        "warning": " ".join(details.warnings) or None,
+        "definition": _unless_hidden(catalog, details.definition),
+        "definitionUnavailable": _why_no_definition(catalog, table, details),
+    }
+    return _halved(answer | {key: value for key, value in extras.items() if value is not None}, max_bytes)
+
+
+def _why_no_definition(catalog: Catalog, table: Table, details: Details) -> str | None:
+    if not table.type.endswith("view"):
+        return None
+    if details.definition is None:
+        return "The engine does not show the definition to this login."
+    return NAMES_HIDDEN if catalog.mentions_hidden(details.definition) else None
+
+
+def _calls(catalog: Catalog, table: Table, trigger: Trigger) -> Answer:
+    """Its function, or the beginning of its own statements. Describing the trigger gives the whole."""
+    text = trigger.calls or _BODY_FRAME.sub("", " ".join(trigger.body.split()))
+    if not text or names_hidden(catalog, text, table):
+        return {}
+    return {"calls": text if len(text) <= _LONGEST_CALL else f"{text[:_LONGEST_CALL]}..."}
+
+
+def _row_security(catalog: Catalog, table: Table, security: RowSecurity, max_bytes: int) -> Answer:
+    """A caller with a role is not told of other roles."""
+    is_role = isinstance(catalog, GrantedCatalog)
+    every = [policy for policy in security.policies if policy.is_own or not is_role]
+    policies = []
+    for policy in every:
+        entry = {
+            "name": policy.name,
+            "command": policy.command,
+            "roles": None if is_role else list(policy.roles),
+            "using": policy.using,
+            "check": policy.check,
+            "restrictive": policy.restrictive,
+        }
+        if not names_hidden(catalog, f"{policy.name} {policy.using} {policy.check}", table):
+            policies.append({key: value for key, value in entry.items() if value})
+    shown = fitting(policies, max_bytes)
+    left_out = {"policiesLeftOut": len(every) - len(shown)} if len(shown) < len(every) else {}
+    return {"enabled": True, "applies": security.applies, "policies": shown} | left_out
+
+
+def _grants(catalog: Catalog, table: Table, grants: Sequence[Grant]) -> list[Answer]:
+    """One entry for all who have the same rights. A caller with a role sees only their own."""
+    known = {column.name for column in table.columns}
+    rights: dict[str, dict[str, list[str]]] = {}
+    for grant in grants:
+        if (grant.is_own or not isinstance(catalog, GrantedCatalog)) and grant.column in (None, *known):
+            columns = rights.setdefault(grant.grantee, {}).setdefault(grant.privilege, [])
+            columns.append(catalog.spell(grant.column) if grant.column else "")
+    holders: dict[tuple[str, ...], list[str]] = {}
+    for grantee, own in sorted(rights.items()):
+        privileges = [f"{name} ({', '.join(columns)})" if all(columns) else name for name, columns in own.items()]
+        holders.setdefault(tuple(sorted(privileges)), []).append(grantee)
+    return [{"to": names, "privileges": list(privileges)} for privileges, names in holders.items()]
+
+
+def _marks(**states: bool) -> Answer:
+    """Only what is not in force is marked."""
+    return {name: False for name, state in states.items() if not state}
+
+
+def _check(text: str, details: Details) -> str | Answer:
+    marks = _marks(valid=text not in details.unvalidated_checks, enforced=text not in details.unenforced_checks)
+    return {"definition": text, **marks} if marks else text
+
+
+def _halved(answer: Answer, max_bytes: int) -> Answer:
+    """Halves the longest list or text until the rest fits, and names what was cut."""
+    cut: dict[str, None] = {}
+    while size(answer) > max_bytes:
+        long = [key for key in _MAY_BE_CUT if size(answer.get(key)) > 200]
+        if not long:
+            break
+        key = max(long, key=lambda each: size(answer[each]))
+        answer[key] = answer[key][: len(answer[key]) // 2]
+        cut[key] = None
+    return answer | ({"cut": list(cut)} if cut else {})

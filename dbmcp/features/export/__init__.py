@@ -1,0 +1,1 @@
+"""Saves results as files."""

@@ -1,0 +1,1 @@
+"""A database's health, from its driver's checks."""

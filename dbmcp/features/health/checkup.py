@@ -1,0 +1,161 @@
+"""Runs a driver's health checks one by one, and keeps from their findings what the caller may not see."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.model import Table, TableKey
+from dbmcp.engine.abilities import has
+from dbmcp.engine.health import CHECKS, SEVERITIES, CannotLook, ChecksHealth, Checkup, Finding, Unseen, amount
+from dbmcp.engine.roles import has_own_rights
+from dbmcp.errors import ConnectionLost, DbmcpError, InvalidArgument, Timeout, did_you_mean
+from dbmcp.gate.redaction.others_sql import lacks_names, shown_sql
+from dbmcp.gate.redaction.quoted_sql import QuotedSql
+from dbmcp.gate.request import Request
+from dbmcp.sources.call import Call
+from dbmcp.sources.catalog_cache import Fresh
+from dbmcp.sql.rules import Lexicon
+
+_LAST_SHARE = 0.1  # Of the call's time. No check begins in it, so that what was found can still be answered.
+_LONGEST_ERROR = 160
+
+log = logging.getLogger(__name__)
+
+Shown = dict[str, str]  # A finding as an answer has it.
+
+
+@dataclass
+class Report:
+    """A check that saw only a part can have findings and be skipped too."""
+
+    findings: list[Shown] = field(default_factory=list)  # Worst first.
+    passed: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # The reason, by check.
+    caveat: str = ""
+
+
+@dataclass
+class _Failure:
+    error: DbmcpError
+
+
+_Outcome = Finding | Unseen | _Failure
+
+
+def chosen_checks(names: Sequence[str]) -> Sequence[str]:
+    """All of them, if none is named."""
+    wanted = ["_".join(part.lower().replace("-", " ").split()) for name in names for part in name.split(",")]
+    for name in wanted:
+        if name and name not in CHECKS:
+            hint = f"{did_you_mean(name, CHECKS)} The checks are: {', '.join(CHECKS)}."
+            raise InvalidArgument(f"There is no check {name[:100]}.", hint.strip())
+    return [name for name in CHECKS if name in wanted] or CHECKS
+
+
+def examine(request: Request, checks: Sequence[str]) -> Report:
+    driver = request.source.driver
+    assert has(driver, ChecksHealth)
+    with request.lease() as lease:
+        checkup = driver.checkup(lease.connection)
+        with checkup.session():
+            share = 1 / 2 if len(checks) > 1 else 4 / 5  # Of the remaining time, for each check.
+            outcomes = {name: list(_run(checkup, name, request.call, share)) for name in checks}
+            # Read last, so that it knows every table that a check has met.
+            is_screened = request.hides_tables and any(map(_may_name_tables, chain(*outcomes.values())))
+            catalog = request.catalog(lease.connection, Fresh.NAMES) if is_screened else None
+    screen = _Screen(request, catalog, checkup.lexicon)
+    report = Report(caveat=checkup.caveat)
+    for name, own in outcomes.items():
+        findings = [each for each in own if isinstance(each, Finding) and screen.shows(each.tables, each.columns)]
+        findings.sort(key=lambda finding: (-finding.weight, -finding.size_bytes, finding.object))
+        report.findings += [screen.finding(name, finding) for finding in findings]
+        if reasons := dict.fromkeys(filter(None, map(screen.reason, own))):
+            report.skipped[name] = " ".join(reasons)
+        elif not findings:
+            report.passed.append(name)
+    report.findings.sort(key=lambda shown: SEVERITIES.index(shown["severity"]))
+    return report
+
+
+def _run(checkup: Checkup, name: str, call: Call, share: float) -> Iterator[_Outcome]:
+    if not (check := checkup.check(name)):
+        yield Unseen(checkup.reason_if_absent)
+        return
+    remaining_ms = call.remaining_ms()
+    if remaining_ms < call.timeout_ms * _LAST_SHARE:
+        yield Unseen("No time was left. Ask for it alone, or raise --timeout.")
+        return
+    try:
+        with checkup.reading(int(remaining_ms * share) + 1):
+            yield from check()
+    except CannotLook as reason:
+        yield Unseen(str(reason))
+    except Exception as raised:
+        error = raised if isinstance(raised, DbmcpError) else checkup.connection.translate(raised)
+        if isinstance(error, ConnectionLost) or call.is_over:
+            raise
+        if error is None:
+            log.exception("The health check %s failed.", name)
+        yield _Failure(error) if error else Unseen(f"It failed with an internal {type(raised).__name__}.")
+
+
+def _may_name_tables(outcome: _Outcome) -> bool:
+    if isinstance(outcome, _Failure):
+        return not isinstance(outcome.error, Timeout)
+    return bool(outcome.tables or (isinstance(outcome, Finding) and outcome.quotes))
+
+
+class _Screen:
+    """What a policy and a caller's role let through. It has a catalog only if they hide something."""
+
+    def __init__(self, request: Request, catalog: Catalog | None, lexicon: Lexicon) -> None:
+        self._catalog = catalog
+        self._lexicon = lexicon
+        self._visibility = request.source.visibility
+        self._has_role = request.caller.role is not None
+        self._request = request
+        self._tells_sizes = not has_own_rights(request.caller)  # A size counts other callers' rows too.
+
+    def shows(self, tables: Sequence[TableKey], columns: Sequence[str] = ()) -> bool:
+        if not self._catalog:
+            return True
+        if columns and self._has_role and (table := self._catalog.get(tables[0])):
+            known = {column.name for column in table.columns}
+            if not known.issuperset(columns):
+                return False
+        return not any(self._hides(self._catalog, key) for key in tables)
+
+    def _hides(self, catalog: Catalog, key: TableKey) -> bool:
+        """What the catalog lacks, such as a sequence or a dropped table, is judged by its name."""
+        if any(table.key == key for table in catalog.namesakes(key[1])):
+            return catalog.get(key) is None
+        return self._visibility.hides([Table(*key)]) or catalog.mentions_hidden(key[1])
+
+    def finding(self, check: str, finding: Finding) -> Shown:
+        sentences = [finding.message]
+        if finding.size_bytes and self._tells_sizes:
+            sentences.append(f"Size: {amount(finding.size_bytes)}.")
+        quotes = [f"{label}: {self._quoted(sql)}" for label, sql in finding.quotes if sql]
+        return {
+            "check": check,
+            "severity": finding.severity,
+            "object": finding.object,
+            "message": " ".join([*sentences, " | ".join(quotes)]).strip(),
+            "fix": finding.fix,
+        }
+
+    def _quoted(self, sql: str) -> str:
+        return shown_sql(self._request, self._catalog, QuotedSql(sql, self._lexicon))
+
+    def reason(self, outcome: _Outcome) -> str:
+        if isinstance(outcome, Finding):
+            return ""
+        if isinstance(outcome, Unseen):
+            return outcome.reason if self.shows(outcome.tables) else ""
+        if isinstance(outcome.error, Timeout):
+            return "It met a lock, or ran out of time. Try again."
+        if lacks_names(self._request) or (self._catalog and self._catalog.mentions_hidden(outcome.error.message)):
+            return "It failed."
+        return f"It failed: {outcome.error.message[:_LONGEST_ERROR]}"

@@ -1,0 +1,1 @@
+"""Lets a model save what a team knows."""

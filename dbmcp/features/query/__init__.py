@@ -1,0 +1,1 @@
+"""Reads: on a database, and over kept results."""

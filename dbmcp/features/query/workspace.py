@@ -1,0 +1,257 @@
+"""SQL over a caller's results and data files. It passes the gate like any other, on a source that is made for it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dbmcp.engine.abilities import has
+from dbmcp.engine.file_abilities import ReadsDataDirs
+from dbmcp.errors import DbmcpError, NotAvailable, Refused, SqlError, Unavailable
+from dbmcp.gate.gate import Admitted, Gate, open_gate
+from dbmcp.gate.request import Answer, Request
+from dbmcp.kept.origin import Origin
+from dbmcp.kept.reading import Reader
+from dbmcp.kept.result import NAME_PATTERN, KeptResult, named
+from dbmcp.kept.statements import StatementOrigin
+from dbmcp.kept.whole import as_table, made_whole
+from dbmcp.results.export import use_system_allocator
+from dbmcp.results.rows import ResultColumn, Rows
+from dbmcp.results.store import ResultStore
+from dbmcp.settings.model import LOCAL_CALLER, Caller
+from dbmcp.settings.modes import Mode
+from dbmcp.settings.options import Options
+from dbmcp.sources.change_feed import ChangeFeed
+from dbmcp.sources.entry_matches import EntryMatches
+from dbmcp.sources.source import Source
+from dbmcp.sql.statements import Statement
+
+if TYPE_CHECKING:
+    from dbmcp.features.query.arrow_tables import ArrowTable
+
+SOURCE_NAME = "query_results"
+
+_FILES = "files"
+_TABLES_NAMED = 30
+_NOT_PLAIN = re.compile(r"[^\w ]")  # In a mask, these could mean something.
+_STAR = re.compile(r"(?i)(\bselect|\bdistinct|\bcolumns\s*\(|[,.])\s*\*|\A\s*from\b")
+_AMOUNT_TYPES = ("interval", "money")
+
+
+class Input(NamedTuple):
+    """A result that a query reads, without its rows, which may go before those of the query's own result."""
+
+    name: str
+    origin: Origin
+    columns: Sequence[ResultColumn]
+    masked: frozenset[int]
+
+
+class Files(NamedTuple):
+    """The folders that a query may read, and the options whose policies hold for them."""
+
+    folders: tuple[Path, ...] = ()
+    policies: tuple[Options, ...] = ()
+
+
+class Host(Source):
+    """The source that a call runs on. It has no tables, and the tightest limits of those that the rows are from."""
+
+    def __init__(self, server: Options, read_from: tuple[Source, ...], data_files: Files) -> None:
+        every = [server, *(source.options for source in read_from)]
+        options = replace(
+            server,
+            max_rows=min(options.max_rows for options in every),
+            max_bytes=min(options.max_bytes for options in every),
+            timeout=min((options.timeout for options in every if options.timeout), default=None),
+            mode=Mode.READONLY,
+            allow_multi=False,
+            allow_tables=(),
+            deny_tables=(),
+            mask=(),
+            data_dirs=(),
+        )
+        super().__init__(SOURCE_NAME, _driver_class()({}, ()), options, ChangeFeed())
+        self.read_from = read_from
+        self.data_files = data_files
+
+
+_host = lru_cache(Host)  # Each has threads.
+
+
+@cache
+def _driver_class() -> Any:
+    (entry,) = entry_points(group="dbmcp.workspace")
+    return entry.load()
+
+
+def host_for(
+    sql: str, caller: Caller, results: ResultStore[KeptResult], visible: Sequence[Source], server: Options
+) -> Host:
+    inputs = _inputs(sql, results, caller)
+    read_from = {source for each in inputs for source in each.origin.sources}
+    files = Files()
+    if caller.files and (not inputs or _FILES in sql.lower()):
+        files = _files(visible, server)
+        read_from |= {source for source in visible if source.options in files.policies}
+    return _host(server, tuple(source for source in visible if source in read_from), files)
+
+
+def _inputs(sql: str, results: ResultStore[KeptResult], caller: Caller) -> list[Input]:
+    """A word that looks like the name of no result may be a column's, so DuckDB is left to miss it."""
+    found = (results.named(caller, name) for name in dict.fromkeys(re.findall(NAME_PATTERN, sql.lower())))
+    return [Input(kept.name, kept.origin, kept.columns, kept.masked) for kept in found if kept]
+
+
+def _files(visible: Sequence[Source], server: Options) -> Files:
+    """A DuckDB database with a policy shows its files through its views alone, which the policy knows."""
+    if not visible:
+        return Files(server.data_dirs, (server,))
+    behind_views = {
+        folder
+        for source in visible
+        if has(source.driver, ReadsDataDirs) and source.visibility.active
+        for folder in source.options.data_dirs
+    }
+    owners = [source.options for source in visible if source.options.data_dirs]
+    folders = dict.fromkeys(folder for options in owners for folder in options.data_dirs if folder not in behind_views)
+    return Files(tuple(folders), tuple(owners))
+
+
+class WorkspaceReader(Reader):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request, request.arguments["sql"], request.arguments["params"], request.arguments)
+        self._origin = WorkspaceOrigin(request, self.sql, self.params)
+
+    def origin(self, index: int) -> StatementOrigin:
+        return self._origin
+
+    def _hints(self) -> list[Answer]:
+        return [{}]  # A page that is kept needs neither DuckDB nor the results that it came of.
+
+    def _add_spelling_hints(self, answer: Answer, statements: Sequence[Statement], pages: Sequence[Answer]) -> None:
+        """They would look in the host, which has no tables."""
+
+
+class WorkspaceOrigin(StatementOrigin):
+    __slots__ = ("_inputs", "_remarks")
+
+    source: Host
+
+    def __init__(self, request: Request, sql: str, params: Mapping[str, Any] | None) -> None:
+        super().__init__(request, sql, params, 0)
+        self.key = (Host, self.key)  # A database's source may have the same name.
+        self._inputs = _inputs(sql, request.results, request.caller)
+        self._remarks: list[str] = []
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        return self.source.read_from
+
+    @contextmanager
+    def open(self, request: Request, sql: str) -> Iterator[Gate]:
+        _check_installed()
+        tables = {each.name: _table(request, each.name) for each in self._inputs}
+        self._remarks = [remark for each in self._inputs for remark in _remarks(each, tables[each.name], sql)]
+        files = self.source.data_files
+        driver = _driver_class()({name: each.table for name, each in tables.items()}, files.folders)
+        options = _with_policy(self.source.options, tables, files)
+        source = Source(SOURCE_NAME, driver, options, ChangeFeed(), matches=self._entry_matches())
+        own = replace(request, source=source, caller=LOCAL_CALLER)  # A caller's role held for the reads.
+        try:
+            with open_gate(own, sql, self._params, reads_only=True, single=True) as gate:
+                yield gate
+        except (SqlError, NotAvailable) as error:
+            raise self._explained(request, own, error) from None
+
+    def _entry_matches(self) -> EntryMatches:
+        """An entry of the policy that misses a file closes it, unless the entry is meant for one of the databases."""
+        matches = EntryMatches()
+        for source in self.sources:
+            matches.add(source.name, source.visibility, partial(source.lease, mode=Mode.READONLY))
+        return matches
+
+    @contextmanager
+    def rows_of(self, gate: Gate, admitted: Admitted, limit: int | None) -> Iterator[Rows]:
+        with super().rows_of(gate, admitted, limit) as result:
+            result.warnings += self._remarks
+            yield result
+
+    def _explained(self, request: Request, own: Request, error: SqlError | NotAvailable) -> DbmcpError:
+        """The usual hints lead to the tools of a database."""
+        if _misses_a_table(error):
+            for name in re.findall(rf"\b{NAME_PATTERN}\b", error.message.lower()):
+                named(request.results, request.caller, name)
+            error.hint = "A table here is the result of an earlier read, by the name in its answer."
+            if self.source.data_files.folders:
+                listed = [f"{_FILES}.{table.name}" for table in own.catalog().tables if table.schema == _FILES]
+                error.hint += f" The data files are: {', '.join(listed[:_TABLES_NAMED]) or 'none'}."
+        elif error.hint == SqlError.default_hint:
+            error.hint = "Correct the statement, which is DuckDB's SQL."
+        return error
+
+    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
+        for each in self._inputs:
+            if not each.origin.masked_now(request, each.columns) <= each.masked:
+                raise Refused(f"More columns of {each.name} are masked now.")
+        return frozenset()
+
+
+def _misses_a_table(error: SqlError | NotAvailable) -> bool:
+    if isinstance(error, SqlError):
+        return bool(error.missing and error.missing[0] == "table")
+    return type(error) is NotAvailable
+
+
+def _check_installed() -> None:
+    use_system_allocator()
+    try:
+        import_module("duckdb")
+        import_module("pyarrow")
+    except ImportError:
+        raise Unavailable("query_results needs the extra duckdb.", "Run: pip install 'dbmcp[duckdb]'") from None
+
+
+def _table(request: Request, name: str) -> "ArrowTable":
+    from dbmcp.features.query.arrow_tables import arrow_table
+
+    kept = made_whole(request, name)
+    with kept.held(request):
+        if kept.table is None:
+            kept.table = arrow_table(request, as_table(request, kept))
+            request.results.resized(request.caller, kept)
+        table: ArrowTable = kept.table
+        return table
+
+
+def _remarks(result: Input, table: "ArrowTable", sql: str) -> list[str]:
+    """A column of text sorts and compares as text, which gives a wrong answer and no error."""
+    remarks = []
+    for name in table.kept_as_text:
+        if _is_named(name, sql) or _STAR.search(sql):
+            remarks.append(f"{result.name}.{name} is text here, as no one type holds all its values exactly.")
+    for column, field in zip(result.columns, table.table.schema, strict=False):  # A document is many fields.
+        if column.type.startswith(_AMOUNT_TYPES) and field.type == "string" and _is_named(field.name, sql):
+            remarks.append(f"{result.name}.{field.name} is text here. Cast it before you compare or sort it.")
+    return remarks
+
+
+def _is_named(column: str, sql: str) -> bool:
+    return bool(re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", sql))
+
+
+def _with_policy(options: Options, tables: Mapping[str, "ArrowTable"], files: Files) -> Options:
+    """A masked column holds only asterisks, so a filter or a count on it would give a wrong number."""
+    policies = files.policies if files.folders else ()
+    masks = [f"{name}.{_NOT_PLAIN.sub('?', column)}" for name, table in tables.items() for column in table.masked]
+    return replace(
+        options,
+        allow_tables=tuple((*globs, *tables) for policy in policies for globs in policy.allow_tables),
+        deny_tables=tuple(glob for policy in policies for glob in policy.deny_tables),
+        mask=(*masks, *(entry for policy in policies for entry in policy.mask)),
+    )

@@ -1,0 +1,115 @@
+"""What a search found, in few tokens."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.model import Column, Table, TableKey
+from dbmcp.features.search.ranking import Found
+from dbmcp.features.search.suggestions import other_words
+from dbmcp.knowledge.index.joins import Basis
+from dbmcp.knowledge.index.search_index import SearchIndex
+from dbmcp.results.values import size
+
+_SHOWN_COLUMNS = 12  # A table with more is wide.
+_CHEAP_TO_LIST = 30
+_LONGEST_COMMENT = 200
+_SHORT_TYPES = {
+    "character varying": "varchar",
+    "timestamp without time zone": "timestamp",
+    "timestamp with time zone": "timestamptz",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one search. Its tables may be those of an older, equal catalog, so compare them by key."""
+
+    catalog: Catalog
+    index: SearchIndex
+    found: Found
+    rank_again: Callable[[Mapping[TableKey, float]], Found]  # With more weight for some tables.
+    warnings: Sequence[str] = ()
+    holds_documents: bool = False
+    notes: Callable[[int], dict[str, Any]] | None = None  # Gives the fields on notes, within so many bytes.
+
+    def answer(self, max_bytes: int) -> dict[str, Any]:
+        """Notes take up to half of the bytes, unless that leaves no room for the best table."""
+        for notes_bytes in (max_bytes // 2, 0):
+            if notes := self.notes and self.notes(notes_bytes):
+                answer = notes | self._tables(max_bytes - size(notes))
+                if size(answer) <= max_bytes:
+                    return answer
+        return self._tables(max_bytes)
+
+    def _tables(self, max_bytes: int) -> dict[str, Any]:
+        """What does not fit is left out from the end: first the names in `also`, then the weakest tables."""
+        warning = {"warning": " ".join(self.warnings)} if self.warnings else {}
+        tables, also = self.found.tables, self.found.also
+        if not tables:
+            return self._nothing(max_bytes - size(warning)) | warning
+        answer = self._answer(tables, also) | warning
+        while size(answer) > max_bytes and (also or len(tables) > 1):
+            tables, also = (tables, also[: len(also) // 2]) if also else (tables[: len(tables) * 3 // 4], also)
+            answer = self._answer(tables, also) | warning | {"truncated": True}
+        return answer
+
+    def _nothing(self, max_bytes: int) -> dict[str, Any]:
+        kind = "collection" if self.holds_documents else "table"
+        listing = f", or call list_{kind}s" if len(self.catalog.tables) <= _CHEAP_TO_LIST else ""
+        answer = {"tables": [], "joins": [], "message": f"No {kind} matches. Try other words{listing}."}
+        hint = other_words(self.index, self.found.question)
+        return answer | {"hint": hint} if hint and size(answer | {"hint": hint}) <= max_bytes else answer
+
+    def _answer(self, tables: Sequence[Table], also: Sequence[Table]) -> dict[str, Any]:
+        joins: list[str] = []
+        inferred: list[str] = []
+        keys = {table: set(table.primary_key) for table in tables}
+        for table, columns, target, references, basis in self.index.graph.joins_among(tables):
+            keys[table].update(columns)
+            keys[target].update(references)
+            condition = self.catalog.join_condition(table, columns, target, references)
+            (joins if basis is Basis.DECLARED else inferred).append(condition)
+        worths = self.index.column_worths(self.found.question)
+        entries = [self._entry(table, self._columns(table, keys[table], worths)) for table in tables]
+        extras = {
+            "inferredJoins": inferred,
+            "also": list(map(self.name, also)),
+            "alsoSeries": {self.name(table): count for table in also if (count := len(self._series(table))) > 1},
+        }
+        return {"tables": entries, "joins": joins} | {key: value for key, value in extras.items() if value}
+
+    def _columns(self, table: Table, keys: set[str], worths: dict[str, float]) -> Sequence[Column]:
+        if len(table.columns) <= _SHOWN_COLUMNS:
+            return table.columns
+        wanted = keys | set(self.index.matching_columns(table, worths)[:_SHOWN_COLUMNS])
+        wanted |= {column.name for column in table.columns[: max(_SHOWN_COLUMNS // 2 - len(wanted), 0)]}
+        return [column for column in table.columns if column.name in wanted]
+
+    def _entry(self, table: Table, columns: Sequence[Column]) -> dict[str, Any]:
+        name, series = self.name(table), self._series(table)
+        sql_name = name if self.holds_documents else self.catalog.qualified(table)
+        extras = {
+            "sqlName": sql_name if sql_name != name else None,
+            "type": table.type if table.type != "table" else None,
+            "comment": (table.comment or "")[:_LONGEST_COMMENT],
+            "moreColumns": len(table.columns) - len(columns),
+            "series": len(series) > 1 and {"count": len(series), "first": series[0].name, "last": series[-1].name},
+        }
+        shown = [self.catalog.column_summary(table, column.name, _type(column.type)) for column in columns]
+        return {"name": name, "columns": shown} | {key: value for key, value in extras.items() if value}
+
+    def name(self, table: Table) -> str:
+        """As the other tools take it."""
+        return table.name if self.holds_documents else ".".join(filter(None, table.key))
+
+    def _series(self, table: Table) -> Sequence[Table]:
+        return self.index.series[self.index.places[table.key]]
+
+
+@lru_cache(maxsize=1024)
+def _type(whole: str) -> str:
+    kind = Column("", whole).type_parts()[0]
+    return _SHORT_TYPES.get(kind, kind)[:40]

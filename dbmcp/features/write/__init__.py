@@ -1,0 +1,1 @@
+"""Writes, with their bounds, approvals, previews and undo."""

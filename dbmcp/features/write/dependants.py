@@ -1,0 +1,101 @@
+"""A dry run's `alsoAffects`: the tables that a statement changes and does not name."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from dbmcp.catalog.model import Table, TableKey
+from dbmcp.engine.abilities import Relation
+from dbmcp.features.write.counting import Meter, tallied_as
+from dbmcp.features.write.disclosure import Disclosure
+from dbmcp.features.write.side_effects import Reach, Tracer
+from dbmcp.gate.request import Answer
+from dbmcp.sql.statements import Statement
+
+_HOLDERS_OF_ROWS = frozenset({"table", "materialized", "schema", "owned"})
+
+Affected = tuple[Relation, str]  # A table, and through what it is reached.
+
+
+def takes_dependants(statement: Statement) -> bool:
+    """Whether it is DDL that may drop more than it names."""
+    keys = [token.key for token in statement.tokens]
+    if keys[0] == "alter":
+        return "drop" in keys and "cascade" in keys
+    return keys[0] == "drop" and ("cascade" in keys or not _HOLDERS_OF_ROWS.isdisjoint(keys[1:2]))
+
+
+def foreseen(reach: Reach) -> list[Affected]:
+    named = {step.key for step in reach.steps if not step.via}
+    return [
+        (step.relation, step.via)
+        for step in reach.steps
+        if step.via and not (step.via == "TRUNCATE CASCADE" and step.key in named)
+    ]
+
+
+def observed(reach: Reach, meter: Meter, tracer: Tracer) -> list[Affected]:
+    """The tables that the engine saw change, and that no text foretold."""
+    known = {tallied_as(step) for step in reach.steps}
+    if not reach.diverts:
+        known |= {member for step in reach.steps for member in step.relation.members}
+    if not meter.sees_every_table:
+        return []
+    via = next(iter(reach.unread), "a trigger or a function")
+    found = [tracer.find(key) for key in meter.changed if key not in known]
+    return [(relation, via) for relation in found if relation]
+
+
+def discarded(reach: Reach, tables: Sequence[TableKey], tracer: Tracer) -> list[Affected]:
+    """The tables that code truncated or dropped, and that no text foretold."""
+    known = {key for step in reach.steps if step.event == "TRUNCATE" for key in (step.key, *step.relation.members)}
+    relations = [tracer.find(key) or Relation(Table(*key), is_on_path=False) for key in tables if key not in known]
+    return [(relation, "DDL in a trigger or a function") for relation in relations]
+
+
+def replaced(reach: Reach, meter: Meter) -> list[tuple[Relation, int]]:
+    """The tables in which a conflict removed rows, each with their number."""
+    relations = {step.key: step.relation for step in reach.steps}
+    return [(relations[key], tally.replaced) for key, tally in meter.changed.items() if tally.replaced]
+
+
+def dropped(reach: Reach, before: Sequence[Table], after: Sequence[Table], path: Sequence[str]) -> Iterator[Affected]:
+    """What DDL took with it, from the catalog as its own transaction saw it."""
+    named = {step.key for step in reach.steps if not step.via}
+    remaining = {table.key: table for table in after}
+    first_schemas = {table.name: schema for schema in reversed(path) for table in before if table.schema == schema}
+    for table in before:
+        if table.key not in named and (table.listed or table.parent in remaining):
+            relation = Relation(table, is_on_path=first_schemas.get(table.name) == table.schema)
+            yield from ((relation, loss) for loss in _losses(table, remaining.get(table.key)))
+
+
+def _losses(table: Table, now: Table | None) -> list[str]:
+    if not now:
+        return [f"DROP, which removes this {table.type}"]
+    columns = {column.name for column in now.columns}
+    keys = {(tuple(key.columns), key.target) for key in now.foreign_keys}
+    return [f"DROP, which removes its column {each.name}" for each in table.columns if each.name not in columns] + [
+        f"DROP, which removes its foreign key to {key.target[1]}"
+        for key in table.foreign_keys
+        if (tuple(key.columns), key.target) not in keys
+    ]
+
+
+def also_affects(
+    affected: Sequence[Affected], rows: Mapping[tuple[TableKey, str], int], disclosure: Disclosure
+) -> list[Answer]:
+    """`rows` has the counts that are known, by table and route."""
+    named = {(disclosure.name(relation), via): rows.get((relation.table.key, via)) for relation, via in affected}
+    return [
+        {"table": table, "via": via} | ({} if count is None else {"rows": count})
+        for (table, via), count in named.items()
+        if table and not disclosure.hides(via)
+    ]
+
+
+def doubt(reach: Reach, disclosure: Disclosure) -> str:
+    """Why the tables that were foreseen may not be all."""
+    if reach.unread:
+        return f"What {disclosure.code(reach.unread[0])} writes cannot be read."
+    if any(step.relation.may_hide_triggers for step in reach.steps):
+        return "The login may not see triggers, so what any of them writes is not known."
+    return ""

@@ -1,0 +1,1 @@
+"""A dry run: the rows that a write would change."""

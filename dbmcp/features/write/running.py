@@ -1,0 +1,300 @@
+"""Runs the statements of a write, one at a time and inside its transaction, and says what each one did."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dbmcp.engine.abilities import DefersConstraints, Rewrite, TalliesTables, TracesWrites, has
+from dbmcp.errors import RolledBack
+from dbmcp.features.write.aids import Aids
+from dbmcp.features.write.bounds import Bounds, counted_rows
+from dbmcp.features.write.change_count import ChangeCount
+from dbmcp.features.write.counting import Meter
+from dbmcp.features.write.disclosure import Disclosure
+from dbmcp.features.write.hidden_reach import HiddenTables, unseen_code
+from dbmcp.features.write.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text
+from dbmcp.features.write.side_effects import Reach, Tracer
+from dbmcp.features.write.tracing import CatalogTracer
+from dbmcp.gate.answers import default_shape, page_of, with_messages, with_more_results
+from dbmcp.gate.gate import Admitted, Gate
+from dbmcp.gate.request import Answer, Request
+from dbmcp.gate.session_values import shows_insert_id
+from dbmcp.results.rows import Rows
+from dbmcp.results.values import to_json
+from dbmcp.settings.modes import Mode
+from dbmcp.sources.catalog_cache import Fresh
+from dbmcp.sql.discards import uncounted_loss
+
+FRAME_BYTES = 120  # An answer's own keys.
+
+_Send = Callable[[Rewrite | None], Answer]
+_Recorder = Callable[[_Send], Answer]  # Runs a statement with what it is given, perhaps more than once.
+
+
+def category(needs: Mode) -> str:
+    return "ddl" if needs is Mode.FULL else "dml"
+
+
+def _approval_holds_others(request: Request, bounds: Bounds) -> bool:
+    """Whether a person will approve, or has approved, a count of the rows beside the statements' own."""
+    if request.approved:
+        return request.approved.other_rows is not None
+    return request.options.confirm and bounds.dry_run
+
+
+@dataclass
+class Outcome:
+    answer: Answer
+    count: ChangeCount | None  # None if nobody wants more than the statement's own count.
+
+
+class Runner:
+    def __init__(self, gate: Gate, bounds: Bounds, params: Mapping[str, Any], bound_name: str = "") -> None:
+        """`bound_name` is what a refusal blames, if not the first of the bounds."""
+        request = gate.request
+        self.gate = gate
+        self.params = params
+        self.aids = Aids()
+        self.result_bytes = (request.answer_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
+        self.disclosure = Disclosure(gate.connection.rules, None)
+        self.tracer: Tracer | None = None
+        self.other_rows = 0  # Those that went or changed beside the statements' own, where they are counted.
+        self.has_whole_count = True
+
+        has_approved_count = request.approved is not None and request.approved.rows is not None
+        self._request = request
+        self._bounds = bounds
+        self._has_limit = bounds.most is not None
+        self._counts_others = self._has_limit or _approval_holds_others(request, bounds)
+        self._needs_count = bounds.counts or has_approved_count
+        self._bound_name = bound_name or bounds.name
+        if has_approved_count and not self._bound_name:
+            self._bound_name = "the approval of its dry run"
+        self._hidden: HiddenTables | None = None
+        self._reaches: dict[int, Reach] = {}
+        self._has_run_code = False
+
+    def check_texts(self) -> None:
+        if not self._bound_name:
+            return
+        for admitted in self.gate.statements:
+            self.gate.current = admitted
+            self._refuse_for(obstacle_in_text(admitted.statement, counted=False))
+            if self._bounds.counts:
+                self._refuse_for(obstacle_in_text(admitted.statement, counted=True), self._bounds.counter_name)
+
+    def _refuse_for(self, reason: str, bound_name: str = "") -> None:
+        if reason:
+            message = f"{reason}, so it cannot run under {bound_name or self._bound_name}."
+            refusal = Irreversible(message, self._bounds.way_around)
+            refusal.reason = reason
+            raise refusal
+
+    def prepare(self) -> None:
+        """Comes before the transaction, as reading the catalog takes one of its own."""
+        request, connection = self._request, self.gate.connection
+        self.gate.current = None
+        self.tracer = None
+        self.other_rows = 0
+        self.has_whole_count = True
+        self._reaches = {}
+        visibility = request.source.visibility
+        has_hidden_tables = bool(visibility.allow or visibility.deny)
+        needs_totals = any(map(self._is_counted_by_totals, self.gate.statements))
+        if not (self._bound_name or has_hidden_tables or needs_totals):
+            return
+
+        needs_reach = self._bounds.dry_run or self._counts_others or has_hidden_tables
+        if has(self.gate.connection, TracesWrites) and "tracing" not in self.aids.failed:
+            self.tracer = Tracer(self.gate.connection, sees_every_schema=True)
+        elif needs_reach or self.aids.failed or connection.rules.mixed_storage:
+            source = CatalogTracer(request.catalog(connection, Fresh.ALL), connection)
+            self.tracer = Tracer(source, sees_every_schema=False)
+        if request.hides_tables:
+            catalog = request.catalog(connection, Fresh.ALL if self._bounds.dry_run else Fresh.NOTHING)
+            self.disclosure = Disclosure(connection.rules, catalog)
+            self._hidden = HiddenTables(visibility, catalog) if has_hidden_tables else None
+
+    def fall_back(self) -> bool:
+        """Whether it was an aid that failed, and the write can be tried again without it."""
+        if self._request.call.wrote and not self._bounds.dry_run:
+            return False
+        return self.aids.give_up()
+
+    def check_reaches(self) -> None:
+        """Refuses before any statement has run."""
+        if self._bound_name or self._hidden:
+            for admitted in self.gate.statements:
+                self.reach(admitted)
+
+    def reach(self, admitted: Admitted) -> Reach:
+        self.gate.current = admitted
+        if not self.tracer:
+            return Reach()
+        if id(admitted) not in self._reaches:
+            statement = admitted.statement
+            with_every_cascade = self._bounds.dry_run or self._counts_others or self._hidden is not None
+            with self.aids.using("tracing"):
+                reach = self.tracer.reach(statement, with_every_cascade=with_every_cascade)
+                if self._hidden:
+                    self._hidden.check_reach(reach)
+                if self._bound_name:
+                    self._refuse_for(obstacle_in_reach(statement, reach, self.tracer, self.disclosure))
+            self._reaches[id(admitted)] = reach
+        return self._reaches[id(admitted)]
+
+    def _is_counted_by_totals(self, admitted: Admitted) -> bool:
+        """Whether the statement's own count leaves out some of its writes, and someone wants them counted."""
+        verdict = admitted.statement.verdict
+        is_wanted = bool(self._bounds.name or self._request.approved) or verdict.needs is Mode.READWRITE
+        return is_wanted and verdict.undoable and not verdict.counted and verdict.verb != "truncate"
+
+    def run_alone(self, admitted: Admitted) -> Answer:
+        return self.send(admitted, None)
+
+    def run(self, admitted: Admitted, recorder: _Recorder | None = None) -> Answer:
+        return self._run(admitted, recorder or (lambda send: send(None))).answer
+
+    def observe(self, admitted: Admitted, capture: Rewrite | None) -> Outcome:
+        """For a dry run."""
+        return self._run(admitted, lambda send: send(capture))
+
+    def _run(self, admitted: Admitted, recorder: _Recorder) -> Outcome:
+        statement = admitted.statement
+        reach = self.reach(admitted)
+        self._has_run_code |= reach.may_run_code
+
+        count = None
+        if self._wants_count(admitted, reach):
+            count = ChangeCount(self.gate, statement, self.params, reach)
+        answer = recorder(lambda rewrite: self._send_counted(admitted, reach, count, rewrite))
+        if count:
+            self._finish_count(count, answer)
+
+        if self.tracer and statement.verdict.needs is Mode.FULL:
+            self.tracer.forget()
+            self._reaches.clear()
+        return Outcome(answer, count)
+
+    def _wants_count(self, admitted: Admitted, reach: Reach) -> bool:
+        verdict = admitted.statement.verdict
+        if self._is_counted_by_totals(admitted) or (reach.diverts and self._bound_name):
+            return True
+        if (self._counts_others or self._hidden) and verdict.undoable:
+            return bool(verdict.writes_at) or reach.goes_further  # A function in a column's default can write too.
+        return self._bounds.dry_run and reach.goes_further
+
+    def _send_counted(
+        self, admitted: Admitted, reach: Reach, count: ChangeCount | None, rewrite: Rewrite | None
+    ) -> Answer:
+        if not count:
+            return self.send(admitted, rewrite)
+        self._start_count(count, reach)
+        meter = count.meter if count.is_metered else None
+        by_totals = self._is_counted_by_totals(admitted)
+        writes_inside = by_totals and bool(admitted.statement.verdict.writes_at or reach.calls_writer)
+        if not meter and (writes_inside or reach.diverts) and self._needs_count:
+            self._refuse_for("This engine cannot count the rows that are written inside it")
+
+        answer = self.send(admitted, rewrite)
+        with self.aids.using("tallying"):
+            count.stop(answer.get("rowsAffected", 0))
+        if self._hidden:
+            self._hidden.check_count(count, reach)
+
+        if meter and by_totals:
+            self._set_count(answer, "rowsAffected", meter.total())
+        elif by_totals and (writes_inside or reach.diverts) and self._bound_name:
+            self._set_count(answer, "rowsAffected", None)
+        elif meter and reach.diverts and self._bound_name:
+            routed = meter.routed(answer.get("rowsAffected", 0))
+            if routed != 0:
+                self._set_count(answer, "rowsRouted", routed)
+        return answer
+
+    def _start_count(self, count: ChangeCount, reach: Reach) -> None:
+        """Refuses a statement whose rows must all be counted or placed, and cannot be."""
+        aids = self.aids
+        if "tallying" not in aids.failed:
+            with aids.using("tallying"):
+                count.start()
+        if self.tracer and (self._counts_others or self._bounds.dry_run) and "cascades" not in aids.failed:
+            with aids.using("cascades"):
+                count.read_beforehand(self.tracer, at_any_cost=self._has_limit)
+        if self._has_limit:
+            self._refuse_for(count.blind_spot(), "--max-affected")
+        if self._hidden and reach.has_unseen_code and not count.sees_code:
+            raise unseen_code()
+
+    def _finish_count(self, count: ChangeCount, answer: Answer) -> None:
+        with self.aids.using("cascades"):
+            count.finish(answer.get("rowsAffected", 0))
+        if not self._counts_others:
+            return
+        if count.doubt or not self.aids.failed.isdisjoint(("tallying", "cascades")):
+            self.has_whole_count = False
+        if count.doubt and self._has_limit:
+            raise RolledBack(
+                f"The write's rows could not all be counted for --max-affected, so it was undone. {count.doubt}",
+                "Nothing changed. Choose the rows by their keys, or write each table with a statement of its own.",
+            )
+        self.other_rows += count.others(counted_rows(answer))
+
+    def run_deferred_triggers(self) -> None:
+        """After the last statement. At the commit, what they write could no longer be checked."""
+        deferring: object = self.gate.connection
+        if not self._has_run_code or not (self._counts_others or self._hidden) or "tallying" in self.aids.failed:
+            return
+        if not has(deferring, TalliesTables) or not has(deferring, DefersConstraints):
+            return
+        reach = Reach([step for each in self._reaches.values() for step in each.steps])
+        meter = Meter(self.gate.connection, reach)
+        deferring.check_deferred()
+        meter.stop()
+        if self._hidden:
+            self._hidden.check_meter(meter, reach)
+        self.other_rows += meter.at_most()
+
+    def _set_count(self, answer: Answer, key: str, count: int | None) -> None:
+        if count is not None:
+            answer[key] = count
+        elif self._needs_count:
+            raise RolledBack("The engine gave no exact row count, so it was undone.", self._bounds.way_around)
+        else:
+            answer.pop(key, None)
+
+    def send(self, admitted: Admitted, capture: Rewrite | None) -> Answer:
+        is_rewritten = capture is not None and capture.query is not admitted.query
+        sent = replace(admitted, query=capture.query) if capture else admitted
+        with self.aids.using("capturing" if is_rewritten else None), self.gate.write(sent) as result:
+            if capture:
+                capture.take_rows(result)
+            answer = self._result(admitted, result)
+        verdict = admitted.statement.verdict
+        if uncounted_loss(admitted.statement):
+            del answer["rowsAffected"]
+        elif result.affected is None and verdict.writes_at and verdict.counted:
+            self._set_count(answer, "rowsAffected", None)
+        if result.insert_id is not None and not self._bounds.dry_run and shows_insert_id(admitted):
+            answer["lastInsertId"] = to_json(result.insert_id)
+        return with_messages(self._request, answer, result, self._page_bytes)
+
+    @property
+    def _page_bytes(self) -> int:
+        return self.result_bytes // 2 if self._bounds.dry_run else self.result_bytes
+
+    def _result(self, admitted: Admitted, result: Rows) -> Answer:
+        verdict = admitted.statement.verdict
+        shape = default_shape(self._request)
+        page = page_of(admitted.masked(result), shape, self._page_bytes) if result.columns else {}
+        deque(result.rows, maxlen=0)  # A write runs to its end.
+        page = with_more_results(self._request, page, result, shape, self._page_bytes)
+        changes_rows = verdict.counted or (verdict.writes_at and not verdict.is_query)
+        counts_rows_read = bool(result.columns) and not verdict.writes_at
+        return {
+            "success": True,
+            "category": category(verdict.needs),
+            "rowsAffected": max(result.affected or 0, 0) if changes_rows and not counts_rows_read else 0,
+            **page,
+        }

@@ -1,0 +1,1 @@
+"""What every tool works with: the request, the gate that all SQL passes, and the audit log."""

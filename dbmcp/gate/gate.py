@@ -1,0 +1,342 @@
+"""The one gate between SQL and an engine: the guard judges it, the policy checks it, and masks apply to its rows.
+
+No other module of the core sends a statement. A driver's own catalog and session queries are its own affair.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from dbmcp.catalog.model import TableKey
+from dbmcp.engine.abilities import (
+    AdaptsStatements,
+    FiltersRows,
+    MeasuresPlans,
+    PlansMarkers,
+    Unfinished,
+    WatchesWrites,
+    has,
+)
+from dbmcp.engine.driver import SqlDriver
+from dbmcp.engine.roles import has_own_rights
+from dbmcp.errors import DbmcpError, NotAvailable, OtherColumns, Refused, SqlError, Unavailable
+from dbmcp.gate.answers import with_messages
+from dbmcp.gate.hints import explained, mode_hint
+from dbmcp.gate.long_statements import within_deadline
+from dbmcp.gate.redaction.plan_text import PlanCensor, may_pass_hidden_rows
+from dbmcp.gate.request import Request, sql_connection
+from dbmcp.gate.session_values import check_session_values, may_read_session
+from dbmcp.results.rows import Rows, result_ended_by
+from dbmcp.settings.modes import Mode
+from dbmcp.sources.catalog_cache import Fresh
+from dbmcp.sources.pool import Lease
+from dbmcp.sql.classify import refuse_local_files
+from dbmcp.sql.logged import renumbered
+from dbmcp.sql.parameters import Query
+from dbmcp.sql.plans import has_own_markers
+from dbmcp.sql.refusals import ModeTooLow
+from dbmcp.sql.rules import Rules
+from dbmcp.sql.statements import Planning, Statement, admit, check_text
+
+if TYPE_CHECKING:
+    from dbmcp.access.policy.masking import Masks
+
+_NOTHING_TO_CONFIRM = nullcontext()
+_ERROR_MESSAGES_BYTES = 4000
+
+
+@dataclass(slots=True)
+class Admitted:
+    """A statement that may run."""
+
+    statement: Statement
+    query: Query
+    masks: "Masks | None"
+    censor: PlanCensor | None = None  # For an EXPLAIN in the text.
+
+    def masked(self, result: Rows) -> Rows:
+        if self.censor:
+            result = self.censor.rows(result)
+        if self.masks:
+            result.rows = self.masks.masked(replace(result))
+        return result
+
+
+class Gate:
+    """One connection, and the statements that may run on it."""
+
+    def __init__(self, request: Request, lease: Lease) -> None:
+        self.request = request
+        self.connection = sql_connection(lease)
+        self.statements: list[Admitted] = []
+        self.current: Admitted | None = None  # The statement that an error belongs to.
+        self._lease = lease
+
+    @property
+    def needs(self) -> Mode:
+        return max(each.statement.verdict.needs for each in self.statements)
+
+    def admit(self, statement: Statement, params: Mapping[str, Any]) -> Admitted:
+        """Binds a statement that the guard has passed, and holds it to the policy."""
+        if self.request.source.is_confined and statement.verdict.needs is Mode.FULL:
+            refuse_local_files(statement.tokens, self.connection.rules)
+        query = statement.bind(params)
+        if statement.verdict.needs is Mode.FULL and has(self.connection, AdaptsStatements):
+            query = self.connection.adapt(statement.tokens, query)
+        masks = self._masks(statement) if self.request.source.visibility.active else None
+        admitted = Admitted(statement, query, masks)
+        if statement.verdict.explained_at:
+            admitted.censor = self.censor(admitted)
+        return admitted
+
+    def admit_own(self, sql: str, params: Mapping[str, Any]) -> Admitted:
+        """A query of the rows that an admitted write selects. Whoever shows them must mask them.
+
+        The policy has judged the caller's part of it in the write. It is not asked again, as that may read the catalog,
+        which takes a transaction of its own.
+        """
+        (statement,) = admit(sql, self.connection.rules, self.request.mode, allow_multi=False, reads_only=False)
+        return Admitted(statement, statement.bind(params), None)
+
+    def _masks(self, statement: Statement) -> "Masks":
+        try:
+            masks = self._checked(statement, Fresh.NOTHING)
+            if not masks.needs_fresh_catalog:
+                return masks
+            fresh = Fresh.ALL
+        except NotAvailable:  # The name may be newer than the catalog.
+            fresh = Fresh.NAMES
+        except SqlError:
+            fresh = Fresh.ALL
+        return self._checked(statement, fresh)
+
+    def _checked(self, statement: Statement, fresh: Fresh) -> "Masks":
+        from dbmcp.access.lineage.text import Text
+        from dbmcp.access.policy.check import check_policy
+
+        request, text = self.request, Text.of(statement)
+        words = within_deadline(request.call, statement.sql, partial(_words, statement))
+        catalog = request.catalog_for(words, self.connection, fresh, text)
+        lineage = request.source.catalogs_for(request.caller).lineage(catalog)
+
+        def check() -> "Masks":
+            masks = check_policy(statement, catalog)
+            if lineage:
+                lineage.check_calls(text)
+            return masks
+
+        return within_deadline(request.call, statement.sql, check)
+
+    @contextmanager
+    def _masks_unchanged(self, admitted: Admitted, masks: "Masks") -> Iterator[None]:
+        """A read can wait for the lock of a migration, and then meet another view than the one that was judged."""
+
+        def confirm() -> None:
+            from dbmcp.access.lineage.text import Text
+
+            request, words, text = self.request, _words(admitted.statement), Text.of(admitted.statement)
+            catalogs = request.source.catalogs_for(request.caller)
+            if not catalogs.policy_holds(request.call, self.connection, masks.catalog, words, text, after_read=True):
+                raise OtherColumns("A view or a routine was changed while it was being read.", "Call again.")
+
+        try:
+            yield
+        except Exception as error:
+            if isinstance(self.connection.translate(error) or error, SqlError):  # It may quote a row.
+                confirm()
+            raise
+        confirm()
+
+    @contextmanager
+    def read(self, admitted: Admitted, limit: int | None) -> Iterator[Rows]:
+        """One read, in a transaction of its own under the engine's read-only lock."""
+        call, self.current = self.request.call, admitted
+        if may_read_session(admitted.statement):
+            with self.reading():
+                check_session_values(self, admitted.statement)
+        masks = admitted.masks if admitted.masks and admitted.masks.catalog.derived_masks else None
+        with (
+            self._masks_unchanged(admitted, masks) if masks else _NOTHING_TO_CONFIRM,
+            self.connection.read(admitted.query, limit, call.remaining_ms()) as result,
+        ):
+            yield admitted.masked(result)
+        call.check_deadline()  # An engine may answer a function that it interrupted with a made-up value.
+
+    def reading(self, timeout_ms: int | None = None) -> AbstractContextManager[None]:
+        """A read-only transaction, whose statements may be given less than the call's time."""
+        return self.connection.reading(timeout_ms or self.request.call.remaining_ms())
+
+    def plan(self, admitted: Admitted, *, analyze: bool = False, timeout_ms: int | None = None) -> str:
+        """Under the engine's read-only lock. With `analyze` the statement runs, on a connection that MeasuresPlans."""
+        if not analyze and (rows := self.plan_rows(admitted)):
+            return "\n".join(line for (line,) in rows.rows)
+        call, self.current = self.request.call, admitted
+        with self.reading(timeout_ms):
+            if analyze and has(self.connection, MeasuresPlans):
+                plan = self.connection.analyze(admitted.query)
+            else:
+                plan = self.connection.explain(admitted.query)
+        call.check_deadline()  # An engine may answer with the plan of a run that it cut short.
+        censor = self.censor(admitted)
+        return censor.text(plan) if censor else plan
+
+    def plan_rows(self, admitted: Admitted) -> Rows | None:
+        """The estimated plan of a statement that has markers such as $1 and no values. None for any other."""
+        statement, connection = admitted.statement, self.connection
+        if not has(self.connection, PlansMarkers) or statement.placeholders or not has_own_markers(statement):
+            return None
+        self.current = admitted
+        tokens, at = statement.tokens, statement.verdict.explained_at
+        explain = statement.sql[tokens[0].start : tokens[at].start]
+        with connection.reading(self.request.call.remaining_ms()):
+            rows = self.connection.plan_with_markers(explain, *renumbered(statement.sql, tokens[at:]))
+        censor = self.censor(admitted)
+        return censor.rows(rows) if censor else rows
+
+    def censor(self, admitted: Admitted) -> PlanCensor | None:
+        """None if the plan can be shown whole. Comes outside a transaction, as it may take some of its own."""
+        request = self.request
+        if not (request.hides_tables or has_own_rights(request.caller) or self._filtered_tables):
+            return None
+        catalog = admitted.masks.catalog if admitted.masks else request.catalog(self.connection, Fresh.NAMES)
+        return PlanCensor(
+            admitted.statement,
+            admitted.query.values,
+            catalog,
+            has_policy=bool(admitted.masks),
+            hides_rows=may_pass_hidden_rows(request, admitted.statement, catalog, self._filtered_tables),
+        )
+
+    @cached_property
+    def _filtered_tables(self) -> Collection[TableKey]:
+        connection = self.connection
+        if not has(connection, FiltersRows):
+            return ()
+        with self.reading():
+            return connection.filtered_tables()
+
+    def look(self, admitted: Admitted, limit: int) -> AbstractContextManager[Rows]:
+        """Runs a query of `admit_own` inside the open transaction."""
+        return self.connection.execute(admitted.query, limit)
+
+    def session_value(self, expression: str) -> object:
+        """What a function or a variable that `check_session_values` has found stands for at this moment."""
+        return self.connection.fetch(f"SELECT {expression}")[0][0]
+
+    def note_write(self) -> None:
+        """From here on the call is never repeated, and its connection is reset after it."""
+        self._lease.wrote = self.request.call.wrote = True
+
+    @contextmanager
+    def write(self, admitted: Admitted) -> Iterator[Rows]:
+        """Runs a statement inside the open transaction, or alone if it can run in none. Show its rows `masked`."""
+        call, verdict = self.request.call, admitted.statement.verdict
+        timeout_ms = call.remaining_ms()
+        if may_read_session(admitted.statement):
+            check_session_values(self, admitted.statement)
+        self.note_write()
+        call.may_have_committed |= not verdict.undoable
+        if verdict.standalone:
+            running = self.connection.execute_alone(admitted.query, timeout_ms)
+        else:
+            running = self.connection.execute(admitted.query)
+        if has(connection := self.connection, WatchesWrites):
+            running = connection.watched(admitted.statement, admitted.query, running)
+        try:
+            with running as result:
+                yield result
+        except Unfinished:
+            call.may_have_committed = False  # Its outcome is known.
+            raise
+
+
+@contextmanager
+def open_gate(
+    request: Request,
+    sql: str,
+    params: Mapping[str, Any] | None,
+    *,
+    reads_only: bool,
+    single: bool = False,
+    planning: Planning | None = None,
+) -> Iterator[Gate]:
+    """Takes a connection and admits the statements of `sql`, or raises unless all of them may run."""
+    check_text(sql)
+    allow_multi = request.options.allow_multi or single  # With `single` the flag would not help, so it goes unnamed.
+    judged: Sequence[Statement] = ()
+    gate: Gate | None = None
+    failed: Rows | None = None
+
+    def judge(rules: Rules) -> list[Statement]:
+        try:
+            statements = admit(
+                sql, rules, request.mode, allow_multi=allow_multi, reads_only=reads_only, planning=planning
+            )
+        except ModeTooLow as error:
+            raise Refused(error.message, mode_hint(request, error)) from None
+        if single and len(statements) > 1:
+            raise Refused(f"The SQL holds {len(statements)} statements, and this tool takes one.", "Send one alone.")
+        return statements
+
+    try:
+        with request.lease() as lease:
+            gate = Gate(request, lease)
+            judged = within_deadline(request.call, sql, partial(judge, gate.connection.rules))
+            for statement in judged:
+                gate.statements.append(gate.admit(statement, params or {}))
+            try:
+                yield gate
+            except Exception as raised:
+                failed = result_ended_by(raised)
+                raise
+    except DbmcpError as raised:
+        if isinstance(raised, Unavailable) and not judged and isinstance(request.source.driver, SqlDriver):
+            judge(request.source.driver.rules)  # A refusal is worth more than the advice to call again.
+        error = _in_context(request, raised, gate, judged, reads_only=reads_only)
+        if failed:
+            error.fields |= with_messages(request, {}, failed, _ERROR_MESSAGES_BYTES)
+        raise error from None
+
+
+def _in_context(
+    request: Request, error: DbmcpError, gate: Gate | None, judged: Sequence[Statement], *, reads_only: bool
+) -> DbmcpError:
+    """With a hint that fits the statement, and its place in a batch."""
+    if isinstance(error, SqlError):
+        admitted = gate.statements if gate and len(gate.statements) == len(judged) else ()
+        without_values = _may_quote_masked(request, admitted, reads_only=reads_only)
+        error = explained(request, error, judged, without_values=without_values)
+    if gate and len(judged) > 1:
+        error.fields |= _place_in_batch(gate, len(judged)) | {"committed": 0}
+    return error
+
+
+def _words(statement: Statement) -> set[str]:
+    """All that may name a table. Some engines take a string for a name."""
+    sql = statement.sql
+    named = [token for token in statement.tokens if token.name or token.kind == "string"]
+    return {(token.name or sql[token.start + 1 : token.end - 1]).lower() for token in named}
+
+
+def _place_in_batch(gate: Gate, count: int) -> dict[str, int]:
+    if len(gate.statements) < count:  # The next one was not admitted.
+        return {"statement": len(gate.statements) + 1}
+    numbers = [number for number, each in enumerate(gate.statements, 1) if each is gate.current]
+    return {"statement": numbers[0]} if numbers else {}
+
+
+def _may_quote_masked(request: Request, admitted: Sequence[Admitted], *, reads_only: bool) -> bool:
+    policy = request.source.visibility
+    if not (policy.mask or policy.deny) or not admitted:
+        return False
+    # A write's error can quote any row, even of another table through a trigger.
+    if not reads_only and policy.mask:
+        return True
+    # A view can fail on a masked value that it does not show, as in a cast in its filter.
+    behind_view = request.source.catalogs_for(request.caller).has_masks_behind_view
+    return any(
+        each.masks and (each.masks.reads_masked or behind_view(each.masks.catalog, _words(each.statement)))
+        for each in admitted
+    )

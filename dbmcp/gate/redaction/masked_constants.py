@@ -1,0 +1,72 @@
+"""Takes out of stored SQL the constants that stand beside a masked column, as they may be its values."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.model import Details, Table
+from dbmcp.engine.driver import SqlDriver
+from dbmcp.errors import DbmcpError
+from dbmcp.gate.request import Request
+from dbmcp.sql.lexer import tokenize
+from dbmcp.sql.rules import Token
+from dbmcp.system.secrets import HIDDEN
+
+_DOLLAR_QUOTE = re.compile(r"\$(?:[A-Za-z_]\w*)?\$")
+_BETWEEN_TERMS = frozenset("; and or select from where join on group having order limit then else begin".split())
+
+
+def without_constants(text: str, request: Request, catalog: Catalog, own: Table | None) -> str:
+    """`own` is the table that the text belongs to, if it has one."""
+    driver = request.source.driver
+    if not request.source.visibility.mask or not isinstance(driver, SqlDriver):
+        return text
+    words = set(re.findall(r"\w+", text.lower()))
+    tables = [*filter(None, [own]), *(table for word in words for table in catalog.namesakes(word))]
+    masked = {name.lower() for table in tables for name in catalog.masked(table)}
+    if not any(name in text.lower() for name in masked):
+        return text
+    code = _DOLLAR_QUOTE.sub(lambda found: " " * len(found[0]), text)  # A routine's body is one such string.
+    try:
+        tokens = tokenize(code, driver.rules.lexicon)
+    except DbmcpError:
+        return HIDDEN
+    near = [term for term in _terms(tokens) if any(token.name.lower() in masked for token in term)]
+    constants = [token for term in near for token in term if token.kind in ("string", "number")]
+    for token in reversed(constants):
+        text = f"{text[: token.start]}{HIDDEN}{text[token.end :]}"
+    return text
+
+
+def details_without_constants(details: Details, request: Request, catalog: Catalog, table: Table) -> Details:
+    def shown(text: str) -> str:
+        return without_constants(text, request, catalog, table)
+
+    return replace(
+        details,
+        definition=details.definition and shown(details.definition),
+        indexes=[index._replace(where=index.where and shown(index.where)) for index in details.indexes],
+        triggers=[trigger._replace(body=shown(trigger.body)) for trigger in details.triggers],
+        checks=list(map(shown, details.checks)),
+        unvalidated_checks=list(map(shown, details.unvalidated_checks)),
+        unenforced_checks=list(map(shown, details.unenforced_checks)),
+        exclusions=list(map(shown, details.exclusions)),
+    )
+
+
+def _terms(tokens: Sequence[Token]) -> Iterator[list[Token]]:
+    """The conditions, and the items of lists that stand in no bracket."""
+    term: list[Token] = []
+    depth, awaits_and = 0, False
+    for token in tokens:
+        depth += (token.key == "(") - (token.key == ")")
+        if token.key == "and" and awaits_and:
+            awaits_and = False
+        elif token.key in _BETWEEN_TERMS or (token.key == "," and depth <= 0):
+            yield term
+            term, depth = [], 0
+        else:
+            awaits_and |= token.key == "between"
+            term.append(token)
+    yield term

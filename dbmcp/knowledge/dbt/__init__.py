@@ -1,0 +1,1 @@
+"""The descriptions and joins of a dbt project."""

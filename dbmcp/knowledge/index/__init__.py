@@ -1,0 +1,1 @@
+"""An index of the words and joins of a catalog's tables."""

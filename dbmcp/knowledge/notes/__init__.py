@@ -1,0 +1,1 @@
+"""A team's notes, and the file that holds them."""

@@ -1,0 +1,56 @@
+"""The few lines that a client is given at the start, for its model. They need no connection."""
+
+from collections.abc import Collection, Sequence
+
+from dbmcp.settings.model import Caller
+from dbmcp.settings.modes import Mode
+from dbmcp.sources.source import Source
+
+_MODES = {
+    Mode.READONLY: "reads only",
+    Mode.READWRITE: "reads and changes of rows, but no DDL",
+    Mode.FULL: "any statement",
+}
+_MOST_SOURCES = 5
+# In the order of use. Where a step has several tools, the first that is offered takes it.
+_STEPS = (
+    (("search_schema",), "with the question, to find its tables"),
+    (("describe_table",), "for keys, and with profile for real values"),
+    (("describe_collection",), "for fields"),
+    (("run_query",), "to read, with values in params"),
+    (("find", "aggregate"), "to read documents"),
+    (("show_result",), "to show the user a table or chart"),
+)
+_ADVICE = {
+    "query_results": "To join or reshape earlier results, even of different sources, use query_results.",
+    "run_statement": "Preview a write with run_statement's dry_run, then pass expect_rows.",
+    "undo": "To take a write back, pass its undoId to undo.",
+    "save_note": "Keep what the user explains about the data with save_note.",
+}
+
+
+def instructions(sources: Sequence[Source], caller: Caller, offered: Collection[str]) -> str:
+    """They name only tools that are `offered`."""
+    steps = [f"{name} {purpose}" for names, purpose in _STEPS for name in [*filter(offered.__contains__, names)][:1]]
+    if "search_schema" not in offered:
+        steps[:0] = [f"{name} for names" for name in ("list_tables", "list_collections") if name in offered]
+    tuning = [name for name in ("db_health", "advise_indexes") if name in offered]
+    lines = [
+        _about(sources, caller, offered),
+        f"Use {'; then '.join(steps)}." if steps else "",
+        "Follow the team's notes where an answer has them." if any(source.notebook for source in sources) else "",
+        f"If the database is slow, use {'; then '.join(tuning)}." if tuning else "",
+        *(advice for name, advice in _ADVICE.items() if name in offered),
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _about(sources: Sequence[Source], caller: Caller, offered: Collection[str]) -> str:
+    if not sources:
+        return "No database is open yet: call connect first." if "connect" in offered else "There is no database."
+    if len(sources) == 1:
+        mode = sources[0].mode_for(caller)
+        return f"The database is {sources[0].driver.title}, in {mode} mode: {_MODES[mode]}."
+    named = [f"{each.name} ({each.driver.title}, {each.mode_for(caller)})" for each in sources[:_MOST_SOURCES]]
+    more = f", and {len(sources) - len(named)} more" if len(sources) > len(named) else ""
+    return f"The argument source picks a database: {', '.join(named)}{more}."

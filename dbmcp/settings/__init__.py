@@ -1,0 +1,1 @@
+"""The options, and what the server was started with."""

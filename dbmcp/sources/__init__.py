@@ -1,0 +1,1 @@
+"""A server's databases, each with its connections, deadlines and cached catalog."""

@@ -1,0 +1,259 @@
+"""Runs one call's blocking work off the event loop, and stops it in the engine when it must end.
+
+One thread watches every call, and never waits for an engine or a client. So a deadline holds whatever they do.
+"""
+
+import asyncio
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from dbmcp.engine.driver import Connection
+from dbmcp.errors import DbmcpError, Timeout
+
+_T = TypeVar("_T")
+
+_TICK_SECONDS = 0.025
+_CANCEL_EVERY_SECONDS = 0.25
+# How long a statement gets to obey a cancel before its connection is given up.
+_GRACE_SECONDS = 1.5
+# The same, for a statement whose cancel has not been sent yet because many others are queued before it.
+_LONGEST_GRACE_SECONDS = 5
+# After a connection is dropped, how long its thread gets to clean up before the call ends without it.
+_WAKE_SECONDS = 0.25
+_SPARE_THREADS = 32  # For calls that need no connection, while others wait for one.
+_CANCEL_THREADS = 16
+
+_making_future = threading.Lock()
+
+log = logging.getLogger(__name__)
+
+
+class Interrupted(DbmcpError):
+    """A call was stopped before its deadline. Only a shutdown sends this error, as a cancelled call gets no answer."""
+
+    code = "unavailable"
+    default_hint = "Call again when it is back."
+
+
+class Workers:
+    """One source's threads, so that a slow or silent source holds up no other. Further calls wait without a thread."""
+
+    def __init__(self, connections: int) -> None:
+        self.working = ThreadPoolExecutor(connections + _SPARE_THREADS, "call")
+        self.cancelling = ThreadPoolExecutor(_CANCEL_THREADS, "cancel")
+
+
+class Call:
+    """One call's deadline, and the connection on which its statement must be stopped when that passes."""
+
+    def __init__(self, timeout_ms: int, workers: Workers | None = None) -> None:
+        """Without `workers`, the call has threads of its own."""
+        self.timeout_ms = timeout_ms
+        self.started = time.monotonic()
+        self.deadline = self.started + timeout_ms / 1000
+        self.stopped = self.interrupted = _watcher.is_closing
+        self.abandoned = False
+        self._left_running = False  # A statement was given up, as no cancel had ended it.
+        self.wrote = False  # A statement that may write has been sent, so the call is never repeated.
+        self.may_have_committed = False
+        self._ended: Future[Any] | None = None
+        self._has_run_here = False
+        self._workers = workers or Workers(1)
+        self._work: Future[None] | None = None
+        self._connection: Connection | None = None
+        self._cancelling = threading.Lock()
+        self._cancel_at = 0.0
+        self._abandon_at = math.inf
+
+    @property
+    def ended(self) -> Future[Any]:
+        """What the work returned or raised, or a time-out if it could not be stopped. Most reads never need it."""
+        with _making_future:
+            if self._ended is None:
+                self._ended = Future()
+                self._ended.set_running_or_notify_cancel()  # Whoever stops waiting for it does not cancel it.
+        if self._has_run_here:
+            self._end(self._ended.set_result, None)
+        return self._ended
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the call was stopped, or its deadline has passed."""
+        return self.stopped or time.monotonic() >= self.deadline
+
+    def check_deadline(self) -> None:
+        """Raises if the call must not go on."""
+        if self.stopped or time.monotonic() >= self.deadline:
+            raise self.timeout_error()
+
+    def remaining_ms(self) -> int:
+        """The time that is left, for an engine's own time limit. Raises if there is none."""
+        self.check_deadline()
+        return int((self.deadline - time.monotonic()) * 1000) + 1
+
+    def timeout_error(self) -> DbmcpError:
+        """What the caller is told of a call that was stopped."""
+        kind = Interrupted if self.interrupted else Timeout
+        reason = "because dbmcp is shutting down" if self.interrupted else f"after {self.timeout_ms} ms"
+        message = f"The call was stopped {reason}."
+        if self._left_running:
+            message += " The database did not confirm that the statement ended, so it may still run there."
+        if self.may_have_committed:
+            return kind(f"{message} The outcome of the write is unknown.", "Check the data before you repeat it.")
+        return kind(message)
+
+    def hold(self, connection: Connection) -> None:
+        """Notes the connection on which a cancel must be sent."""
+        self._connection = connection
+
+    def let_go(self) -> None:
+        """The connection is going back to its pool, and is no longer cancelled for this call."""
+        with self._cancelling:  # A cancel that is on its way must not hit the connection's next user.
+            self._connection = None
+
+    async def run(self, work: Callable[[], _T]) -> _T:
+        """Runs `work` on a thread. If this is cancelled, the work is stopped, and `ended` tells what came of it."""
+        _watcher.calls.add(self)
+        self._work = self._workers.working.submit(self._do, work)
+        result: _T = await self.outcome()
+        return result
+
+    def _do(self, work: Callable[[], object]) -> None:
+        try:
+            self._end(self.ended.set_result, work())
+        except BaseException as raised:
+            self._end(self.ended.set_exception, raised)
+
+    def begin_here(self) -> None:
+        """For work on the caller's own thread. If it lasts, someone must await `outcome` to hold it to its deadline."""
+        _watcher.calls.add(self)
+
+    def end_here(self) -> None:
+        self._has_run_here = True
+        if self._ended:
+            self._end(self._ended.set_result, None)
+        _watcher.calls.discard(self)
+
+    @contextmanager
+    def part(self, deadline: float) -> Iterator["Call"]:
+        """For some work on this call's thread, which is stopped at an earlier deadline while the call goes on."""
+        part = Call(int((deadline - time.monotonic()) * 1000), self._workers)
+        part.started = self.started
+        part.begin_here()
+        _watcher.wake()
+        try:
+            yield part
+        finally:
+            part.end_here()
+
+    async def outcome(self) -> Any:
+        """Waits for the work's result, while the watcher holds it to its deadline."""
+        _watcher.wake()
+        try:
+            return await asyncio.wrap_future(self.ended)
+        except asyncio.CancelledError:
+            self.interrupt()
+            raise
+
+    def interrupt(self) -> None:
+        """Stops the call before its deadline."""
+        if not self.stopped:
+            self.interrupted = self.stopped = True
+
+    def _end(self, settle: Callable[[Any], None], value: object) -> None:
+        try:
+            settle(value)
+        except InvalidStateError:  # The work was given up, and has returned after all.
+            return
+        _watcher.calls.discard(self)
+
+    def _escalate(self, now: float) -> None:
+        """The watcher's next step against a call that is over: cancel, then drop the connection, then give up."""
+        self.stopped = True
+        if self._abandon_at == math.inf:
+            self._abandon_at = now + _LONGEST_GRACE_SECONDS
+        never_began = self._work and self._work.cancel()
+        if never_began or (self.abandoned and now >= self._abandon_at + _WAKE_SECONDS):
+            self._end(self.ended.set_exception, self.timeout_error())
+        elif self.abandoned:
+            return
+        elif now >= self._abandon_at:
+            self.abandoned, self._abandon_at = True, now
+            self._left_running = self._connection is not None
+            # On a thread that lasts a moment, as those that cancel may all hang on a silent server.
+            threading.Thread(target=self._try, args=(lambda connection: connection.abort(),), daemon=True).start()
+        elif now >= self._cancel_at:
+            self._cancel_at = math.inf
+            self._workers.cancelling.submit(self._cancel)
+
+    def _cancel(self) -> None:
+        """The watcher repeats this, because a cancel that arrives just before the statement starts is lost."""
+        self._abandon_at = min(self._abandon_at, time.monotonic() + _GRACE_SECONDS)
+        with self._cancelling:
+            self._try(lambda connection: connection.cancel())
+        self._cancel_at = time.monotonic() + _CANCEL_EVERY_SECONDS
+
+    def _try(self, action: Callable[[Connection], None]) -> None:
+        try:
+            if connection := self._connection:
+                action(connection)
+        except Exception as error:
+            log.warning("A statement could not be stopped: %s", error)
+
+
+class _Watcher:
+    """The thread that holds the calls in flight to their deadlines. It sleeps while there are none."""
+
+    def __init__(self) -> None:
+        self.calls: set[Call] = set()
+        self.is_closing = False
+        self._wanted = threading.Event()
+        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def wake(self) -> None:
+        with self._starting:
+            if not self._thread:
+                self._thread = threading.Thread(target=self._watch, name="deadlines", daemon=True)
+                self._thread.start()
+        self._wanted.set()
+
+    def _watch(self) -> None:
+        while self._wanted.wait():
+            self._wanted.clear()
+            while self.calls:
+                time.sleep(_TICK_SECONDS)
+                self._enforce_deadlines(time.monotonic())
+
+    def _enforce_deadlines(self, now: float) -> None:
+        for call in self.calls.copy():
+            if call.stopped or now >= call.deadline:
+                with suppress(RuntimeError):  # No thread can be started at present. The next tick tries again.
+                    call._escalate(now)
+
+
+_watcher = _Watcher()
+
+
+def has_calls() -> bool:
+    """Whether any call is in flight."""
+    return bool(_watcher.calls)
+
+
+async def stop_all() -> None:
+    """Before the process ends: stops every call, lets no new one reach an engine, and waits until each has ended."""
+    _watcher.is_closing = True
+    calls = _watcher.calls.copy()
+    for call in calls:
+        call.interrupt()
+    if calls:
+        _watcher.wake()
+        while not calls.isdisjoint(_watcher.calls):
+            await asyncio.sleep(_TICK_SECONDS)
+        await asyncio.sleep(_TICK_SECONDS)  # Lets the tasks that awaited them log their outcomes and answer.

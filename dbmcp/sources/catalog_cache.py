@@ -1,0 +1,209 @@
+"""A source's catalog, kept until it is old, or until someone needs to be sure of it."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection, Hashable, Iterable
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
+
+from dbmcp.catalog.building import without_collecting
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.granted import GrantedCatalog
+from dbmcp.catalog.visibility import Visibility
+from dbmcp.engine.abilities import VersionsCatalog, has
+from dbmcp.engine.driver import Connection, SqlConnection
+from dbmcp.engine.roles import ActsForCallers
+from dbmcp.knowledge.index.indexes import hand_on_index
+from dbmcp.sources.call import Call
+from dbmcp.sql.names import spelling
+
+if TYPE_CHECKING:
+    from dbmcp.access.lineage.snapshot import Lineage
+    from dbmcp.access.lineage.text import Text
+    from dbmcp.engine.definitions import Witness
+    from dbmcp.knowledge.dbt.project import DbtProject
+    from dbmcp.sources.entry_matches import EntryMatches, SlipCheck
+    from dbmcp.sources.watched_lineage import WatchedLineage
+
+CATALOG_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Fresh(Enum):
+    """How much of a catalog must be known to be true since the call began."""
+
+    NOTHING = auto()
+    NAMES = auto()  # Which tables there are.
+    ALL = auto()
+
+
+class _Snapshot(NamedTuple):
+    catalog: Catalog
+    true_at: float  # When it was read, or last found to be unchanged.
+    version: Hashable | None
+    names_version: Hashable | None
+
+
+class CatalogCache:
+    def __init__(
+        self,
+        source_name: str,
+        visibility: Visibility,
+        *,
+        of_role: bool = False,
+        dbt: "DbtProject | None" = None,
+        matches: "EntryMatches | None" = None,
+    ) -> None:
+        """`matches` tells of the server's other sources."""
+        self._dbt = dbt
+        self._source_name = source_name
+        self._visibility = visibility
+        self._of_role = of_role
+        self._snapshot: _Snapshot | None = None
+        self._changed_at = 0.0
+        self.before_change: Catalog | None = None  # The last that was read before `invalidate`.
+        self._lock = threading.Lock()
+        self._watched: WeakKeyDictionary[Catalog, WatchedLineage] = WeakKeyDictionary()  # Only under a policy.
+        self._witnesses: WeakKeyDictionary[Catalog, list[Witness]] = WeakKeyDictionary()
+        self._slips: SlipCheck | None = None
+        if visibility.deny or visibility.mask:
+            from dbmcp.sources import entry_matches
+
+            matches = matches or entry_matches.EntryMatches()
+            self._slips = entry_matches.SlipCheck(source_name, visibility, matches, of_role=of_role)
+
+    def invalidate(self) -> None:
+        self._changed_at = time.monotonic()
+        self.before_change = self._snapshot.catalog if self._snapshot else None
+
+    def cached(self, since: float = 0) -> Catalog | None:
+        snapshot = self._snapshot
+        oldest = max(since, self._changed_at, time.monotonic() - CATALOG_SECONDS)
+        return snapshot.catalog if snapshot and snapshot.true_at > oldest else None
+
+    def get(self, call: Call, connection: Connection, fresh: Fresh = Fresh.NOTHING) -> Catalog:
+        while not self._lock.acquire(timeout=call.remaining_ms() / 1000):
+            pass
+        try:
+            if catalog := self.cached(since=0 if fresh is Fresh.NOTHING else call.started):
+                return catalog
+            started = time.monotonic()
+            with connection.reading(call.remaining_ms()):
+                return self._checked(call, connection, fresh, started)
+        finally:
+            self._lock.release()
+
+    def _checked(self, call: Call, connection: Connection, fresh: Fresh, started: float) -> Catalog:
+        """The versions are taken first, so that a change during the reading shows at the next check."""
+        old = self._snapshot
+        names_version = _version(connection, names_only=True)
+        if old and fresh is Fresh.NAMES and self.cached() and _is_same(names_version, old.names_version):
+            return old.catalog
+        version = _version(connection, names_only=False)
+        if self._dbt:
+            manifest_version = self._dbt.version()
+            version = None if version is None else (version, manifest_version)
+        is_unchanged = old and old.true_at > self._changed_at and _is_same(version, old.version)
+        if self._slips and not self._slips.is_settled and not self.cached():
+            is_unchanged = False
+        if old and is_unchanged and (watched := self._watched.get(old.catalog)):
+            is_unchanged = watched.is_current(connection, None)
+        catalog = old.catalog if old and is_unchanged else self._read(call, connection)
+        self._snapshot = _Snapshot(catalog, started, version, names_version)
+        return catalog
+
+    def policy_holds(
+        self,
+        call: Call,
+        connection: Connection,
+        catalog: Catalog,
+        words: Collection[str],
+        statement: "Text | None" = None,
+        *,
+        after_read: bool = False,
+    ) -> bool:
+        """Asks the engine whether all that these lower-case names lead to is still as the catalog has it.
+
+        So it does for the routines that `statement` calls. If it is not, the catalog is dropped. With `after_read` the
+        engine is not asked unless they lead to a view or a routine.
+        """
+        if watched := self._watched.get(catalog):
+            behind = watched.names_behind(words, statement)
+            if not (behind.tables or behind.routines) or (after_read and not behind.has_stored_sql):
+                return True
+            with connection.reading(call.remaining_ms()):
+                is_current = watched.is_current(connection, behind)
+        else:
+            is_current = self._has_its_fields(call, connection, catalog, words)
+        if not is_current and self._snapshot and self._snapshot.catalog is catalog:
+            self.invalidate()
+        return is_current
+
+    def _has_its_fields(self, call: Call, connection: Connection, catalog: Catalog, words: Collection[str]) -> bool:
+        from dbmcp.engine.definitions import FindsFields
+
+        witnesses = self._witnesses.get(catalog, [])
+        has_view = any(table.parent for word in words for table in catalog.namesakes(word))
+        needed = [each for each in witnesses if has_view or each.collection.lower() in words]
+        if not needed:
+            return True
+        with connection.reading(call.remaining_ms()):
+            return has(connection, FindsFields) and all(map(connection.still_finds, needed))
+
+    def lineage(self, catalog: Catalog) -> "Lineage | None":
+        """How the policy follows the catalog's stored SQL; None without a policy, and for documents."""
+        watched = self._watched.get(catalog)
+        return watched.lineage if watched else None
+
+    def has_masks_behind_view(self, catalog: Catalog, words: Iterable[str]) -> bool:
+        """Whether one of these lower-case names is that of a view which reads a table with masked columns."""
+        watched = self._watched.get(catalog)
+        return watched is not None and watched.has_masks_behind_view(words)
+
+    def _watch(self, connection: Connection) -> "WatchedLineage | None":
+        if not self._visibility.active or not isinstance(connection, SqlConnection):
+            return None
+        from dbmcp.sources.watched_lineage import WatchedLineage
+
+        return WatchedLineage(connection)
+
+    def _read(self, call: Call, connection: Connection) -> Catalog:
+        watched = self._watch(connection)
+        with without_collecting():
+            info, tables = connection.info(), connection.tables()
+        policy, witnesses = self._visibility, None
+        if self._slips:
+            policy, witnesses = self._slips.policy_for(tables, connection, call)
+        if watched:
+            policy = watched.read(connection, info, tables, policy).policy
+        rules = connection.rules if isinstance(connection, SqlConnection) else None
+        spell, quote = (spelling(rules), rules.quote) if rules else (str, str)
+        catalog: Catalog
+        if self._of_role:
+            assert isinstance(connection, ActsForCallers)
+            catalog = GrantedCatalog(info, tables, policy, spell, quote, readable=connection.readable())
+        else:
+            catalog = Catalog(info, tables, policy, spell, quote)
+        if watched:
+            catalog.derived_masks, self._watched[catalog] = watched.lineage.masks.masked, watched
+        if witnesses:
+            self._witnesses[catalog] = witnesses
+        if self._dbt:
+            self._dbt.annotate(catalog)
+        if self._snapshot:
+            hand_on_index(self._snapshot.catalog, catalog)
+        elif not self._of_role:
+            for entry in catalog.unmatched_policy():
+                log.warning("In the source %s, the policy entry %s matches nothing.", self._source_name, entry)
+        return catalog
+
+
+def _version(connection: Connection, *, names_only: bool) -> Hashable | None:
+    return connection.catalog_version(names_only=names_only) if has(connection, VersionsCatalog) else None
+
+
+def _is_same(version: Hashable | None, other: Hashable | None) -> bool:
+    return version is not None and version == other

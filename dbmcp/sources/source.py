@@ -1,0 +1,202 @@
+"""One database as the tools see it: its limits, its policy, its connections and its cached catalog."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from dbmcp.catalog.visibility import Visibility
+from dbmcp.engine.abilities import MasksFields, ObservesLocks, has
+from dbmcp.engine.driver import Connection, DocumentDriver, Driver
+from dbmcp.engine.file_abilities import KeepsToItsDatabase, ReadsDataDirs, ServesFiles
+from dbmcp.engine.roles import ActsForCallers, cannot_act_for, has_own_rights
+from dbmcp.errors import ConnectionLost, DbmcpError, Refused, SqlError, Timeout, Unavailable
+from dbmcp.settings.model import DEFAULT_SOURCE, LOCAL_CALLER, Caller, SavedQuery
+from dbmcp.settings.modes import Mode
+from dbmcp.settings.options import Options
+from dbmcp.sources.call import Call, Workers
+from dbmcp.sources.callers import catalog_key, check_caller
+from dbmcp.sources.catalog_cache import CatalogCache
+from dbmcp.sources.change_feed import Change, ChangeFeed
+from dbmcp.sources.connector import Connector, TargetResolver
+from dbmcp.sources.pool import Lease, Pool
+from dbmcp.sources.role_catalogs import RoleCatalogs
+from dbmcp.system.secrets import scrub
+
+if TYPE_CHECKING:
+    from dbmcp.knowledge.dbt.project import DbtProject
+    from dbmcp.knowledge.notes.notebook import Notebook
+    from dbmcp.sources.entry_matches import EntryMatches
+
+_STATE_LOST = "The connection was opened anew: earlier settings, attachments and temporary tables are gone."
+
+
+class Source:
+    """Lends connections to calls, and holds what those calls share."""
+
+    def __init__(
+        self,
+        name: str,
+        driver: Driver,
+        options: Options,
+        changes: ChangeFeed,
+        *,
+        description: str = "",
+        resolvers: Sequence[TargetResolver] = (),
+        notebook: "Notebook | None" = None,
+        dbt: "DbtProject | None" = None,
+        matches: "EntryMatches | None" = None,
+        is_confined: bool = False,
+    ) -> None:
+        """It `is_confined` if a model chose it and its mode, and nobody gave --mode full at the start."""
+        self.name = name
+        self.description = description
+        self.driver = driver
+        self.options = options
+        self.notebook = notebook
+        self.dbt = dbt
+        self.saved_queries: list[tuple[SavedQuery, Mode]] = []  # Those that are tools, with the mode that each needs.
+        self.holds_documents = isinstance(driver, DocumentDriver)
+        self.files = driver if has(driver, ServesFiles) else None
+        self.mode = Mode.READONLY if self.holds_documents or self.files else options.mode or Mode.READONLY
+        self.timeout_ms = options.timeout or driver.default_timeout_ms
+        self.visibility = Visibility(options.allow_tables, options.deny_tables, options.mask)
+        self._check_policy_can_hold()
+        if options.data_dirs and has(driver, ReadsDataDirs):
+            driver.open_data_dirs(options.data_dirs, only_through_views=self.visibility.active)
+        self.is_confined = is_confined
+        if is_confined and has(driver, KeepsToItsDatabase):
+            driver.keep_to_database()
+        if self.files:
+            self.files.lists_every_column = bool(options.mask)
+        self._files_stamp: Hashable = None
+        self._changes = changes
+        # Over HTTP several callers share a source, and none may see what another left on a connection.
+        kept = self.mode is Mode.FULL and options.http is None
+        self._pool = Pool(Connector(driver, resolvers), options.max_connections, kept=kept)
+        self._workers = Workers(1 if kept else options.max_connections)
+        self.catalogs = CatalogCache(name, self.visibility, dbt=dbt, matches=matches)  # The login's own.
+        self._role_catalogs = RoleCatalogs(name, self.visibility, dbt, matches)
+        if matches:
+            matches.add(name, self.visibility, lambda call: self.lease(call, Mode.READONLY))
+
+    def _check_policy_can_hold(self) -> None:
+        if self.visibility.active and self.mode is Mode.FULL:
+            raise Refused(
+                "--allow-tables, --deny-tables and --mask cannot hold in full mode, where a table can be renamed.",
+                "Use readwrite or readonly.",
+            )
+        if self.visibility.mask and has(self.driver, MasksFields):
+            self.driver.keep_masks(self.visibility.masked_paths)
+        elif self.visibility.mask and self.holds_documents:
+            raise Refused(f"--mask cannot be enforced on {self.driver.id}.", "Hide the collection with --deny-tables.")
+
+    def mode_for(self, caller: Caller) -> Mode:
+        """The source's mode, or the caller's ceiling if that is lower."""
+        return min(self.mode, caller.mode)
+
+    def check_caller(self, caller: Caller) -> None:
+        """Raises unless the caller's role and settings can hold here."""
+        if has_own_rights(caller):
+            check_caller(caller, self.driver, self.mode_for(caller))
+
+    def catalogs_for(self, caller: Caller) -> CatalogCache:
+        """It must be read on a connection that was lent to this caller."""
+        if self.files and (stamp := self.files.catalog_stamp()) != self._files_stamp:
+            if self._files_stamp is not None:
+                self.schema_changed()
+            self._files_stamp = stamp
+        if has_own_rights(caller) and (key := catalog_key(caller, self.driver)):
+            return self._role_catalogs.get(key, has_role=caller.role is not None)
+        return self.catalogs
+
+    def new_call(self) -> Call:
+        """A call under this source's time limit, on this source's threads."""
+        return Call(self.timeout_ms, self._workers)
+
+    @contextmanager
+    def lease(self, call: Call, mode: Mode, caller: Caller = LOCAL_CALLER) -> Iterator[Lease]:
+        """Lends a connection. What its client library raises meanwhile comes out as a DbmcpError."""
+        if caller is not LOCAL_CALLER:
+            self.check_caller(caller)
+        lease = self._pool.acquire(call, mode)
+        healthy, actor = False, None
+        try:
+            call.check_deadline()
+            if caller is not LOCAL_CALLER:
+                actor = _acting_for(caller, lease.connection)
+            yield lease
+            healthy = True
+        except Exception as raised:
+            error = raised if isinstance(raised, DbmcpError) else lease.connection.translate(raised)
+            if error is None:
+                raise
+            healthy = not isinstance(error, ConnectionLost)
+            raise _in_context(error, lease, call) from None
+        finally:
+            if actor:
+                actor.act_for(None)
+            self._pool.release(lease, call, healthy=healthy)
+
+    @property
+    def label(self) -> str:
+        """For a person who is asked about it."""
+        return self.driver.redacted() if self.name == DEFAULT_SOURCE else f"the source {self.name}"
+
+    @property
+    def has_session_state(self) -> bool:
+        """Whether calls take turns on one session, on which one of them has written."""
+        return self._pool.holds_state
+
+    @property
+    def notice_bytes(self) -> int:
+        """How many bytes an answer must leave free for the notice that is waiting."""
+        return len(_STATE_LOST) + 20 if self._pool.state_lost else 0
+
+    def take_notice(self) -> str | None:
+        """Says, once, that the session's state was lost with its connection."""
+        if not self._pool.state_lost:
+            return None
+        self._pool.state_lost = False
+        return _STATE_LOST
+
+    def locks(self, connection: Connection) -> Sequence[str]:
+        """What keeps a read read-only."""
+        observer = connection if has(connection, ObservesLocks) else self.driver
+        return observer.read_only_enforced_by
+
+    def schema_changed(self, words: Iterable[str] = ()) -> None:
+        """Drops the cached catalog, and tells the clients. `words` are those of the statements that changed it."""
+        self.catalogs.invalidate()
+        self._role_catalogs.invalidate()
+        self._changes.publish(
+            Change(frozenset({self.name}), list_changed=True, source=self.name, words=frozenset(words))
+        )
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _acting_for(caller: Caller, connection: Connection) -> ActsForCallers | None:
+    if has(connection, ActsForCallers):
+        connection.act_for(caller)
+        return connection
+    if has_own_rights(caller):
+        raise cannot_act_for(caller, "this connection takes no role")
+    return None
+
+
+def _in_context(error: DbmcpError, lease: Lease, call: Call) -> DbmcpError:
+    """What an engine's error means, given that the call was stopped or had sent a write."""
+    if call.is_over and isinstance(error, SqlError | Unavailable):
+        return call.timeout_error()
+    if isinstance(error, Timeout) and call.is_over and (call.interrupted or call.may_have_committed):
+        return call.timeout_error()  # The engine's own words would not say why, nor that a write may stand.
+    if isinstance(error, Unavailable):
+        error.message = scrub(error.message)
+    if lease.wrote and isinstance(error, ConnectionLost):
+        call.may_have_committed = True
+        return Unavailable(
+            f"The connection was lost during the write, so its outcome is unknown: {error.message}",
+            "It was not repeated. Check the data before you send it again.",
+        )
+    return error

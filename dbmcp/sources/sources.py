@@ -1,0 +1,146 @@
+"""The sources of one server, and which of them each caller sees."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dbmcp.connstring.read import read_connection_string
+from dbmcp.connstring.target import Target
+from dbmcp.engine.driver import Driver
+from dbmcp.errors import DbmcpError, InvalidArgument, NotConnected
+from dbmcp.settings.model import DEFAULT_SOURCE, Caller, Settings, SourceSettings
+from dbmcp.settings.modes import Mode
+from dbmcp.settings.options import Options, flag
+from dbmcp.sources.change_feed import Change, ChangeFeed
+from dbmcp.sources.registry import driver_for
+from dbmcp.sources.source import Source
+
+if TYPE_CHECKING:
+    from dbmcp.knowledge.dbt.project import DbtProject
+    from dbmcp.knowledge.notes.notebook import Notebook
+    from dbmcp.sources.entry_matches import EntryMatches
+    from dbmcp.sources.tunnels.hops import Hop
+
+
+class Sources:
+    def __init__(self, settings: Settings, changes: ChangeFeed) -> None:
+        self._settings = settings
+        self._changes = changes
+        self._hops: dict[str, Sequence[Hop]] = {}
+        _check_hops_have_a_source(settings)
+        self._matches: EntryMatches | None = None
+        self._sources = tuple(map(self._configured, settings.sources))
+        self._for_model = self._knowledge(DEFAULT_SOURCE, settings.options) if settings.is_deferred else (None, None)
+
+    def _configured(self, settings: SourceSettings) -> Source:
+        notebook, dbt = self._knowledge(settings.name, settings.options)
+        try:
+            target = read_connection_string(settings.conn)
+            driver = driver_for(target, trusted=True, database=settings.database, folder=settings.folder)
+            hops = self._hops[settings.name] = self._hops_for(settings, driver)
+            return Source(
+                settings.name,
+                driver,
+                settings.options,
+                self._changes,
+                description=settings.description,
+                resolvers=hops,
+                notebook=notebook,
+                dbt=dbt,
+                matches=self._matches_for(settings.options),
+            )
+        except DbmcpError as error:
+            raise InvalidArgument(f"{settings.origin}: {error.message}", error.hint) from None
+
+    def _matches_for(self, options: Options) -> "EntryMatches | None":
+        if not self._matches and (options.deny_tables or options.mask):
+            from dbmcp.sources.entry_matches import EntryMatches
+
+            self._matches = EntryMatches()
+        return self._matches
+
+    def _knowledge(self, name: str, options: Options) -> tuple["Notebook | None", "DbtProject | None"]:
+        """Its notes and its dbt project. A broken file stops the start."""
+        notebook = dbt = None
+        if options.notes or self._settings.notes:
+            from dbmcp.knowledge.notes.notebook import Notebook
+
+            notebook = Notebook(name, self._settings, options.notes)
+        if options.dbt:
+            from dbmcp.knowledge.dbt.project import DbtProject
+
+            dbt = DbtProject(options.dbt)
+        return notebook, dbt
+
+    def _hops_for(self, settings: SourceSettings, driver: Driver) -> Sequence["Hop"]:
+        options = settings.options
+        if options.ssh is None and options.ssh_config is None and options.password_command is None:
+            return ()
+        from dbmcp.sources.tunnels.hops import hops_for
+
+        return hops_for(settings, driver, self._settings)
+
+    def hops(self, source: Source) -> Sequence["Hop"]:
+        """Its tunnel and its password command, in the order in which a connection needs them."""
+        return self._hops.get(source.name, ())
+
+    def all(self) -> tuple[Source, ...]:
+        return self._sources
+
+    def visible(self, caller: Caller) -> tuple[Source, ...]:
+        if caller.sources is None:
+            return self._sources
+        return tuple(source for source in self._sources if caller.may_use(source.name))
+
+    def find(self, caller: Caller, name: Any) -> Source:
+        """A source that the caller may not see is answered as one that does not exist."""
+        visible = self.visible(caller)
+        if len(visible) == 1 and name in (None, ""):
+            return visible[0]
+        for source in visible:
+            if name is not None and source.name.lower() == str(name).strip().lower():
+                return source
+        raise self._not_found(name, visible)
+
+    def _not_found(self, name: Any, visible: Sequence[Source]) -> DbmcpError:
+        if not visible and self._settings.is_deferred:
+            return NotConnected(
+                "No database connection yet. Call the connect tool first.", "connect takes a connection string."
+            )
+        if not visible:
+            return NotConnected("This server has no database.", "Start it with --conn or --config.")
+        problem = "The argument source is missing." if name in (None, "") else f"There is no source {str(name)[:100]}."
+        return InvalidArgument(problem, f"The sources are: {', '.join(source.name for source in visible)}.")
+
+    def for_model(self, target: Target, mode: Mode) -> Source:
+        """A source that a model named, under the server's limits and policy. No call sees it before `switch_to`."""
+        options = replace(self._settings.options, mode=mode)
+        notebook, dbt = self._for_model
+        driver = driver_for(target, trusted=False)
+        is_confined = self._settings.options.mode is not Mode.FULL
+        return Source(
+            DEFAULT_SOURCE, driver, options, self._changes, notebook=notebook, dbt=dbt, is_confined=is_confined
+        )
+
+    def switch_to(self, source: Source) -> None:
+        self.close()
+        self._sources = (source,)
+        self._changes.publish(Change(frozenset({source.name}), True, source.name, tools_changed=True))
+
+    def close(self) -> None:
+        for source in self._sources:
+            source.close()
+            for hop in self.hops(source):
+                hop.close()
+
+
+def _check_hops_have_a_source(settings: Settings) -> None:
+    """A model chooses the host of `connect`, so that host must get neither the password nor the bastion's network."""
+    for name in ("ssh", "password_command"):
+        if getattr(settings.options, name) is not None and not settings.sources:
+            raise InvalidArgument(
+                f"{flag(name)} needs a connection string to apply to. It never serves the connect tool.",
+                "Give --conn, --conn-env or --config.",
+            )
+    if settings.options.ssh_config and all(source.options.ssh is None for source in settings.sources):
+        raise InvalidArgument("--ssh-config needs --ssh, which names the bastion.")

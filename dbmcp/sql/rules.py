@@ -1,0 +1,130 @@
+"""A SQL dialect, as data. The defaults are standard SQL; a driver states how its engine differs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from dbmcp.sql import quirks as _quirks
+
+
+class Token(NamedTuple):
+    """A word, name, value or symbol of SQL, as the engine would cut it. Spaces and comments make no tokens.
+
+    `start` and `end` are its offsets in the text.
+    """
+
+    kind: Literal["word", "quoted", "string", "number", "symbol", "placeholder"]
+    key: str  # A word in lower case, or a symbol; empty for the other kinds, so that they never match a keyword.
+    name: str  # A word, quoted name or placeholder as written, without quotes and escapes.
+    start: int
+    end: int
+    gate: str = ""  # The version test of the executable comment that holds it: "50000" in `/*!50000 code */`.
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """Where a dialect's strings, names and comments begin and end. The defaults are standard SQL.
+
+    The guard judges the tokens that this gives, so it must match the engine exactly.
+    """
+
+    string_quotes: str = "'"
+    name_quotes: str = '"'  # Any of " ` [
+    backslash_escapes: bool = False  # In every string.
+    escape_strings: bool = False  # E'a\'b'
+    dollar_strings: bool = False  # $tag$a$tag$
+    q_strings: bool = False  # q'[a]'
+    unicode_names: bool = False  # U&"\0061"
+    doubled_bracket: bool = False  # [a]]b]
+    nested_comments: bool = False
+    hash_comments: bool = False
+    dash_comment_needs_space: bool = False
+    executable_comments: bool = False  # /*!50000 code */
+    line_ends: str = "\n"  # What ends a line comment.
+    extra_spaces: str = ""  # Skipped between tokens, yet part of a word that has begun.
+    unicode_spaces: bool = False  # Every Unicode space separates words.
+    word_symbols: str = ""  # Symbols that may begin or continue a word.
+    digits_begin_words: bool = False  # 2024_sales
+    # For a dialect that is not known: refuse text that engines read in different ways.
+    refuse_ambiguous: bool = False
+
+    @property
+    def differs_in_strings(self) -> bool:
+        """Whether a string can have escapes or quotes that standard SQL lacks."""
+        return self.backslash_escapes or self.escape_strings or self.dollar_strings or self.q_strings
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """A dialect, as the guard and the policy need to know it: how it is written, and which mode its statements need.
+
+    A driver sets the fields in which its engine differs from standard SQL. A statement that no field describes needs
+    `full`. Patterns are regular expressions over lower-case text, matched whole, and an empty one matches nothing.
+    """
+
+    dialect: str = ""  # sqlglot's name for it.
+    lexicon: Lexicon = Lexicon()
+
+    query_verbs: frozenset[str] = frozenset({"select", "values", "table"})
+    write_verbs: frozenset[str] = frozenset({"insert", "update", "delete", "merge"})
+    write_clauses: frozenset[str] = frozenset()  # Reserved words, beyond the standard's, that begin a part of a write.
+    report_verbs: frozenset[str] = frozenset({"show"})  # Reads that hold no other statement.
+    explain_verbs: frozenset[str] = frozenset({"explain"})  # Need what the statement after them needs.
+    describe_verbs: frozenset[str] = frozenset({"describe", "desc"})  # The same, or take a table's name.
+    select_into: bool = True  # INTO in a query names a table, a file or a variable to write.
+    report_pragmas: str = ""  # Read, with or without an argument.
+    setting_pragmas: str = ""  # Read without an argument, and write with one.
+
+    privileged_functions: str = ""  # Need full when called.
+    privileged_names: str = ""  # Need full wherever they stand.
+    privileged_tables: str = ""  # Need full when written. As `schema.table` and as `.table`.
+    sequence_functions: str = ""  # Need readwrite when called.
+    dotted_calls: bool = False  # `value.f` calls f(value).
+    # Phrases are searched for in a statement's keys joined by spaces, with ' for a string and " for a quoted name.
+    privileged_phrases: str = ""
+    writing_phrases: str = r"for (no key )?update|for (key )?share|lock in share mode|next value for"
+
+    # These match the beginning of those joined keys.
+    standalone: str = ""  # Cannot run in a transaction.
+    blocks: str = (  # Hold statements of their own, up to a last END.
+        r"(create|alter|recreate)( (?!table |view |index )\S+){0,12}? (trigger|procedure|proc|function|event|package)"
+    )
+    blocks_with_placeholders: str = ""  # The blocks in which `:name` is a placeholder, and no variable of the body.
+    blocks_run_to_end: bool = False  # A block is the whole rest of the text.
+    blocks_keep_semicolon: bool = False  # A block's last `;` is part of it.
+    # For a dialect in which a statement may follow another with no `;`.
+    split_unterminated: Callable[[Sequence[Token]], list[Sequence[Token]]] | None = None
+    transactional_ddl: bool = False
+    transactional_writes: bool = True  # False where every statement commits by itself.
+    mixed_storage: bool = False  # Some tables may have no transactions.
+
+    # What stands for the bracket of `IN (:ids)` and of `NOT IN (:ids)` when the list is empty.
+    empty_lists: tuple[str, str] = ("(NULL) IS TRUE", "(NULL) IS NOT FALSE")
+    # How the engine reads an unquoted table name: folded, as written, or with case never mattering.
+    name_case: Literal["lower", "upper", "exact", "ignored"] = "ignored"
+    system_tables: str = r"information_schema\..*"  # As `schema.table` and as `.table`. Closed under a policy.
+    catalog_functions: str = ""  # Tell of tables that they name in a string or by number. Closed under a policy.
+    one_row_tables: str = ""  # Such as DUAL, which holds nothing to hide.
+    unparsed_phrases: str = ""  # Name no table or column, and are left out for sqlglot, which does not know them.
+    tables_as_values: bool = False  # `x IN name` and `FROM name(...)` can read a table.
+    using_columns_first: bool = True  # In `SELECT *` over a join with USING; otherwise they keep their place.
+    right_join_leads: bool = False  # There, the right table of a RIGHT JOIN comes before the left.
+    nested_with_sees_outer: bool = True  # False where, in a nested WITH, an outer item's name may be a table's.
+    with_binds_late: bool = False  # A WITH item's outer columns are those of the place where it is used.
+    unnest_spreads: bool = False  # In a select list, unnest can give several columns.
+    sample: str = "SELECT {columns} FROM {table}"  # A table's first {rows} rows; fetching stops there anyway.
+    # The words that only some engines have. A driver that knows its engine's passes `Rules.Quirks(...)`.
+    quirks: _quirks.Quirks = _quirks.ANY_ENGINE
+    # For a dialect whose variables last for one text. It is given the runs of tokens between semicolons. If they only
+    # prepare and run a read, it gives them back as one statement whose first key is one of `report_verbs`.
+    join_reading_script: Callable[[Sequence[Sequence[Token]]], Sequence[Token] | None] | None = None
+    lower_case: str = "LOWER({})"  # A column of any text type, in lower case and fit for LIKE.
+    like_symbols: str = "%_"  # What has a meaning in a pattern for LIKE.
+
+    Quirks = _quirks.Quirks
+
+    def quote(self, name: str) -> str:
+        """The name in the dialect's quotes, so that the engine reads it exactly as it is."""
+        opening = self.lexicon.name_quotes[0]
+        closing = "]" if opening == "[" else opening
+        return opening + name.replace(closing, closing * 2) + closing

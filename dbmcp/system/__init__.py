@@ -1,0 +1,1 @@
+"""Plumbing: logs, secrets, JSON and temporary folders."""

@@ -1,1 +1,0 @@
-"""One file per tool. Each has a TOOL that says what it takes and needs, and a function that answers a request."""
