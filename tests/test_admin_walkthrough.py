@@ -14,12 +14,12 @@ import pytest
 
 from dbmcp.cli.sample import sample_database
 from tests.engines.pgbouncer import PgBouncer
+from tests.server.test_other_clients import node  # noqa: F401
 from tests.support.bastions import Sshd
 from tests.support.client import ROOT
 from tests.support.identity import IdentityProvider
 from tests.support.pages import commands_in, is_as_shown, shell_variables
 from tests.support.programs import Daemon, free_port, program
-from tests.test_other_clients import node  # noqa: F401
 
 pytestmark = pytest.mark.platforms("linux")
 
