@@ -231,6 +231,8 @@ def test_no_answer_depends_on_a_masked_value(mongo, server, session):
             mongo.connect(name).command("collMod", "one", viewOn="customer", pipeline=view_of(view))
             answers.append(each.call("aggregate", collection="one", pipeline=pipeline))
         assert PLANTED not in str(answers).lower()
+        for answer in answers:
+            answer.pop("result", None)  # The name of the kept result is random.
         assert answers[0] == answers[1]
         outcomes.append(answers[0].get("error"))
 
