@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain, combinations, pairwise
 from typing import NamedTuple
 
-from dbmcp.errors import InvalidArgument, TooLarge
+from dbmcp.errors import InvalidArgument, Refused, TooLarge
 from dbmcp.features.charts.fields import Field, joined
 from dbmcp.features.charts.periods import as_period, timeline
 from dbmcp.features.charts.table import MAX_POINTS, Table
@@ -167,6 +167,8 @@ def _with_axes(table: Table, named: Choice, free: Sequence[Field]) -> Choice:
             f"{GROUP_IN_SQL} A histogram takes any number of rows.",
         )
     choice = named._replace(x=x, y=y)
+    if not y:
+        _check_countable(table, choice)
     free = _without(free, y)
     takes_series = not named.series and named.chart != "pie" and len(named.y) < 2
     if takes_series and (series := _likely_series(table, choice, free)):
@@ -174,6 +176,13 @@ def _with_axes(table: Table, named: Choice, free: Sequence[Field]) -> Choice:
     if y and choice.chart != "scatter" and not table.is_unique(*_identity(choice)):
         choice = _with_rows_apart(table, choice, free)
     return choice._replace(chart=choice.chart or _likely_chart(table, choice))
+
+
+def _check_countable(table: Table, choice: Choice) -> None:
+    """All the values of a masked column look alike, so a count by them would be wrong."""
+    names = {name for field in _identity(choice) for name in field.names}
+    if masked := [field for field in table.fields if field.is_masked and field.name in names]:
+        raise Refused(f"{_names(masked)} is masked, so rows cannot be counted by it.", "Name another column.")
 
 
 def _identity(choice: Choice) -> list[Field]:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import pyarrow
 
+from dbmcp.errors import InvalidArgument
+from dbmcp.features.query.intervals import as_intervals
 from dbmcp.gate.request import Request
 from dbmcp.kept.filling import CannotKeep
 from dbmcp.kept.whole import WholeResult
@@ -27,6 +29,8 @@ class ArrowTable(NamedTuple):
 
 
 def arrow_table(request: Request, whole: WholeResult) -> ArrowTable:
+    if not whole.columns:
+        raise InvalidArgument(f"The result {whole.name} has no columns.", "Select at least one in its query.")
     names = _sql_names(whole.spool.names)
     types = ArrowTypes(whole.columns, names, has_json=True)
     for batch in whole.spool.batches():
@@ -38,6 +42,9 @@ def arrow_table(request: Request, whole: WholeResult) -> ArrowTable:
     batches = _batches(request, whole, types)
     table = _mapped(batches, types.schema) if whole.spool.file else pyarrow.Table.from_batches(batches, types.schema)
     table = pyarrow.Table.from_arrays(table.columns, schema=schema)
+    for place, column in enumerate(whole.columns):
+        if column.type == "interval" and pyarrow.types.is_string(schema.field(place).type):
+            table = table.set_column(place, names[place], as_intervals(table.column(place)))
     return ArrowTable(table, [names[place] for place in sorted(whole.masked)], types.kept_as_text())
 
 

@@ -40,7 +40,10 @@ _FILES = "files"
 _TABLES_NAMED = 30
 _NOT_PLAIN = re.compile(r"[^\w ]")  # In a mask, these could mean something.
 _STAR = re.compile(r"(?i)(\bselect|\bdistinct|\bcolumns\s*\(|[,.])\s*\*|\A\s*from\b")
-_AMOUNT_TYPES = ("interval", "money")
+_AS_AMOUNT = {
+    "interval": "To compare or sort it, write CAST({} AS INTERVAL), or select its seconds in the source's query.",
+    "money": "To compare or add it, write CAST({} AS numeric) in the source's query.",
+}
 
 
 class Input(NamedTuple):
@@ -166,6 +169,10 @@ class WorkspaceOrigin(StatementOrigin):
         try:
             with open_gate(own, sql, self._params, reads_only=True, single=True) as gate:
                 yield gate
+        except Refused as error:
+            if "describe_table" in error.hint:
+                error.hint = "Write a plain SELECT. The answer that named a result lists its columns."
+            raise
         except (SqlError, NotAvailable) as error:
             raise self._explained(request, own, error) from None
 
@@ -236,8 +243,9 @@ def _remarks(result: Input, table: "ArrowTable", sql: str) -> list[str]:
         if _is_named(name, sql) or _STAR.search(sql):
             remarks.append(f"{result.name}.{name} is text here, as no one type holds all its values exactly.")
     for column, field in zip(result.columns, table.table.schema, strict=False):  # A document is many fields.
-        if column.type.startswith(_AMOUNT_TYPES) and field.type == "string" and _is_named(field.name, sql):
-            remarks.append(f"{result.name}.{field.name} is text here. Cast it before you compare or sort it.")
+        advice = _AS_AMOUNT.get(column.type)
+        if advice and field.type == "string" and _is_named(field.name, sql):
+            remarks.append(f"{result.name}.{field.name} is text here. {advice.format(field.name)}")
     return remarks
 
 

@@ -149,6 +149,7 @@ def test_it_keeps_to_the_mode_and_the_policy(demo, exports):
     texts = texts_of(demo, exports, sql="SELECT email, id AS n FROM customers")
     assert "***" in texts
     assert "example.com" not in " ".join(texts)
+    demo.fails("refused", "show_result", sql="SELECT email FROM customers", chart="pie")
 
 
 def test_a_saved_picture_is_larger_and_never_overwritten(demo, exports):

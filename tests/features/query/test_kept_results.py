@@ -143,6 +143,13 @@ def test_a_column_that_became_text_is_told_of_where_it_is_used(serve):
     assert f"{name}.price is text" in warning("max(price)")
 
 
+@pytest.mark.engines("postgresql", "duckdb")
+def test_intervals_compare_by_their_length(serve):
+    sql = "SELECT n, nullif(n, 0) * INTERVAL '4 days' - n * INTERVAL '0.25 seconds' AS wait FROM digit"
+    name = result_of(serve(), sql)
+    assert over_results(serve(), f"SELECT max(wait), count(wait) FROM {name}") == [["36 days -00:00:02.25", 9]]
+
+
 @pytest.mark.engines("mariadb")
 def test_a_workbook_shows_no_message_that_another_source_withholds(engine, session, tmp_path):
     database = engine.shop()
