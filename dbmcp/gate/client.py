@@ -28,6 +28,8 @@ class Postponed(Exception):
 class Client:
     """A client that can be asked nothing. Subclasses reach a real one."""
 
+    session = ""  # The id of its HTTP session, where the protocol has one.
+
     def progress(self, rows: int) -> None:
         """Called from the thread that does the work."""
 

@@ -91,6 +91,7 @@ class FirstPage:
 
 
 def _add(request: Request, kept: KeptResult) -> None:
+    kept.session = request.client.session
     if latest := request.results.latest(request.caller, kept.key):
         kept.earlier = (latest.name, *latest.earlier[:_MOST_EARLIER])
     request.results.add(request.caller, kept)
@@ -133,15 +134,22 @@ def later_page(request: Request, origin: Origin, pager: Pager) -> tuple[Answer, 
 
 
 def _result_to_continue(request: Request, origin: Origin, offset: int) -> KeptResult | None:
-    """The query's latest, unless its pages have not come so far, and those of an earlier one stopped just there."""
+    """The query's latest, unless its pages have not come so far, and those of an earlier one stopped just there.
+
+    Several sessions may share a token, and a client may open one for each call, so its own merely come first.
+    """
     latest = request.results.latest(request.caller, origin.key)
-    if not latest or offset <= latest.next_offset:
+    if not latest:
+        return None
+    session = request.client.session
+    if latest.session == session and offset <= latest.next_offset:
         return latest
-    for name in latest.earlier:
-        earlier = request.results.named(request.caller, name)
-        if earlier and earlier.next_offset == offset and not earlier.has_changed:
-            return earlier
-    return latest
+    earlier = (request.results.named(request.caller, name) for name in latest.earlier)
+    recent = [latest, *filter(None, earlier)]
+    newest, *older = [kept for kept in recent if kept.session == session] or recent
+    if offset <= newest.next_offset:
+        return newest
+    return next((kept for kept in older if kept.next_offset == offset and not kept.has_changed), newest)
 
 
 def _is_continued(request: Request, kept: KeptResult, offset: int) -> bool:

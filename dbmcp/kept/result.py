@@ -43,6 +43,7 @@ class KeptResult:
         self.given = 0  # How many of the spool's rows a page has shown or passed.
         self.mark: Mark | None = None
         self.earlier: tuple[str, ...] = ()  # The last results of the same query, whose pages may still be followed.
+        self.session = ""  # In which its pages began.
         self.is_whole = False
         self.too_large = ""  # Why it cannot be kept whole.
         self.has_changed = False  # A second run did not have the rows that were given.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from dbmcp.errors import Refused
@@ -78,6 +79,8 @@ class McpClient(Client):
         self._approvals = approvals
         self._loop = asyncio.get_running_loop()
         self._reported: Future[None] | None = None
+        if ctx.request:
+            self.session = ctx.request.headers.get(MCP_SESSION_ID_HEADER, "")
 
     def progress(self, rows: int) -> None:
         report = self._ctx.session.report_progress(rows, message=f"{rows} rows")

@@ -393,6 +393,19 @@ def test_a_result_belongs_to_its_caller(shop, session, tmp_path):
             caller.close()
 
 
+@pytest.mark.engines("sqlite")
+def test_sessions_of_one_caller_follow_their_own_pages(shop, session, tmp_path):
+    asked = {"sql": f"SELECT d0.n + 10 * d1.n FROM {digits(2)} ORDER BY random()", "max_rows": 40, "format": "compact"}
+    with closing(Site(tmp_path, "--conn", shop.conn)) as site:
+        rows_of = {session(transport=site.transport()): [] for _ in range(2)}
+        for offset in (0, 40, 80):
+            for client, rows in rows_of.items():
+                rows += client.ok("run_query", offset=offset, **asked)["rows"]
+        for client, rows in rows_of.items():
+            assert sorted(rows) == [[n] for n in range(100)]
+            client.close()
+
+
 def test_documents_are_paged_and_queried(start_engine, session):
     mongo = start_engine(MongoDB)
     from bson import Decimal128, Int64
