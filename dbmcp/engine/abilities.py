@@ -279,7 +279,9 @@ class SessionTotals(NamedTuple):
     writes: int  # Statements that change rows.
     inserts: int  # Those of them that are an INSERT.
     deletes: int  # Those of them that can remove rows.
+    unlisted_inserts: int  # Those of them that can add rows which no INSERT lists as VALUES.
     rows: Tally
+    scratch_tables: int  # The engine's own temporary tables, where `rows` counts theirs as inserted.
 
 
 @runtime_checkable

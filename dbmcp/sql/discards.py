@@ -11,6 +11,7 @@ _NO_VALUES = (
     r"|unique|check|index|key|period for|masked|persisted|rowguidcol|sparse|sql security"
 )
 _NO_TABLES = r"view|index|trigger|policy|rule|sequence"
+_TEXT = r"(text|varchar|character varying)( \( 0 \))?"
 _NOT_A_NAME = r"(?<! column)(?<! add)(?<! \.)"
 
 # Each pattern is matched against the beginning of a statement's outline.
@@ -24,9 +25,7 @@ _DISCARDS = {
     r"(recreate|replace) table ": "Replacing a table",
     rf"alter table .*{_NOT_A_NAME} (drop|truncate) (sub)?partition ": "Emptying a partition",
     rf"alter (table|type) .*{_NOT_A_NAME} drop (?!({_NO_VALUES}) )": "DROP COLUMN",
-    r"alter table .* alter (column )?\S+ (set data )?type (?!(text|varchar)( \( 0 \))? $)": (
-        "A change of a column's type"
-    ),
+    rf"alter table .* alter (column )?\S+ (set data )?type (?!{_TEXT} (, |$))": "A change of a column's type",
 }
 
 

@@ -60,7 +60,9 @@ _DELETING = ("com_delete", "com_delete_multi", "com_replace", "com_replace_selec
 _INSERTING = ("com_insert", "com_insert_select")
 _WRITING = (*_DELETING, *_INSERTING, "com_update", "com_update_multi")
 _ROWS = ("handler_write", "handler_update", "handler_delete")
-_SESSION_TOTALS = f"SHOW SESSION STATUS WHERE variable_name IN {(*_WRITING, *_ROWS)}"
+_UNLISTED = ("com_insert_select", "com_replace", "com_replace_select")
+_SCRATCH_TABLES = "created_tmp_tables"
+_SESSION_TOTALS = f"SHOW SESSION STATUS WHERE variable_name IN {(*_WRITING, *_ROWS, _SCRATCH_TABLES)}"
 _UNIQUE_KEY = re.compile(r"(?m)^ *(?:PRIMARY|UNIQUE) KEY .*")
 _SCHEMA_GRANT = re.compile(r"GRANT (?:ALL PRIVILEGES|SELECT)[^`(]*? ON (\*|[`\"].+?[`\"])\.\* TO ")
 _TRIGGER_GRANT = re.compile(r"GRANT (?:ALL PRIVILEGES|[^`]*\bTRIGGER\b.*?) ON (\S+)\.(\S+) TO ")
@@ -157,7 +159,9 @@ class MySQLWrites(SqlConnection):
         writes = sum(totals[name] for name in _WRITING)
         inserts = sum(totals[name] for name in _INSERTING)
         deletes = sum(totals[name] for name in _DELETING)
-        return SessionTotals(writes, inserts, deletes, Tally(inserted, updated, deleted))
+        unlisted = sum(totals[name] for name in _UNLISTED)
+        scratch_tables = 0 if self._is_mariadb else totals[_SCRATCH_TABLES]  # MariaDB counts their rows apart.
+        return SessionTotals(writes, inserts, deletes, unlisted, Tally(inserted, updated, deleted), scratch_tables)
 
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         found = defaultdict(list)

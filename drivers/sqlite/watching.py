@@ -15,12 +15,16 @@ from .capture import row_identity
 
 _LOG = "dbmcp_changed"
 _EVENTS = {"INSERT": "NEW", "UPDATE": "OLD", "DELETE": "OLD"}  # Each with the row by which it is known.
-_OVERWRITE = "OVERWRITE"  # Logged before an insert whose primary key is taken.
+_OVERWRITE = "OVERWRITE"  # Logged before an insert, for the row that has its primary key.
 # A full-text table that keeps no content of its own.
 _INDEX_ONLY = re.compile(r"(?is)create\s+virtual\b.*\busing\s+fts\d.*\bcontent\s*=")
 _OWN_TABLES = r"SELECT name FROM temp.sqlite_master WHERE type = 'table' AND name LIKE 'dbmcp\_%' ESCAPE '\'"
 
 _Counts = Counter[tuple[int, str]]  # By a table's number and an event.
+
+
+def _known_by(row: str, identity: Sequence[str]) -> str:
+    return " || ',' || ".join(f"quote({row}.{each})" for each in identity) or "random()"
 
 
 class TableWatch:
@@ -63,21 +67,23 @@ class TableWatch:
         name = self._name(table)
         identity = row_identity(self._connection, table)
         for event, row in _EVENTS.items():
-            value = " || ',' || ".join(f"quote({row}.{each})" for each in identity) or "random()"
-            entry = f"INSERT INTO {_LOG} VALUES ({number}, '{event}', {value})"
+            entry = f"INSERT INTO {_LOG} VALUES ({number}, '{event}', {_known_by(row, identity)})"
             yield f"{_LOG}{number}_{event}", f"AFTER {event} ON {name} BEGIN {entry}; END"
         if table.key in self._sizes and table.primary_key:
             keys = map(self._connection.rules.quote, table.primary_key)
-            is_taken = f"EXISTS (SELECT 1 FROM {name} t WHERE {' AND '.join(f't.{key} = NEW.{key}' for key in keys)})"
-            entry = f"INSERT INTO {_LOG} VALUES ({number}, '{_OVERWRITE}', NULL)"
-            yield f"{_LOG}{number}_{_OVERWRITE}", f"BEFORE INSERT ON {name} WHEN {is_taken} BEGIN {entry}; END"
+            has_key = " AND ".join(f"t.{key} = NEW.{key}" for key in keys)
+            taken = f"SELECT {number}, '{_OVERWRITE}', {_known_by('t', identity)} FROM {name} t WHERE {has_key}"
+            yield f"{_LOG}{number}_{_OVERWRITE}", f"BEFORE INSERT ON {name} BEGIN INSERT INTO {_LOG} {taken}; END"
 
     def stop(self) -> dict[tuple[str, str], Tally]:
         events = self._counts(f"temp.{_LOG}")
+        # With recursive triggers, as under undo, a row that is overwritten is also logged as deleted.
+        overwritten = f"SELECT number, identity FROM temp.{_LOG} WHERE event = '{_OVERWRITE}'"
+        is_overwritten = f"event = 'DELETE' AND (number, identity) IN ({overwritten})"
         # A row counts once: as deleted if it was, or else as inserted if it was.
         rows = self._counts(
             f"(SELECT number, min(event) AS event FROM temp.{_LOG}"
-            f" WHERE event <> '{_OVERWRITE}' GROUP BY number, identity)"
+            f" WHERE event <> '{_OVERWRITE}' AND NOT ({is_overwritten}) GROUP BY number, identity)"
         )
         tallies = {table.key: self._tally(number, events, rows) for number, table in enumerate(self._tables)}
 

@@ -21,6 +21,7 @@ from dbmcp.features.write.own_reads import OwnReads
 from dbmcp.features.write.side_effects import Reach, Route, Tracer
 from dbmcp.gate.gate import Gate
 from dbmcp.sql.statements import Statement
+from dbmcp.sql.write_parts import WriteParts
 
 
 class ChangeCount:
@@ -120,6 +121,9 @@ class ChangeCount:
         if inner_writes > 0:
             self.by_code = rise(before.rows, now.rows)
             inner_inserts = now.inserts - before.inserts - (verdict.verb == "insert")
+            if self._must_count_inserts_by_statement(before, now):
+                inserted = min(self.by_code.inserted, self._own_inserts + inner_inserts)
+                self.by_code = self.by_code._replace(inserted=inserted)
             # An INSERT can update a row on a conflict.
             own_changes = affected if any(step.event != "INSERT" for step in self._reach.steps if not step.via) else 0
             has_upserts = self.by_code.updated + self.by_code.deleted > own_changes
@@ -127,6 +131,14 @@ class ChangeCount:
         own_deletes = verdict.verb in ("delete", "replace")
         if self._reach.has_unseen_code and now.deletes - before.deletes > own_deletes:
             self.doubt = "A trigger or a routine that the login may not read deletes rows, which may cascade."
+
+    def _must_count_inserts_by_statement(self, before: SessionTotals, now: SessionTotals) -> bool:
+        """The rows of a GROUP BY or a subquery can swell the total. An INSERT with VALUES then counts as one row."""
+        if now.scratch_tables == before.scratch_tables:
+            return False
+        statement = self._statement
+        is_own_unlisted = statement.verdict.verb == "insert" and bool(WriteParts(statement).proposed().query)
+        return now.unlisted_inserts - before.unlisted_inserts <= is_own_unlisted
 
     def leave_out_inserts(self) -> None:
         """Those of its code, on an engine that counts all tables together."""

@@ -63,7 +63,8 @@ class HiddenTables:
 def unseen_code() -> Refused:
     return Refused(
         "The write runs a trigger or a routine that cannot be read, and may reach a table that is not available.",
-        "Nothing changed. Let the login read the definitions of triggers and routines.",
+        "Nothing changed. Let the login read the definitions of triggers and routines, "
+        "which on MySQL takes the TRIGGER privilege.",
     )
 
 

@@ -312,6 +312,36 @@ def test_the_limit_holds_for_a_write_that_is_recorded(engine, session, tmp_path)
     assert database.snapshot() == before
 
 
+@pytest.mark.engines("sqlite")
+def test_a_recorded_replace_counts_an_overwritten_row_once(engine, session, tmp_path):
+    database = database_with(
+        engine,
+        "CREATE TABLE setting (name TEXT NOT NULL PRIMARY KEY COLLATE NOCASE, v INTEGER UNIQUE)",
+        "INSERT INTO setting VALUES ('a', 1), ('b', 2)",
+    )
+    server = session("--conn", database.conn, *READWRITE, "--max-affected", "1", "--undo-dir", tmp_path / "undo")
+    assert "undoId" in server.ok("run_statement", sql="REPLACE INTO setting VALUES ('A', 3)")
+    assert over(server, "REPLACE INTO setting VALUES ('a', 2)") == 2
+
+
+@pytest.mark.engines("mariadb", "mysql")
+def test_the_rows_that_a_write_only_groups_are_not_counted(engine, session):
+    database = database_with(
+        engine,
+        *DIGITS,
+        f"CREATE TABLE t ({KEY}, v INTEGER)",
+        "CREATE TABLE audit (n INTEGER)",
+        *after(engine, "INSERT", "t", "INSERT INTO audit VALUES (1)"),
+        *after(engine, "UPDATE", "t", "INSERT INTO audit VALUES (1)"),
+        *after(engine, "DELETE", "t", f"INSERT INTO audit SELECT n FROM {HUNDRED}"),
+    )
+    server = session("--conn", database.conn, *LIMITED)
+    few = f"SELECT n FROM {HUNDRED} GROUP BY n HAVING sum(n) < 8"
+    server.ok("run_statement", sql=f"INSERT INTO t (id) {few}", expect_rows=8)
+    server.ok("run_statement", sql=f"UPDATE t SET v = 1 WHERE id IN ({few})", expect_rows=8)
+    assert over(server, f"DELETE FROM t WHERE id = 1 AND id IN ({few})") > 100
+
+
 def test_an_alias_in_an_update_may_stand_for_its_table():
     for source in ("dbo.orders o JOIN c ON o.id = c.id", "c JOIN dbo.orders AS O ON 1 = 1 WHERE o.id = 1"):
         (statement,) = read_statements(f"UPDATE o SET v = 1 FROM {source}", Rules())
@@ -356,6 +386,9 @@ def test_ddl_that_discards_values_is_refused_under_the_limit(engine, session):
         ("CREATE OR REPLACE VIEW v AS SELECT 1", False),
         ("ALTER TABLE t ALTER c DROP NOT NULL, ALTER c DROP DEFAULT, DROP CONSTRAINT k CASCADE", False),
         ("ALTER TABLE t ALTER COLUMN c TYPE varchar(200)", False),
+        ("ALTER TABLE t ALTER c TYPE character varying(200), ALTER d SET NOT NULL", False),
+        ("ALTER TABLE t ALTER c TYPE integer, ALTER d TYPE text", True),
+        ("ALTER TABLE t ALTER c TYPE text, ALTER d TYPE integer", True),
         ("ALTER TABLE t ADD COLUMN type integer DEFAULT 'drop x'", False),
         ("ALTER TABLE t DETACH PARTITION p", False),
     ],
