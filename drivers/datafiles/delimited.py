@@ -70,7 +70,8 @@ class Delimited:
         )
 
     def _filled_rows(self, lines: Iterator[str]) -> Iterator[Row]:
-        reader = self._cut(lines)
+        # Where files were joined, each has brought its byte order mark.
+        reader = self._cut(line.removeprefix("\ufeff") for line in lines)
         number = last_line = 0
         try:
             for number, cells in enumerate(reader, 1):
@@ -182,6 +183,7 @@ class Delimited:
         if len(labels) > 1:  # The header again.
             same = (f"c{place} = {literal(label)}" for place, label in labels[:2])
             conditions.append(f"({' AND '.join(same)})")
+            conditions.append("starts_with(c0, chr(65279))")  # Or after a byte order mark.
         conditions += [f"c{place} IS NOT NULL" for place in range(len(self._names), self._width)]
         if not self._choices.quote:
             for place, each in enumerate(sheet.fields):
@@ -231,10 +233,10 @@ def _headers(names: Sequence[str], body: Sequence[Row]) -> list[str]:
 
 def _line_width(names: Sequence[str], body: Sequence[Row]) -> int:
     """How many values a line may have: more than the header only if the rows all end in a separator."""
-    lengths = [len(row.cells) for row in body if len(row.cells) >= len(names)]
-    if len(lengths) > 2:
-        lengths.pop()  # The file's last line may lack its separator.
-    return min(lengths, default=len(names))
+    lines = [row.cells for row in body if len(row.cells) >= len(names)]
+    if len(lines) > 2 and lines[-1][-1]:
+        lines.pop()  # The file's last line may lack its separator.
+    return min(map(len, lines), default=len(names))
 
 
 def glance(path: Path, choices: Choices) -> list[Sheet]:

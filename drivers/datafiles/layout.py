@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _REFERENCE = r"[A-Z]{1,3}[0-9]+(?::[A-Z]{1,3}[0-9]+)?"
 _CALL = re.compile(rf"(?:_XLFN\.)?(?P<name>[A-Z]+)\((?P<codes>(?:[0-9]+,)*)(?P<areas>{_REFERENCE}(?:,{_REFERENCE})*)\)")
-_ROUNDED = re.compile(r"ROUND\((.+),[0-9]+\)")
+_WRAPPED = re.compile(r'(?:ROUND|IFERROR)\((.+),(?:[0-9]+|"[^"]*")\)')
 _CELL = re.compile(r"\$?([A-Z]{1,3})\$?([0-9]+)")
 _STATISTICS = ("AVERAGE", "MEDIAN", "MIN", "MAX", "COUNT", "COUNTA")
 _ZEROS_FORMAT = re.compile(r"0[0\- ]*0")
@@ -53,8 +53,8 @@ class Layout:
 def aggregate_in(formula: str, row: int, column: int) -> Aggregate | None:
     """For SUM(B2:B9), SUBTOTAL(9,B2:B9), B5+B9 and the like, in the column B."""
     text = formula.upper().replace("$", "").replace(" ", "").lstrip("=+")
-    if rounded := _ROUNDED.fullmatch(text):
-        text = rounded[1]
+    while wrapped := _WRAPPED.fullmatch(text):
+        text = wrapped[1]
     terms = text.split("+")
     function = "SUM"
     references: list[str] = []

@@ -57,7 +57,7 @@ def swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
     lines = [line.split(separator) for line in _LINE_END.split(separator.join(cells)) if line]
     if len(lines) < 2 or width < 2 or any(len(line) != width for line in lines):
         return False
-    if separator == "\t":
+    if separator != ",":
         return True
     # Addresses and prose have commas of their own, so a column of numbers or dates must run through the lines.
     return any(all(is_value(cell.strip()) for cell in column) for column in zip(*lines, strict=True))
@@ -71,7 +71,7 @@ def may_swallow_rows(place: int, separator: str, width: int) -> str:
     value = rf"[^{separator}\n]*"
     first, whole, last = (f"(?:{value}{mark}){{{count}}}{value}" for count in (width - 1 - place, width - 1, place))
     condition = rf"regexp_full_match(c{place}, '{first}(?:\n(?:{whole}|\r?))*\n{last}')"
-    if separator != "\t":
+    if separator == ",":
         number = rf"[{separator}\n][-+$ ]*[0-9][-0-9.,/: ]*[{separator}\r\n]"
         condition += f" AND regexp_matches(c{place}, '{number}')"
     return f"CASE WHEN contains(c{place}, chr(10)) THEN {condition} ELSE false END"

@@ -7,6 +7,7 @@ from .cells import names_code, names_quantity
 from .sheet import Field
 
 _ENDS_IN_ZERO = 1
+_IS_WHOLE = 1 << 61
 
 _Aggregated = Callable[[Sequence[str]], list[Any]]
 
@@ -30,11 +31,9 @@ def with_twins(fields: Sequence[Field], aggregated: _Aggregated) -> list[int]:
     codes, suspects = [], []
     for place, summary in zip(at_risk, summaries, strict=True):
         lengths = (summary or 0) & ~_ENDS_IN_ZERO
-        if lengths.bit_count() < 2:
-            continue
-        if names_code(fields[place].name):
+        if names_code(fields[place].name) and lengths.bit_count() > 1:
             codes.append(place)
-        elif summary & _ENDS_IN_ZERO:
+        elif (lengths & ~_IS_WHOLE).bit_count() > 1 and summary & _ENDS_IN_ZERO:
             suspects.append(place)
     answers = aggregated([_has_twins(f"trim(c{place})", _mark(fields[place])) for place in suspects])
     return codes + [place for place, has_twins in zip(suspects, answers, strict=True) if has_twins]
@@ -44,7 +43,8 @@ def _summary(cell: str, mark: str) -> str:
     """A bit for each number of decimal places, and one for a last zero. More aggregates are slow to plan."""
     length = f"least(strlen(split_part(rtrim({cell}), '{mark}', 2)), 60)"
     last_zero = f"CASE WHEN regexp_matches({cell}, '[{mark}][0-9]+0 *$') THEN {_ENDS_IN_ZERO} ELSE 0 END"
-    return f"bit_or(CASE WHEN contains({cell}, '{mark}') THEN (1::BIGINT << {length}) | {last_zero} END)"
+    with_decimals = f"WHEN contains({cell}, '{mark}') THEN (1::BIGINT << {length}) | {last_zero}"
+    return f"bit_or(CASE {with_decimals} WHEN regexp_matches({cell}, '[0-9]') THEN {_IS_WHOLE} END)"
 
 
 def _has_twins(cell: str, mark: str) -> str:
@@ -59,7 +59,10 @@ def rules_out_twins(cell: str, field: Field) -> str | None:
     mark = _mark(field)
     decimals = {text.partition(mark)[2] for text in field.cells.texts} - {""}
     if len(lengths := set(map(len, decimals))) == 1:
-        return f"({cell} LIKE '%{mark}{'_' * lengths.pop()}' OR NOT contains({cell}, '{mark}'))"
+        has_length = f"{cell} LIKE '%{mark}{'_' * lengths.pop()}'"
+        if names_code(field.name):  # Version 3 is not 3.0.
+            return has_length
+        return f"({has_length} OR NOT contains({cell}, '{mark}'))"
     if names_code(field.name) or any(each[1:].endswith("0") for each in decimals):
         return None
     return f"rtrim({cell}) NOT LIKE '%{mark}_%0'"

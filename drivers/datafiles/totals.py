@@ -21,14 +21,18 @@ _WORDS = (
     "(?:grand |sub[- ]?|sous[- ])?tota(?:ls?|ux|le|li|al|lt|is|les)|(?:eind|sub)totaal|sum|summ[ae]|suma|soma|somme"
     "|(?:zwischen|end|gesamt)summe|(?:ins)?gesamt|(?:gesamt|teil)?ergebnis|razem|ogółem|celkem|összesen|yhteensä"
     "|i alt|(?:genel )?toplam|итого?|всего|разом|σύνολο|المجموع|الإجمالي|jumlah|tổng cộng"
+    '|סה["״]כ'
 )
 _SIGNS = "合 ?計|合 ?计|小計|小计|総計|總計|总计|集計|汇总|합 ?계|총계|소계|รวม|Σ"  # Written with no space around them.
 _AROUND = r"[\s*=:.\-]*"
 _BARE_LABEL = re.compile(rf"(?i){_AROUND}(?:{_WORDS}|{_SIGNS}|[計计]|total g[eé]n[eé]ral|sum total){_AROUND}")
 _NAMED_LABEL = re.compile(rf"(?i).{{0,50}}(?:\b(?:{_WORDS})\b|{_SIGNS}).{{0,50}}")
+_ALL = "(?i:all|overall|combined)(?: [a-z]+)?"  # Also a category's name, unlike Total.
+_VAGUE_LABEL = re.compile(_ALL)
 _STATISTICS = "average|avg|mean|median|count|m(?:in|ax)(?:imum)?|mittelwert|durchschnitt|moyenne|promedio|平均"
 _STATISTIC = re.compile(f"(?i){_AROUND}(?:{_STATISTICS}){_AROUND}")
-_HAS_LABEL = f"(?i){_WORDS}|{_SIGNS}|[計计]"
+_HAS_LABEL = f"(?i){_WORDS}|{_SIGNS}|[計计]|^ *{_ALL} *$"
+_PLACEHOLDERS = " \t\u00a0-\u2013\u2014"  # A cell with nothing else has no label.
 _COMMA_IS_MARK = re.compile(r",(?:[0-9]{1,2}|[0-9]{4,})\b|\.[0-9]{3}[.,]|\b0,")
 _POINT_IS_MARK = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})\b|,[0-9]{3}[.,]|\b0\.")
 _DURATION = re.compile("([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9]))?")
@@ -36,6 +40,7 @@ _UNIT = re.compile(
     r"\[[^\]]{1,12}\]|\([^)0-9]{1,12}\)|(?:in )?(?:[$€£¥%]|USD|EUR|GBP|CHF|°[CF]|pcs|min|h|[mk]?(?:[gmslVW]|Wh|Pa))"
 )
 _NOTE = re.compile(r"[*#(©`].+|.+:.+|\S+\s+\S+\s+.+", re.DOTALL)
+_ROW_COUNT = re.compile(r"\([0-9]+ rows?(?: affected)?\)")  # As psql and sqlcmd print it.
 _SAMPLE_ROWS = 50
 _LAST_ROWS = 6  # Notes and averages may follow the totals.
 _PATIENCE = 50  # After so many more misses than totals, such rows are the table's ordinary ones.
@@ -50,6 +55,7 @@ class _Sign(Enum):
     DECLARED = auto()
     BARE = auto()  # Total
     NAMED = auto()  # North total
+    VAGUE = auto()  # All regions
     BLANK = auto()  # No label, below rows that have one.
 
 
@@ -73,6 +79,10 @@ def is_total_label(text: str) -> bool:
     return bool(_BARE_LABEL.fullmatch(text) or _NAMED_LABEL.fullmatch(text))
 
 
+def is_summary_label(text: str) -> bool:
+    return is_total_label(text) or any(map(_STATISTIC.fullmatch, text.split()))
+
+
 def may_have_totals(rows: Sequence[_Texts]) -> bool:
     """From a table's first and last rows, whether all of it must be looked at."""
     if len(rows) < 2:
@@ -87,8 +97,11 @@ def may_have_totals(rows: Sequence[_Texts]) -> bool:
 def _may_be_total(cells: _Texts, above: _Texts) -> bool:
     """Many a row lacks only its text, but a long table's totals have more digits than its rows."""
     sign = _sign_of(cells, above)
-    if sign is _Sign.BLANK and cells[0]:
-        return all(len(cell) > len(upper or "") for cell, upper in zip(cells, above, strict=True) if cell)
+    pairs = [(cell, upper or "") for cell, upper in zip(cells, above, strict=True) if cell]
+    if sign is _Sign.VAGUE:
+        return any(len(cell) > len(upper) + 2 for cell, upper in pairs if _is_summable(cell))
+    if sign is _Sign.BLANK and _filled(cells[0]):
+        return all(len(cell) > len(upper) for cell, upper in pairs)
     return sign is not None
 
 
@@ -144,10 +157,10 @@ class _Search:
         if not filled:
             return sorted(self._declared)
         marks = [compute.match_substring_regex(column, _HAS_LABEL).fill_null(False) for column in filled]
-        marks.append(filled[0].is_null())
+        marks.append(_are_blank(filled[0]))
         labels = [column for place, column in enumerate(self._table.columns) if place not in self._summed]
         if labels:
-            marks.append(reduce(compute.and_, (column.is_null() for column in labels)))
+            marks.append(reduce(compute.and_, map(_are_blank, labels)))
         places = compute.indices_nonzero(reduce(compute.or_, marks)).to_pylist()
         return sorted({*places, *self._declared})
 
@@ -186,7 +199,7 @@ class _Search:
                 matches.append(_is_sum(value, expected, block.rows, may_be_rounded=sign is not _Sign.BLANK))
         if not any(matches):
             return False
-        if sign is _Sign.BLANK and cells[0]:  # As in 1, 2, 3 with the last name missing.
+        if sign is _Sign.BLANK and _filled(cells[0]):  # As in 1, 2, 3 with the last name missing.
             return all(matches) and block.rows > 2
         if block.rows == 1:
             return all(matches)
@@ -201,12 +214,12 @@ class _Search:
             regular.add(_Sign.BARE)
         if found.total() > 1 and any(match.rows > 1 for match in self._matches.values()):
             regular.update(sign for sign in found if found[sign] > missed[sign])
-        return regular
+        return regular - {_Sign.VAGUE}
 
     def _is_grand(self, place: int) -> bool:
         """Whether it sums all the rows above it, and no row of data follows."""
         sign, rows, is_of_all = self._matches[place]
-        if not is_of_all or not self._is_at_end(place) or (sign is _Sign.BLANK and rows < 2):
+        if not is_of_all or not self._is_at_end(place) or (sign in (_Sign.BLANK, _Sign.VAGUE) and rows < 2):
             return False
         below = (_row(self._table, each) for each in range(place + 1, self._table.num_rows))
         return all(_is_lone_text(cells) or _has_label(cells, _STATISTIC, _BARE_LABEL) for cells in below)
@@ -229,6 +242,15 @@ class _Search:
         return memoryview(values.buffers()[1]).cast("B")[: 8 * len(values)].cast("d")
 
 
+def _filled(cell: str | None) -> str:
+    """Its text. A dash stands for none."""
+    return cell.strip() if cell and cell.strip(_PLACEHOLDERS) else ""
+
+
+def _are_blank(column: Any) -> Any:
+    return compute.equal(compute.utf8_trim(column, _PLACEHOLDERS), "").fill_null(True)
+
+
 def _is_summable(text: str) -> bool:
     return is_amount(text) or bool(_DURATION.fullmatch(text))
 
@@ -249,31 +271,34 @@ def _is_sum(value: float, expected: float, rows: int, *, may_be_rounded: bool) -
 
 def _sign_of(cells: _Texts, above: _Texts) -> _Sign | None:
     """A total has numbers, and no text but its label and what it shares with the row above."""
-    filled = [(place, text) for place, cell in enumerate(cells) if (text := (cell or "").strip())]
+    filled = [(place, text) for place, cell in enumerate(cells) if (text := _filled(cell))]
     texts = [(place, text) for place, text in filled if not _is_summable(text)]
     if len(filled) < 2 and texts:
         return None
     if _has_label(cells, _BARE_LABEL):
         return _Sign.BARE
     new_texts = [text for place, text in texts if cells[place] != above[place]]
-    if len(new_texts) == 1 and _NAMED_LABEL.fullmatch(new_texts[0]):
+    labels = [text for text in new_texts if not _VAGUE_LABEL.fullmatch(text)]
+    if len(labels) == 1 and _NAMED_LABEL.fullmatch(labels[0]):
         return _Sign.NAMED
-    first = next((place for place, cell in enumerate(above) if cell), 0)
-    if not new_texts and not cells[first]:
+    if new_texts and not labels:
+        return _Sign.VAGUE
+    first = next((place for place, cell in enumerate(above) if _filled(cell)), 0)
+    if not new_texts and not _filled(cells[first]):
         return _Sign.BLANK
-    has_labels_above = any(cell and not _is_summable(cell) for cell in above)
+    has_labels_above = any(text and not _is_summable(text) for text in map(_filled, above))
     return _Sign.BLANK if has_labels_above and not texts else None
 
 
 def _footers(table: Any, totals: Collection[int]) -> set[int]:
-    """Labelled rows at the end that cannot be data, or that give an average beside a total."""
+    """Labelled rows at the end that cannot be data, or that give an average below a total."""
     start = max(table.num_rows - _LAST_ROWS, 1)
-    has_last_total = any(place >= start for place in totals)
     footers = set()
     for place in reversed(range(start, table.num_rows)):
         cells = _row(table, place)
         if _has_label(cells, _STATISTIC):
-            is_footer = has_last_total or _is_unlike_data(table, place)
+            is_below_total = any(start <= total < place for total in totals)  # Above one, Max is a name.
+            is_footer = is_below_total or _is_unlike_data(table, place)
         else:
             is_footer = _has_label(cells, _BARE_LABEL) and _is_unlike_data(table, place)
         if is_footer:
@@ -306,7 +331,11 @@ def find_notes(table: Any, numbers: Sequence[int], totals: Collection[int]) -> s
         is_set_apart = numbers[place] > numbers[place - 1] + 1
         is_unlike_data = is_set_apart or _is_unlike_data(table, place)
         follows_total = place - 1 in totals
-        if (follows_total and " " in text) or ((follows_total or is_unlike_data) and _NOTE.fullmatch(text)):
+        if follows_total:
+            is_note = " " in text or _NOTE.fullmatch(text)
+        else:
+            is_note = _ROW_COUNT.fullmatch(text) or (is_unlike_data and _NOTE.fullmatch(text))
+        if is_note:
             notes.update(range(place, table.num_rows))
             break
     return notes.difference(totals)

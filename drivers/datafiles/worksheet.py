@@ -18,7 +18,7 @@ from .choices import Choices
 from .header import Header, Row, find_header
 from .layout import Area, Layout, with_zeros
 from .sheet import FIRST_ROWS, Field, Sheet, some, unique_names
-from .totals import is_total_label
+from .totals import is_summary_label, is_total_label
 from .units import plain_spellings
 
 _LARGEST_EXACT = 2**53
@@ -118,6 +118,7 @@ class _Grid:
     def with_totals_noted(self, rows: Iterable[_Numbered], header: Header) -> Iterator[_Numbered]:
         """A total that shares its row with data, as of a longer table beside its own, loses only its cell."""
         first_row = 0
+        estimates: list[int] = []  # An average under an ordinary label fills a gap, if data follows it.
         for number, cells in rows:
             first_row = first_row or number
             if aggregates := self._layout.aggregates.get(number):
@@ -127,6 +128,8 @@ class _Grid:
                     for column, each in aggregates.items()
                 )
                 if (sums or has_statistic) and not self._holds_data(number, cells):
+                    if not sums and number not in self.totals_rows and self._is_named_as_data(number, cells):
+                        estimates.append(number)
                     self.totals_rows.add(number)
                 elif number not in self.totals_rows:
                     for place in self._places(sums, cells):
@@ -134,7 +137,14 @@ class _Grid:
                         self._totals_beside_data += 1
                 if number not in self.totals_rows and not any(map(_is_filled, cells)):
                     continue
+            elif estimates and number not in self.totals_rows and any(map(_is_number, cells)):
+                self.totals_rows.difference_update(each for each in estimates if each != first_row)
+                estimates.clear()
             yield number, cells
+
+    def _is_named_as_data(self, number: int, cells: Sequence[Any]) -> bool:
+        has_typed_label = _is_filled(cells[0]) and 0 not in self._places(self._layout.formulas[number], cells)
+        return has_typed_label and not is_summary_label(_text(cells[0]))
 
     def _holds_data(self, number: int, cells: Sequence[Any]) -> bool:
         calculated = self._places(self._layout.formulas[number], cells)

@@ -47,6 +47,10 @@ def repacked(content, rename=lambda name: name, rewrite=lambda name, data: data)
         (THREE + "Total,60\n", [5]),
         (THREE + ",60\n", [5]),
         (THREE + "合計,60\n", [5]),
+        (THREE + " ,60\n", [5]),
+        (THREE + "-,60\n", [5]),
+        (THREE + "All,60\n", [5]),
+        (THREE + "All items,60\n", [5]),
         (THREE + "\nGrand Total:,60.00\nSource: the ERP,\n", [6]),
         (THREE + "Total sales,60\nAverage,20\n", [5, 6]),
         ("item,amount\nTotal,60\na,10\nb,20\nc,30\n", [2]),
@@ -74,6 +78,8 @@ def test_totals_may_be_rounded_or_in_a_local_spelling(folder):
         THREE + "d,60\n",
         THREE + "c,60\n",
         THREE + ",61\n",
+        THREE + "All Saints,60\n",
+        "sex,n\nf,1\nm,2\nAll,3\nf,4\nm,5\nAll,9\n",
         "firm,sales\nShell,10\nTotal,25\nBP,20\n",
         "film,year\nAlien,1990\nTotal Recall,1990\nHeat,1995\n",
         "id,name\n1,Ann\n2,Bo\n3,\n",
@@ -85,6 +91,34 @@ def test_totals_may_be_rounded_or_in_a_local_spelling(folder):
 )
 def test_a_row_that_only_resembles_a_total_stays(folder, text):
     assert len(folder.read(text)[0]) == text.count("\n") - 1
+
+
+def test_a_row_that_a_total_counts_is_no_statistic(folder):
+    assert folder.read(THREE + "Max,5\nTotal,65\n")[0] == [*THREE_ROWS, ["Max", 5]]
+
+
+def test_an_average_that_fills_a_gap_stays(folder):
+    def fill(sheet):
+        for number, row in enumerate([["item", "amount"], *THREE_ROWS]):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula(2, 1, "=AVERAGE(B2,B4)", value=20)
+
+    assert folder.read(saved_by_xlsxwriter(fill), "xlsx")[0] == THREE_ROWS
+
+
+def test_the_row_count_that_psql_prints_is_no_row(folder):
+    assert folder.read(THREE + "(3 rows)\n")[0] == THREE_ROWS
+
+
+def test_files_that_were_joined_with_their_byte_order_marks(folder):
+    assert folder.read(f"\ufeff{THREE}" * 2)[0] == THREE_ROWS * 2
+    table = folder.put(large("\ufeffid,n,day,filler\n2,2,14/01/2024,x\n"))
+    assert folder.server.rows(f"SELECT count(*) FROM {table}") == [[20_001]]
+
+
+def test_rows_are_neither_shifted_nor_joined_in_silence(folder):
+    assert "has 5 values" in folder.error("id,item,city,note\n1,Lamp,tall,York,\n2,Pen,red,Hull,\n3,Desk,Bath,\n")
+    assert "opens a quote" in folder.error('name;note\nAnn;"Open\nBo;x\nCy;disk 5"\n')
 
 
 def test_a_total_that_does_not_add_up_stays_with_a_warning(folder):
@@ -103,7 +137,7 @@ def test_a_query_names_the_totals_and_an_option_keeps_them(tmp_path, session):
     assert "?totals=b%20c.csv:keep" in message
 
 
-@pytest.mark.parametrize("last", ["Total,30000.0,,\n", ",30000,,\n"])
+@pytest.mark.parametrize("last", ["Total,30000.0,,\n", ",30000,,\n", "All,30000.0,,\n"])
 def test_a_large_file_loses_its_total_too(folder, last):
     table = folder.put(large(last))
     assert folder.server.rows(f"SELECT count(*), sum(n), max(id) FROM {table}") == [[20_000, "30000.0", 1]]
@@ -122,7 +156,12 @@ def test_a_header_that_comes_again_is_no_row(folder):
 
 @pytest.mark.parametrize(
     "total",
-    [[None, "=SUM(B2:B4)"], ["All", "=ROUND(SUM($B$2:$B$4),2)"], ["All", "=B2+B3+B4"], ["Mean", "=AVERAGE(B2:B4)"]],
+    [
+        [None, "=SUM(B2:B4)"],
+        ["Q1", "=IFERROR(ROUND(SUM($B$2:$B$4),2),0)"],
+        ["Q1", "=B2+B3+B4"],
+        ["Mean", "=AVERAGE(B2:B4)"],
+    ],
 )
 def test_a_formula_shows_a_total(folder, total):
     def fill(sheet):
@@ -293,6 +332,7 @@ def test_a_large_packed_file_is_read_and_a_cut_one_is_not(folder):
         ('version\n"3.1"\n"3.10"\n', ["3.1", "3.10"]),
         ("a;b\n1,1;x\n1,10;y\n", ["1,1", "1,10"]),
         ("section\n3.9\n3.10\n", ["3.9", "3.10"]),
+        ("version\n3\n3.0\n", ["3", "3.0"]),
         ("price\n2.5\n2.50\n", ["2.50", "2.50"]),
         ("a\n2.5\n3.10\n2\n2.00\n", ["2.50", "3.10", "2.00", "2.00"]),
     ],
