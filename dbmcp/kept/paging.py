@@ -138,7 +138,7 @@ def _result_to_continue(request: Request, origin: Origin, offset: int) -> KeptRe
 
     Several sessions may share a token, and a client may open one for each call, so its own merely come first.
     """
-    latest = request.results.latest(request.caller, origin.key)
+    latest: KeptResult | None = request.results.latest(request.caller, origin.key)
     if not latest:
         return None
     session = request.client.session
