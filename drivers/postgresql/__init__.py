@@ -62,13 +62,19 @@ class PostgreSQL(SqlDriver):
     def far_end(self) -> tuple[str, int]:
         """Where an SSH tunnel must lead."""
         target = self.target
-        if ("service" in self._options or "PGSERVICE" in os.environ) and not (target.host and target.port):
+        has_service = "service" in self._options or "PGSERVICE" in os.environ
+        if has_service and not (target.host and target.port):
             raise no_single_address("leaves them to a service file")
-        host = self._options.get("hostaddr") or target.host or os.environ.get("PGHOST") or "localhost"
-        port = str(target.port or os.environ.get("PGPORT") or 5432)
+        host, port = self._address()
         if "," in target.host or not port.isdecimal():
             raise no_single_address("names several")
         return host, int(port)
+
+    def _address(self) -> tuple[str, str]:
+        """The host and port, with libpq's defaults."""
+        host = self._options.get("hostaddr") or self.target.host or os.environ.get("PGHOST") or "localhost"
+        port = self.target.port or os.environ.get("PGPORT") or 5432
+        return host, str(port)
 
     def _parameters(self, timeout_ms: int) -> dict[str, str]:
         target = self.target

@@ -97,10 +97,14 @@ class WrittenRows:
         if not all(row.is_proved for row in self._rows):
             raise NotCaptured("A row's key is not unique or was changed, or another transaction used it meanwhile.")
         found = self._as_they_are_now() if self._keys and self._rows else {}
-        afters = [found.get(number, []) for number in range(1, len(self._rows) + 1)]
-        if any(len(after) != (1 if self._write.event == "UPDATE" else 0) for after in afters):
-            raise NotCaptured("A trigger moved its rows or put them back, or their key is not unique.")
-        return [Change(row.before, after[0] if after else None) for row, after in zip(self._rows, afters, strict=True)]
+        expected = 1 if self._write.event == "UPDATE" else 0
+        changes = []
+        for number, row in enumerate(self._rows, 1):
+            after = found.get(number, [])
+            if len(after) != expected:
+                raise NotCaptured("A trigger moved its rows or put them back, or their key is not unique.")
+            changes.append(Change(row.before, after[0] if after else None))
+        return changes
 
     def _as_they_are_now(self) -> dict[int, list[Sequence[Any]]]:
         """RETURNING comes before the AFTER triggers, which may change a row again."""

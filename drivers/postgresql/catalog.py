@@ -170,7 +170,7 @@ def _add_keys(reader: CatalogReader, found: _Tables, column_names: _ColumnNames)
             OR contype = 'n' AND NOT {validated}
         ORDER BY oid
     """)
-    weakened = {row[0]: row[1] for row in reader.fetch(_WEAKENED_KEYS)} if reader.has("tgisinternal") else {}
+    weakened = _weakened_keys(reader)
     for key, kind, oid, numbers, target, references, on_delete, on_update, valid, enforced, has_period in keys:
         if not (table := found.get(oid)):
             continue
@@ -178,7 +178,7 @@ def _add_keys(reader: CatalogReader, found: _Tables, column_names: _ColumnNames)
         if kind == "p":
             table.primary_key = columns
         elif kind == "n":  # A NOT NULL that is NOT VALID: older rows may hold nulls.
-            table.columns = [each._replace(nullable=True) if each.name in columns else each for each in table.columns]
+            table.columns = _made_nullable(table.columns, columns)
         elif target in found:
             table.foreign_keys.append(
                 ForeignKey(
@@ -192,3 +192,14 @@ def _add_keys(reader: CatalogReader, found: _Tables, column_names: _ColumnNames)
                     period_operator="&&" if has_period else None,
                 )
             )
+
+
+def _weakened_keys(reader: CatalogReader) -> dict[int, bool]:
+    """Whether each is still enforced."""
+    if not reader.has("tgisinternal"):
+        return {}
+    return {row[0]: row[1] for row in reader.fetch(_WEAKENED_KEYS)}
+
+
+def _made_nullable(columns: list[Column], names: list[str]) -> list[Column]:
+    return [column._replace(nullable=True) if column.name in names else column for column in columns]

@@ -22,8 +22,7 @@ def connect_privately(parameters: dict[str, str], connect: Callable[[dict[str, s
         return connect(parameters)
     effective = unopened_options(parameters) | parameters
     methods = effective.get("require_auth", "")
-    is_chosen = effective.get("sslmode") not in ("allow", "prefer") or "password" in methods
-    if is_chosen or (methods and not methods.startswith("!")) or _is_on_this_machine(effective):
+    if _is_settled(effective.get("sslmode"), methods) or _is_on_this_machine(effective):
         return connect(parameters)
     try:
         return connect(parameters | {"require_auth": f"{methods},!password".lstrip(",")})
@@ -36,6 +35,13 @@ def connect_privately(parameters: dict[str, str], connect: Callable[[dict[str, s
         if _HAS_NO_TLS in str(error):
             raise _not_sent() from None
         raise
+
+
+def _is_settled(ssl_mode: str | None, methods: str) -> bool:
+    """Whether the user's own options decide if a password may go in clear text."""
+    if ssl_mode not in ("allow", "prefer") or "password" in methods:
+        return True
+    return bool(methods) and not methods.startswith("!")
 
 
 def unopened_options(parameters: Mapping[str, str]) -> dict[str, str]:

@@ -234,14 +234,25 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect):
             return SqlError("A value is not valid UTF-8.", "Select it as bytes, with convert_to(value, 'SQL_ASCII').")
         if not isinstance(error, psycopg.Error):
             return None
+        return self._translate_psycopg(error)
+
+    def _is_lost(self, error: psycopg.Error) -> bool:
+        return self.raw.closed or self.raw.broken or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
+
+    def _translate_psycopg(self, error: psycopg.Error) -> DbmcpError:
         state, diag = error.sqlstate or "", error.diag
         primary = diag.message_primary or " ".join(str(error).split())
         if isinstance(error, psycopg.NotSupportedError) and not state:
             return SqlError("COPY cannot use STDIN or STDOUT here.", "Use INSERT, run_query or export_query.")
-        if self.raw.closed or self.raw.broken or diag.severity_nonlocalized in ("FATAL", "PANIC"):
+        if self._is_lost(error):
             return ConnectionLost(primary)
         if self._caller and self._is_opening and state.startswith(_REJECTED):
             return cannot_act_for(self._caller, primary)
+        return self._placed_meaning(error, state, primary)
+
+    def _placed_meaning(self, error: psycopg.Error, state: str, primary: str) -> DbmcpError:
+        """What the server's error means, with where in the statement it arose."""
+        diag = error.diag
         meaning = self.error_meaning(state, primary, diag.message_detail or "", diag.message_hint or "")
         if isinstance(meaning, SqlError):
             add_place(meaning, diag, self._statements.place_of(error))

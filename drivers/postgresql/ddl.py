@@ -90,46 +90,71 @@ def table_ddl(reader: CatalogReader, table: Table) -> Ddl:
         raise Unreadable("DDL needs the catalogs of PostgreSQL 9.5 or later.")
     if (oid := storage.oid_of(reader, table)) is None:
         raise Unreadable("It has just been dropped.")
-    has_partitions = reader.has("pg_get_partkeydef")
-    bound, key = ("pg_get_expr(relpartbound, c.oid)", "pg_get_partkeydef(c.oid)") if has_partitions else ("NULL",) * 2
-    root, *partitions = members = records(reader, _FAMILY.format(oid=oid, bound=bound, key=key))
+    root, *partitions = members = _family(reader, oid)
     oids = [member["oid"] for member in members]
     family = ", ".join(map(str, oids))
     columns = records(reader, _COLUMNS.format(oid=oid))
     constraints = records(reader, _CONSTRAINTS.format(oid=oid, family=family, parent=reader.column("conparentid", "0")))
     inline = [each for each in constraints if _is_inline(each) and not root["bound"]]
+    items = _own_columns(reader, columns, constraints)
+    items += [each["text"] for each in inline]
+
+    additions = list(_sequence_ownerships(root, columns))
+    additions += [_create(partition, []) for partition in partitions]
+    additions += _adjustments(reader, family)
+    additions += _indexes(reader, family)
+    additions += _added_constraints(constraints, inline)
+    additions += _comments(root, columns)
+    for partition in partitions:
+        additions += _comments(partition, [])
+    additions += _triggers(reader, family)
+    additions += _row_security(root)
+
+    rights = _rights(reader, oid, root["name"])
+    return Ddl([*prerequisites(reader, oids), _create(root, items)], additions, rights)
+
+
+def _family(reader: CatalogReader, oid: int) -> Sequence[_Record]:
+    """The table, and then its partitions."""
+    bound = key = "NULL"
+    if reader.has("pg_get_partkeydef"):
+        bound, key = "pg_get_expr(relpartbound, c.oid)", "pg_get_partkeydef(c.oid)"
+    return records(reader, _FAMILY.format(oid=oid, bound=bound, key=key))
+
+
+def _own_columns(reader: CatalogReader, columns: Sequence[_Record], constraints: Sequence[_Record]) -> list[str]:
     unchecked = {each["conkey"][0] for each in constraints if each["contype"] == "n" and each["is_root"]}
-    items = [_column(reader, each, unchecked) for each in columns if each["attislocal"]]
-    triggers = f"""SELECT oid::bigint FROM pg_catalog.pg_trigger t
-        WHERE tgrelid IN ({family}) AND {definitions.IS_OWN_TRIGGER.format("t")} ORDER BY tgname"""
-    additions = [
-        *(
-            f"ALTER SEQUENCE {each['sequence_name']} OWNED BY {root['name']}.{each['name']}"
-            for each in columns
-            if each["sequence"]
-            and not each.get("attidentity")
-            and f"{each['sequence_name']}'" in str(each["expression"])
-        ),
-        *(_create(partition, []) for partition in partitions),
-        *_adjustments(reader, family),
+    return [_column(reader, column, unchecked) for column in columns if column["attislocal"]]
+
+
+def _sequence_ownerships(table: _Record, columns: Sequence[_Record]) -> Iterator[str]:
+    for column in columns:
+        if not column["sequence"] or column.get("attidentity"):
+            continue
+        sequence = column["sequence_name"]
+        if f"{sequence}'" in str(column["expression"]):
+            yield f"ALTER SEQUENCE {sequence} OWNED BY {table['name']}.{column['name']}"
+
+
+def _indexes(reader: CatalogReader, family: str) -> Iterator[str]:
+    for index in records(reader, _INDEXES.format(family=family)):
         # ONLY would leave the partitions without the index.
-        *(
-            each["text"].replace(f" ON ONLY {each['owner']} ", f" ON {each['owner']} ", 1)
-            for each in records(reader, _INDEXES.format(family=family))
-        ),
-        *(f"ALTER TABLE {each['owner']} ADD {each['text']}" for each in constraints if each not in inline),
-        *_comments(root, columns),
-        *(comment for partition in partitions for comment in _comments(partition, [])),
-        *(definitions.trigger(reader, each["oid"]) for each in records(reader, triggers)),
-        *_row_security(root),
-    ]
-    rights = [
-        *(_policy(reader, policy, root["name"]) for policy in access.policies(reader, oid)),
-        *grant_statements(access.grants(reader, oid), root["name"], reader.connection.rules.quote),
-    ]
-    return Ddl(
-        [*prerequisites(reader, oids), _create(root, items + [each["text"] for each in inline])], additions, rights
-    )
+        yield index["text"].replace(f" ON ONLY {index['owner']} ", f" ON {index['owner']} ", 1)
+
+
+def _added_constraints(constraints: Sequence[_Record], inline: Sequence[_Record]) -> list[str]:
+    return [f"ALTER TABLE {each['owner']} ADD {each['text']}" for each in constraints if each not in inline]
+
+
+def _triggers(reader: CatalogReader, family: str) -> list[str]:
+    sql = f"""SELECT oid::bigint FROM pg_catalog.pg_trigger t
+        WHERE tgrelid IN ({family}) AND {definitions.IS_OWN_TRIGGER.format("t")} ORDER BY tgname"""
+    return [definitions.trigger(reader, trigger["oid"]) for trigger in records(reader, sql)]
+
+
+def _rights(reader: CatalogReader, oid: int, name: str) -> list[str]:
+    policies = [_policy(reader, policy, name) for policy in access.policies(reader, oid)]
+    return [*policies, *grant_statements(access.grants(reader, oid), name, reader.connection.rules.quote)]
 
 
 def _is_inline(constraint: _Record) -> bool:

@@ -88,12 +88,16 @@ def sequence_options(reader: CatalogReader, oid: int, *, with_type: bool) -> str
         sql = f"""SELECT 'bigint'::text AS type, start_value AS seqstart, increment_by AS seqincrement, min_value AS
             seqmin, max_value AS seqmax, cache_value AS seqcache, is_cycled AS seqcycle FROM {own["name"]}"""
     found = record(reader, sql)
-    rises, largest = found["seqincrement"] > 0, _LARGEST[found["type"]]
+    largest = _LARGEST[found["type"]]
+    if found["seqincrement"] > 0:
+        usual_min, usual_max, usual_start = 1, largest, found["seqmin"]
+    else:
+        usual_min, usual_max, usual_start = -largest - 1, -1, found["seqmax"]
     usual = {
         "INCREMENT BY": (found["seqincrement"], 1),
-        "MINVALUE": (found["seqmin"], 1 if rises else -largest - 1),
-        "MAXVALUE": (found["seqmax"], largest if rises else -1),
-        "START WITH": (found["seqstart"], found["seqmin" if rises else "seqmax"]),
+        "MINVALUE": (found["seqmin"], usual_min),
+        "MAXVALUE": (found["seqmax"], usual_max),
+        "START WITH": (found["seqstart"], usual_start),
         "CACHE": (found["seqcache"], 1),
     }
     return words(

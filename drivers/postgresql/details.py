@@ -37,12 +37,18 @@ def details(reader: CatalogReader, table: Table) -> Details:
         if reader.has("indisvalid"):
             found.indexes = _indexes(reader, oid)
         _add_constraints(reader, oid, found)
-        family = storage.parts(reader, oid, with_heirs=False)
-        if not (found.row_security and found.row_security.applies):  # They would count the hidden rows too.
-            found.row_estimate, found.size_bytes = storage.row_estimate(family), storage.size_bytes(family)
-        if any(part.kind == "p" for part in family) and reader.has("pg_get_partkeydef"):
-            found.partition_key = _text_of(reader, "pg_get_partkeydef", oid)
+        _add_storage(reader, oid, found)
     return found
+
+
+def _add_storage(reader: CatalogReader, oid: int, found: Details) -> None:
+    family = storage.parts(reader, oid, with_heirs=False)
+    hides_rows = found.row_security and found.row_security.applies
+    if not hides_rows:  # The sizes would count the hidden rows too.
+        found.row_estimate, found.size_bytes = storage.row_estimate(family), storage.size_bytes(family)
+    is_partitioned = any(part.kind == "p" for part in family)
+    if is_partitioned and reader.has("pg_get_partkeydef"):
+        found.partition_key = _text_of(reader, "pg_get_partkeydef", oid)
 
 
 def _text_of(reader: CatalogReader, function: str, oid: int) -> str | None:

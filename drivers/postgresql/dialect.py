@@ -155,6 +155,10 @@ def _error_meaning(state: str, primary: str, detail: str, hint: str) -> DbmcpErr
         return Refused(f"{primary}.", "Have the insert give its id with RETURNING, and pass that.")
     if state == _CANNOT_COMMIT:
         hint = "Code that commits runs only in a call of its own, and behind a pooler only with no SET remembered."
+    return _sql_error(state, primary, detail, hint)
+
+
+def _sql_error(state: str, primary: str, detail: str, hint: str) -> SqlError:
     message = f"{primary}. {detail}" if detail else primary
     error = conflict(message) if state in _CONFLICTS else SqlError(message, hint)
     if state.startswith(_WITHOUT_VALUES):

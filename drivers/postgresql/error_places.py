@@ -30,10 +30,11 @@ def add_place(error: SqlError, diagnosis: Diagnostic, place: Place | None) -> No
         if diagnosis.internal_query:
             error.message += f"\nQUERY: {_shortened(diagnosis.internal_query)}"
         error.message += f"\nCONTEXT: {_shortened(context)}"
-    if is_in_code and not has_own_hint:
-        error.hint = "It arose in the code that CONTEXT names. Check what that code does with these values."
-    elif diagnosis.sqlstate == _SYNTAX_ERROR and not has_own_hint:
-        error.hint = "Correct the statement's syntax."
+    if not has_own_hint:
+        if is_in_code:
+            error.hint = "It arose in the code that CONTEXT names. Check what that code does with these values."
+        elif diagnosis.sqlstate == _SYNTAX_ERROR:
+            error.hint = "Correct the statement's syntax."
     # In a single line, the name that any other error quotes is enough.
     if place and (diagnosis.sqlstate == _SYNTAX_ERROR or "\n" in place.before + place.after):
         error.place = place

@@ -168,32 +168,34 @@ class SchemaChecks(SchemaCheckup):
 
     def _index(self, row: Sequence[Any]) -> IndexFacts:
         schema, table, name, method, primary, valid, size_bytes, unique, is_needed, is_constraint = row[:10]
-        numbers, classes, collations, options = (each.split() for each in row[10:14])
-        expressions, where = (tree and re.sub(r" :location -?\d+", "", tree) for tree in row[14:16])
+        numbers, classes, collations, options = map(str.split, row[10:14])
+        expressions, where = map(_without_locations, row[14:16])
         names = row[16].split("\x1f")
         keys = [number if number != "0" else expressions for number in numbers]
-        if int(options[0]) & _DESCENDS:  # It is read backwards as easily.
-            options = [str(int(each) ^ (_DESCENDS | _NULLS_FIRST)) for each in options]
-        drop = f"DROP INDEX{self._concurrently((schema, table))} {self.quoted(schema, name)};"
-        if is_constraint:
-            drop = f"ALTER TABLE {self.quoted(schema, table)} DROP CONSTRAINT {self.quoted(name)};"
-        not_null = where and _ONLY_NOT_NULL.fullmatch(where)
+        drop = self._drop_index(schema, table, name, is_constraint=is_constraint)
+        must_stay = is_needed or primary or self.relations[schema, table].is_extensions
         return IndexFacts(
             (schema, table),
             name,
             [each or None for each in names[: len(classes)]],
-            list(zip(keys, classes, collations, options, strict=False)),
-            "" if is_needed or primary or self.relations[schema, table].is_extensions else drop,
+            list(zip(keys, classes, collations, _ascending_first(options), strict=False)),
+            "" if must_stay else drop,
             unique=unique or False,
             primary=primary,
             kind=method,
             where=where,
             included=names[len(classes) :],
             serves_prefixes=method == "btree",
-            serves_keys=not where or bool(not_null and not_null[1] == numbers[0]),
+            serves_keys=_serves_keys(where, numbers[0]),
             valid=valid,
             size_bytes=size_bytes,
         )
+
+    def _drop_index(self, schema: str, table: str, name: str, *, is_constraint: bool) -> str:
+        concurrently = self._concurrently((schema, table))
+        if is_constraint:
+            return f"ALTER TABLE {self.quoted(schema, table)} DROP CONSTRAINT {self.quoted(name)};"
+        return f"DROP INDEX{concurrently} {self.quoted(schema, name)};"
 
     def reindex(self, index: IndexFacts) -> str:
         return f"REINDEX INDEX{self.since(12, ' CONCURRENTLY', '')} {self.quoted(index.table[0], index.name)};"
@@ -250,3 +252,22 @@ class SchemaChecks(SchemaCheckup):
         for key, actions in triggers.items():
             fix = f"ALTER TABLE {self.quoted(*key)} {', '.join(actions)};"
             yield Finding("warning", self.named(*key), "The triggers that keep its foreign keys are off.", fix, [key])
+
+
+def _without_locations(tree: str | None) -> str | None:
+    return tree and re.sub(r" :location -?\d+", "", tree)
+
+
+def _ascending_first(options: list[str]) -> list[str]:
+    """An index is read backwards as easily, so one that starts by descending is turned round."""
+    if not int(options[0]) & _DESCENDS:
+        return options
+    return [str(int(option) ^ (_DESCENDS | _NULLS_FIRST)) for option in options]
+
+
+def _serves_keys(where: str | None, first_column: str) -> bool:
+    """A partial index serves a foreign key only if all that it leaves out is nulls."""
+    if not where:
+        return True
+    not_null = _ONLY_NOT_NULL.fullmatch(where)
+    return not_null is not None and not_null[1] == first_column

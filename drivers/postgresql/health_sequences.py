@@ -48,6 +48,33 @@ class _Sequence(NamedTuple):
     largest: int
     cycles: bool
 
+    @property
+    def rises(self) -> bool:
+        return self.step > 0
+
+    @property
+    def first(self) -> int:
+        return self.smallest if self.rises else self.largest
+
+    @property
+    def limit(self) -> int:
+        return self.largest if self.rises else self.smallest
+
+    @property
+    def ends_with_type(self) -> bool:
+        return self.kind != "bigint" and self.limit == self.end_of(self.kind)
+
+    def end_of(self, kind: str) -> int:
+        """The last value of an integer type, in the sequence's direction."""
+        return _LARGEST[kind] if self.rises else -_LARGEST[kind] - 1
+
+    def outgrows(self, kind: str) -> bool:
+        """Whether a column of this type is full before the sequence ends, or just as it does."""
+        if kind not in ("smallint", "integer"):
+            return False
+        end = self.end_of(kind)
+        return abs(end) < abs(self.limit) or (end == self.limit and not self.cycles)
+
 
 class _Column(NamedTuple):
     table: TableKey
@@ -113,27 +140,33 @@ class SequenceChecks(SchemaChecks):
         return f"SELECT {sequence.oid}, last_value, {limits} FROM {self.quoted(sequence.schema, sequence.name)}"
 
     def _judge(self, sequence: _Sequence, last: int, columns: Sequence[_Column], tables: list[TableKey]) -> Findings:
-        name, rises = self.named(sequence.schema, sequence.name), sequence.step > 0
-        first, limit = (sequence.smallest, sequence.largest) if rises else (sequence.largest, sequence.smallest)
-
-        def end_of(kind: str) -> int:
-            return _LARGEST[kind] if rises else -_LARGEST[kind] - 1
-
-        ends_with_type = sequence.kind != "bigint" and limit == end_of(sequence.kind)
-        widen = f"ALTER SEQUENCE {self.quoted(sequence.schema, sequence.name)}"
-        lift = "NO MAXVALUE" if rises else "NO MINVALUE"
-        widen += f"{'' if sequence.kind == 'bigint' else ' AS bigint'}{'' if ends_with_type else ' ' + lift};"
+        name = self.named(sequence.schema, sequence.name)
+        first, limit = sequence.first, sequence.limit
         is_reported = sequence.cycles
-        for column in (each for each in columns if each.kind in ("smallint", "integer")):
-            end = end_of(column.kind)
-            if abs(end) < abs(limit) or (end == limit and not sequence.cycles):
-                fix = f"ALTER TABLE {self.quoted(*column.table)} ALTER {self.quoted(column.name)} TYPE bigint;"
-                fix += f" {widen}" if column.is_filled and ends_with_type else ""
-                of = f"the {column.kind} column {self.named(*column.table, column.name)}"
-                start = max(first, -end - 1) if rises else min(first, -end - 1)
-                for finding in rules.running_out(name, start, last, end, of, fix, [column.table, *tables]):
-                    is_reported |= column.is_filled
-                    yield finding._replace(columns=[column.name])
+        for column in columns:
+            if not sequence.outgrows(column.kind):
+                continue
+            end = sequence.end_of(column.kind)
+            fix = self._widen_column(sequence, column)
+            holder = f"the {column.kind} column {self.named(*column.table, column.name)}"
+            start = max(first, -end - 1) if sequence.rises else min(first, -end - 1)
+            for finding in rules.running_out(name, start, last, end, holder, fix, [column.table, *tables]):
+                is_reported |= column.is_filled
+                yield finding._replace(columns=[column.name])
         if not is_reported:
-            fix = "" if limit == end_of("bigint") else widen
+            fix = "" if limit == sequence.end_of("bigint") else self._widen_sequence(sequence)
             yield from rules.running_out(name, first, last, limit, "the sequence", fix, tables)
+
+    def _widen_column(self, sequence: _Sequence, column: _Column) -> str:
+        fix = f"ALTER TABLE {self.quoted(*column.table)} ALTER {self.quoted(column.name)} TYPE bigint;"
+        if column.is_filled and sequence.ends_with_type:
+            fix += f" {self._widen_sequence(sequence)}"
+        return fix
+
+    def _widen_sequence(self, sequence: _Sequence) -> str:
+        fix = f"ALTER SEQUENCE {self.quoted(sequence.schema, sequence.name)}"
+        if sequence.kind != "bigint":
+            fix += " AS bigint"
+        if not sequence.ends_with_type:
+            fix += " NO MAXVALUE" if sequence.rises else " NO MINVALUE"
+        return f"{fix};"

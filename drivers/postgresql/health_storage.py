@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dbmcp.engine.health import CannotLook, Finding, Findings, Unseen
+from dbmcp.engine.health import CannotLook, Finding, Findings, TableKey, Unseen
 
 from .. import health_rules as rules
 from ..health_rules import MEGABYTE, percent
@@ -63,7 +63,10 @@ class StorageChecks(SchemaChecks):
     def bloat(self) -> Findings:
         dead = list(self._dead_rows())
         yield from dead
-        reported = {finding.tables[0] for finding in dead}
+        yield from self._wasted_space({finding.tables[0] for finding in dead})
+        self._require_counters()
+
+    def _wasted_space(self, reported: set[TableKey]) -> Findings:
         page_bytes = self.server.page_bytes
         for schema, table, name, is_index, pages, may_read, width, rows, fill in self.fetch(
             _PACKED.format(pages=MEGABYTE // page_bytes)
@@ -75,12 +78,14 @@ class StorageChecks(SchemaChecks):
                 continue
             share = 1 - rows * (width + (16 if is_index else 32)) * 100 / fill / size_bytes
             if is_index and share >= 0.7:  # Random inserts alone leave a B-tree a third empty.
-                index = next(each for each in self.indexes[key] if each.name == name)
-                yield rules.wasted_space(self.index_name(index), share, size_bytes, self.reindex(index), [key])
+                yield self._wasteful_index(key, name, share, size_bytes)
             elif not is_index and share >= 0.5:
                 found = rules.wasted_space(self.named(*key), share, size_bytes, f"VACUUM FULL {self.quoted(*key)};")
                 yield found._replace(message=f"{found.message} The fix locks the table.", tables=[key])
-        self._require_counters()
+
+    def _wasteful_index(self, table: TableKey, name: str, share: float, size_bytes: int) -> Finding:
+        index = next(each for each in self.indexes[table] if each.name == name)
+        return rules.wasted_space(self.index_name(index), share, size_bytes, self.reindex(index), [table])
 
     def _dead_rows(self) -> Iterator[Finding]:
         """Autovacuum begins at a sixth of the rows, so up to there they are normal."""

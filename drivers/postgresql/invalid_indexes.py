@@ -30,9 +30,14 @@ def refuse_invalid_namesake(connection: SqlConnection, statement: Statement) -> 
     first = last = name_at + (3 if found[4] else 2)
     while last + 2 < len(tokens) and tokens[last + 1].key == ".":
         last += 2
-    if last >= len(tokens) or not all(token.name for token in tokens[first : last + 1 : 2]):
+    table_tokens = tokens[first : last + 1 : 2]
+    if last >= len(tokens) or not all(token.name for token in table_tokens):
         return
-    name, *table = (token.key or token.name for token in (tokens[name_at], *tokens[first : last + 1 : 2]))
+    name, *table = (token.key or token.name for token in (tokens[name_at], *table_tokens))
+    _refuse_if_invalid(connection, name, table)
+
+
+def _refuse_if_invalid(connection: SqlConnection, name: str, table: list[str]) -> None:
     for index, _, _ in connection.fetch(query_with(_WITH_NAME, name, ".".join(map(connection.rules.quote, table)))):
         raise SqlError(
             f"An invalid index {index} is there already, so nothing was built. No query uses it.",

@@ -55,13 +55,20 @@ def in_libpq_spelling(target: Target) -> dict[str, str]:
         elif _FRAMEWORK_KEY.fullmatch(name) and key != target.doubtful_key:
             log.warning("Ignoring %s, which only an application's framework knows.", key)
         elif name not in ("pgadvanced", "osauthent", "ssl", "sslaccept"):
-            spelling = name if name in KNOWN else _RENAMED.get(name, key)
-            options.setdefault(spelling, value.lower() if name.endswith("mode") else value)
+            options.setdefault(*_libpq_option(key, value))
     if settings:
         options["options"] = " ".join([options.get("options", ""), *settings]).strip()
     if mode := _ssl_mode(options.get("sslmode", ""), {key.lower(): value for key, value in given.items()}):
         options["sslmode"] = mode
     return options
+
+
+def _libpq_option(key: str, value: str) -> tuple[str, str]:
+    name = key.lower()
+    spelling = name if name in KNOWN else _RENAMED.get(name, key)
+    if name.endswith("mode"):
+        value = value.lower()
+    return spelling, value
 
 
 def _ssl_mode(stated: str, given: Mapping[str, str]) -> str:

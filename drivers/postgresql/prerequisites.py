@@ -78,15 +78,21 @@ class _Walk:
             return
         if catalog == "pg_type" and self._is_row_of_table(oid):
             return
-        extensions = (
-            [need for need in self._needs(needed) if need["is_part_of_it"]] if catalog != "pg_extension" else []
-        )
-        if extensions:
-            yield from self._create(("pg_extension", extensions[0]["oid"]))
+        if (extension := self._extension_of(needed)) is not None:
+            yield from self._create(extension)
             return
         yield from self.needs_of(needed)
         if statement := self._statement(needed):
             yield statement
+
+    def _extension_of(self, needed: _Object) -> _Object | None:
+        catalog, _ = needed
+        if catalog == "pg_extension":
+            return None
+        for need in self._needs(needed):
+            if need["is_part_of_it"]:
+                return "pg_extension", need["oid"]
+        return None
 
     def _row(self, wanted: _Object, columns: str) -> dict[str, Any]:
         return record(self._reader, f"SELECT {columns} FROM pg_catalog.{wanted[0]} o WHERE oid = {wanted[1]}")

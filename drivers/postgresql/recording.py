@@ -16,6 +16,7 @@ from .rows import Overtaken, PostgreSQLRows
 _VARYING = frozenset({"random", "nextval", "clock_timestamp", "gen_random_uuid", "tablesample", "limit", "fetch"})
 
 _Changes = Mapping[Layout, Sequence[Pair]]
+_Tallies = Mapping[tuple[str, str], Tally]
 
 
 class _Unproved(Exception):
@@ -28,13 +29,10 @@ class PostgreSQLRecorder(PostgreSQLRows):
     def record(self, job: Job) -> None:
         scope = job.scope
         target = next(iter(scope.named))
-        assigned = frozenset(each.names[0] for each in job.parts.assignments if each.names)
-        if any(target.fields[place].is_counter for place in target.among(assigned)):
-            raise NotCaptured("It sets a column that is GENERATED ALWAYS, which no UPDATE can set back.")
+        _check_sets_no_counter(job, target)
         if scope.is_for_undo and self._may_run_unseen_code(job):
             scope.runs_compiled_code = True
-        is_returnable = scope.is_direct and job.parts.verb != "merge" and not _narrows(target, job)
-        is_returnable = is_returnable and not _upsert_sets_key(job, target)
+        is_returnable = _is_returnable(job, target)
         if not is_returnable or not self._can_lock(job, target):
             self.need_snapshot()
         with self.recording(f"{row_lock(job, target)} OF t"):
@@ -122,28 +120,30 @@ class PostgreSQLRecorder(PostgreSQLRows):
         with self.savepoint("dbmcp_watch"):  # Its release ends the one that each query has made.
             watch.add_named(target, self.find(target, list(map(target.key_of, rows))) if self.takes_locks else rows)
         del own, rows
+        return self._tallied(job.scope, partial(self._with_cascades, job, target, watch))
 
-        def with_cascades() -> _Changes:
-            known, inserted = watch.rows[target], list[Pair]()
-            met: set[Values] = set()
-            moves: dict[Values, Values] = {}
+    def _with_cascades(self, job: Job, target: Layout, watch: Watch) -> _Changes:
+        known, inserted = watch.rows[target], list[Pair]()
+        met: set[Values] = set()
+        moves: dict[Values, Values] = {}
 
-            def take(pairs: list[Pair]) -> None:
-                """The watch has the old rows, and reads the new ones once the cascades have run."""
-                inserted.extend(self.held_pairs(target, [pair for pair in pairs if not pair[0]]))
-                for key, after in ((target.key_of(before), after) for before, after in pairs if before):
-                    met.add(key)
-                    if after and target.key_of(after) != key:
-                        moves[key] = target.key_of(after)
+        def take(pairs: list[Pair]) -> None:
+            """The watch has the old rows, and reads the new ones once the cascades have run."""
+            inserted.extend(self.held_pairs(target, [pair for pair in pairs if not pair[0]]))
+            for before, after in pairs:
+                if not before:
+                    continue
+                key = target.key_of(before)
+                met.add(key)
+                if after and target.key_of(after) != key:
+                    moves[key] = target.key_of(after)
 
-            Returned(self, job, target, take).run()
-            if not met <= known.keys():
-                raise _Unproved
-            found = watch.pairs({target: moves})
-            changes = {each: changed(each, found[each], met if each is target else ()) for each in found}
-            return changes | {target: [*changes.get(target, ()), *inserted]}
-
-        return self._tallied(job.scope, with_cascades)
+        Returned(self, job, target, take).run()
+        if not met <= known.keys():
+            raise _Unproved
+        found = watch.pairs({target: moves})
+        changes = {each: changed(each, found[each], met if each is target else ()) for each in found}
+        return changes | {target: [*changes.get(target, ()), *inserted]}
 
     def _tallied(self, scope: Scope, run: Callable[[], _Changes], *, may_miss_rows: bool = False) -> _Changes:
         """Holds the rows that were seen against the engine's own totals, where some could have gone unseen."""
@@ -152,17 +152,19 @@ class PostgreSQLRecorder(PostgreSQLRows):
         start, changes, end = self.connection.tallies(), run(), self.connection.tallies()
         if start is None or end is None:
             raise NotCaptured("With track_counts off, nothing proves that all its rows were seen.")
+        self._check_all_seen(scope, changes, start, end)
+        return changes
+
+    def _check_all_seen(self, scope: Scope, changes: _Changes, start: _Tallies, end: _Tallies) -> None:
         roots = {layout: self._root(layout) for layout in scope.events}
         seen = Counter[tuple[str, str]]()
         for layout, pairs in changes.items():
             seen[roots[layout]] += len(pairs)
         for table, now in end.items():
-            inserted, updated, deleted = (now[n] - start.get(table, Tally())[n] for n in range(3))
-            count = inserted + updated + deleted - (min(inserted, deleted) if now.is_partitioned else 0)
+            count = _rows_changed(start.get(table, Tally()), now)
             is_all_seen = any(root == table and not layout.is_filtered for layout, root in roots.items())
             if count > seen[table] and not is_all_seen:
                 raise NotCaptured("It changes rows that cannot be followed, through a cascade, code or row security.")
-        return changes
 
     def _root(self, layout: Layout) -> tuple[str, str]:
         relation = self.connection.relation(layout.table)
@@ -203,6 +205,25 @@ def _upsert_sets_key(job: Job, target: Layout) -> bool:
     given = {each.names[0]: [token.name.lower() for token in each.value] for each in job.parts.assignments}
     is_same = all(given.get(name, ["excluded", "", name]) == ["excluded", "", name] for name in names)
     return not (is_same and names == job.parts.conflict_columns)
+
+
+def _is_returnable(job: Job, target: Layout) -> bool:
+    """Whether the write itself can give the rows that it changes."""
+    if not job.scope.is_direct or job.parts.verb == "merge":
+        return False
+    return not _narrows(target, job) and not _upsert_sets_key(job, target)
+
+
+def _check_sets_no_counter(job: Job, target: Layout) -> None:
+    assigned = frozenset(each.names[0] for each in job.parts.assignments if each.names)
+    if any(target.fields[place].is_counter for place in target.among(assigned)):
+        raise NotCaptured("It sets a column that is GENERATED ALWAYS, which no UPDATE can set back.")
+
+
+def _rows_changed(start: Tally, end: Tally) -> int:
+    inserted, updated, deleted = (end[n] - start[n] for n in range(3))
+    moved = min(inserted, deleted) if end.is_partitioned else 0  # Between partitions, which counts as both.
+    return inserted + updated + deleted - moved
 
 
 def _cascades(scope: Scope, target: Layout, before: Sequence[Any] | None, after: Sequence[Any] | None) -> bool:

@@ -24,6 +24,13 @@ def row_lock(job: Job, target: Layout) -> str:
     return "FOR UPDATE" if job.parts.verb == "delete" or may_set_unique else "FOR NO KEY UPDATE"
 
 
+def _returned_keys(handle: str, keys: Sequence[str], *, is_rekeying: bool) -> Iterator[str]:
+    """The key that each written row had before the write."""
+    for number, key in enumerate(keys):
+        source = f"{_OLD}.{_OLD}{number}" if is_rekeying else f"{handle}.{key}"
+        yield f"{source} AS dbmcp_key{number}"
+
+
 class Returned:
     """Each row of the result has the old values, the new ones, and then the write's own."""
 
@@ -77,8 +84,7 @@ class Returned:
         returned = [f"{text} AS dbmcp_new{place}" for place, text in enumerate(store.texts(layout, handle))]
         old, join = [], ""
         if self._is_joined:
-            sources = [f"{_OLD}.{_OLD}{n}" if is_rekeying else f"{handle}.{key}" for n, key in enumerate(keys)]
-            returned += [f"{source} AS dbmcp_key{n}" for n, source in enumerate(sources)]
+            returned += _returned_keys(handle, keys, is_rekeying=is_rekeying)
             old = store.texts(layout, "o")
             same = " AND ".join(f"o.{key} = w.dbmcp_key{n}" for n, key in enumerate(keys))
             join = f"LEFT JOIN {store.name(layout)} o ON {same}"

@@ -190,37 +190,42 @@ class PostgreSQLRows(RowStore):
         return self.connection.rules.quote(layout.fields[place].name)
 
     def layout(self, relation: Relation) -> Layout:
-        layout, version = Layout(relation.table.key, (), ()), self._version
-        name, fetch = self.name(layout), self.connection.fetch
-        sql = _LAYOUT.format(
+        layout = Layout(relation.table.key, (), ())
+        name = self.name(layout)
+        rows = self.connection.fetch(query_with(self._layout_query(), name, name, name))
+        keys, cascades = rows[0][10:] if rows else (None, False)
+        layout.fields = [Field(*row[:5]) for row in rows]
+        _add_keys(layout, keys, {row[5]: place for place, row in enumerate(rows)})
+        layout.may_be_referred_to = cascades or bool(relation.members or relation.table.parent)
+        self._note_rights(layout, rows)
+        if any(row[9] for row in rows):
+            self.with_own_defaults.add(layout)
+        self._note_obstacle(layout, relation, rows)
+        return layout
+
+    def _layout_query(self) -> str:
+        version = self._version
+        return _LAYOUT.format(
             generated="attgenerated" if version >= 120_000 else "''",
             identity="attidentity" if version >= 100_000 else "''",
             key_width="indnkeyatts" if version >= 110_000 else "indnatts",
             table="?::text::regclass",
         )
-        rows = fetch(query_with(sql, name, name, name))
-        places = {row[5]: place for place, row in enumerate(rows)}
-        keys, cascades = rows[0][10:] if rows else (None, False)
-        layout.fields = fields = [Field(*row[:5]) for row in rows]
-        indexes = [list(map(int, key.split())) for key in keys.split(",")] if keys else []
-        layout.unique = [[places[number] for number in numbers[:width]] for width, *numbers in indexes]
-        layout.may_be_referred_to = cascades or bool(relation.members or relation.table.parent)
-        layout.key = next((key for key in layout.unique if not any(fields[place].nullable for place in key)), ())
-        layout.indexed = frozenset(place for key in layout.unique for place in key)
+
+    def _note_rights(self, layout: Layout, rows: Sequence[Sequence[Any]]) -> None:
         layout.is_filtered = any(row[7] or not row[6] for row in rows)
         if not layout.is_filtered and any(row[8] for row in rows):
             self.lockable.add(layout)
-        if any(row[9] for row in rows):
-            self.with_own_defaults.add(layout)
+
+    def _note_obstacle(self, layout: Layout, relation: Relation, rows: Sequence[Sequence[Any]]) -> None:
         if not all(row[6] for row in rows):
             layout.obstacle = "may not be read whole"
-        elif len(fields) > _MAX_COLUMNS:
+        elif len(layout.fields) > _MAX_COLUMNS:
             layout.obstacle = f"has more than {_MAX_COLUMNS} columns"
         elif layout.table[0].startswith("pg_temp_"):
             layout.obstacle = "is temporary"
-        elif relation.members and not fetch(query_with(_IS_PARTITIONED, name))[0][0]:
+        elif relation.members and not self.connection.fetch(query_with(_IS_PARTITIONED, self.name(layout)))[0][0]:
             layout.obstacle = "has heirs, among which its key is not unique"
-        return layout
 
     def texts(self, layout: Layout, table: str) -> list[str]:
         """A cast would drop the trailing spaces of a bpchar, which matter where no length fills them in again."""
@@ -333,3 +338,14 @@ def _decoded(row: Row) -> Row:
 
 def _cast(place: int, column: Field) -> str:
     return f"CAST(k.v ->> {place} AS {column.type})"
+
+
+def _add_keys(layout: Layout, keys: str | None, places: dict[int, int]) -> None:
+    """`keys` gives each unique index as its width and its columns' numbers, which `places` turns into places."""
+    unique = []
+    for index in keys.split(",") if keys else ():
+        width, *numbers = map(int, index.split())
+        unique.append([places[number] for number in numbers[:width]])
+    layout.unique = unique
+    layout.key = next((key for key in unique if not any(layout.fields[place].nullable for place in key)), ())
+    layout.indexed = frozenset(place for key in unique for place in key)

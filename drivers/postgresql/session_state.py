@@ -89,9 +89,7 @@ def other_state(tokens: Sequence[Token], text: str) -> str | None:
         return found[1].strip().upper()
     if _TRANSACTION_DEFAULT.match(keys):
         return "A default for later transactions"
-    if (
-        _TEMPORARY.match(keys) or (tokens[0].key == "create" and " pg_temp . " in keys)
-    ) and "on commit drop" not in keys:
+    if _leaves_temporary_object(tokens, keys):
         return "A temporary object"
     if found := _SESSION_LOCK.search(keys):
         return found[0]
@@ -100,6 +98,12 @@ def other_state(tokens: Sequence[Token], text: str) -> str | None:
     if tokens[0].key == "do" and (found := _IN_CODE.search(text)):
         return f"{(found[1] or found[2]).strip().upper()} in a DO block"
     return None
+
+
+def _leaves_temporary_object(tokens: Sequence[Token], keys: str) -> bool:
+    if "on commit drop" in keys:
+        return False
+    return bool(_TEMPORARY.match(keys)) or (tokens[0].key == "create" and " pg_temp . " in keys)
 
 
 def _configures_session(tokens: Sequence[Token]) -> bool:
