@@ -56,8 +56,11 @@ class ActingConnection(MySQLConnection):
     def details(self, table: Table) -> Details:
         """MySQL leaves a column that a role may not read out of its lists, yet names it in indexes and rules."""
         found = super().details(table)
-        if not self._caller:
-            return found
+        if self._caller:
+            self._hide_unknown_columns(table, found)
+        return found
+
+    def _hide_unknown_columns(self, table: Table, found: Details) -> None:
         known = {column.name.lower() for column in table.columns}
 
         def is_known(expression: str) -> bool:
@@ -69,8 +72,8 @@ class ActingConnection(MySQLConnection):
         found.indexes = [index for index in found.indexes if all(map(is_shown, index.columns))]
         found.checks = list(filter(is_known, found.checks))
         found.defaults = {name: text for name, text in found.defaults.items() if is_known(text)}
-        found.partition_key = found.partition_key if is_known(found.partition_key or "") else None
-        return found
+        if not is_known(found.partition_key or ""):
+            found.partition_key = None
 
     def opening_statements(self, *, read_only: bool, timeout_ms: int) -> list[str]:
         """The role is set here, as this follows any new login and comes before the transaction."""

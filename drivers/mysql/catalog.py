@@ -189,8 +189,8 @@ def details(connection: SqlConnection, table: Table, *, is_mariadb: bool) -> Det
     definition = _shown_definition(connection, table)
     columns = fetch(_DEFAULTS)
     found = Details(
-        defaults={name: default for name, default, _ in columns if default not in (None, "NULL")},
-        generated={name: kind[1].lower() for name, _, extra in columns if (kind := _GENERATED.search(extra or ""))},
+        defaults=_defaults(columns),
+        generated=_generated(columns),
         grants=grants(connection, table),
         triggers=[Trigger(name, timing, [event], body) for name, timing, event, body in fetch(_TRIGGERS)],
     )
@@ -200,14 +200,31 @@ def details(connection: SqlConnection, table: Table, *, is_mariadb: bool) -> Det
     found.indexes = _indexes(connection, table)
     if is_mariadb:  # There, a check that stands beside a column has no line of its own in the definition.
         found.checks = [clause for (clause,) in fetch(_MARIADB_CHECKS)]
-    lines = sorted(_CHECK_LINE.findall(definition), key=lambda line: line[0].strip('`"'))
-    found.checks = found.checks or [check for _, check, _ in lines]
-    enforced = {check for _, check, is_off in lines if not is_off}
-    found.unenforced_checks = {check for _, check, _ in lines} - enforced
+    _add_checks(found, definition)
     for rows, size in fetch(_SIZES):
         found.row_estimate, found.size_bytes = rows, size
     found.partition_key = next((f"{method} ({key})" for method, key in fetch(_PARTITION_KEY) if method), None)
     return found
+
+
+def _defaults(columns: Sequence[Sequence[Any]]) -> dict[str, str]:
+    return {name: default for name, default, _ in columns if default not in (None, "NULL")}
+
+
+def _generated(columns: Sequence[Sequence[Any]]) -> dict[str, str]:
+    generated = {}
+    for name, _, extra in columns:
+        if kind := _GENERATED.search(extra or ""):
+            generated[name] = kind[1].lower()
+    return generated
+
+
+def _add_checks(found: Details, definition: str) -> None:
+    lines = sorted(_CHECK_LINE.findall(definition), key=lambda line: line[0].strip('`"'))
+    checks = [check for _, check, _ in lines]
+    enforced = {check for _, check, is_off in lines if not is_off}
+    found.checks = found.checks or checks
+    found.unenforced_checks = set(checks) - enforced
 
 
 def grants(connection: SqlConnection, table: Table) -> list[Grant]:

@@ -40,7 +40,7 @@ def compare_snapshots(store: MySQLRows, job: Job, roll_back: Callable[[], None])
         unforeseen = rows.keys() - tried[layout].keys() - watch.rows[layout].keys()
         if not unforeseen.isdisjoint(snapshot[layout]):
             raise NotCaptured(_NEEDS_LOCKS)
-    written = {layout: {key: row for key, row in rows.items() if row} for layout, rows in touched.items()}
+    written = {layout: _without_deleted(rows) for layout, rows in touched.items()}
     now = {layout: _by_key(layout, store.find(layout, list(watch.rows[layout]))) for layout in scope.named}
     changes = compared(scope, watch, written, now)
     if not has_offered_rows and not _adds_up(job, watch, changes, affected, counts):
@@ -50,6 +50,10 @@ def compare_snapshots(store: MySQLRows, job: Job, roll_back: Callable[[], None])
 
 def _by_key(layout: Layout, rows: Collection[Row]) -> dict[Values, Row]:
     return {layout.key_of(row): row for row in rows}
+
+
+def _without_deleted(rows: Mapping[Values, Row | None]) -> dict[Values, Row]:
+    return {key: row for key, row in rows.items() if row}
 
 
 def _touched(store: MySQLRows, job: Job, snapshot: Tables) -> dict[Layout, dict[Values, Row | None]]:

@@ -148,13 +148,17 @@ class MySQLConnection(RecordableConnection):
         if not is_query and not _UNFORESEEN_ROWS.match(sql):
             return None
         prepared = self._prepare(sql)
-        if prepared:
-            stack.callback(prepared.close)
-        fields = prepared.fields if prepared and is_query else None
-        if fields is None or any(field.type_code == FIELD_TYPE.GEOMETRY for field in fields):
+        if not prepared:
+            self.read_axis_orders()
+            return None
+        stack.callback(prepared.close)
+        fields = prepared.fields if is_query else None
+        if fields is None or _has_geometry(fields):
             self.read_axis_orders()
         is_needed = fields is None or any(map(loses_digits_as_text, fields))
-        return prepared if prepared and is_needed and not prepared.parameter_count else None
+        if not is_needed or prepared.parameter_count:
+            return None
+        return prepared
 
     def _prepare(self, sql: str) -> Prepared | None:
         """None if the server will not. Sent as text, the statement then runs, or fails with its own error."""
@@ -264,6 +268,10 @@ def _dial(target: Target, seconds: float) -> socket.socket | None:
     dialled = socket.create_connection((target.entrance.host, target.entrance.port), seconds)
     dialled.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return dialled
+
+
+def _has_geometry(fields: Sequence[Any]) -> bool:
+    return any(field.type_code == FIELD_TYPE.GEOMETRY for field in fields)
 
 
 def _open(arguments: dict[str, Any], target: Target, seconds: float, password: str) -> Any:

@@ -56,13 +56,17 @@ def refuse_cut_result(sql: str, warnings: Sequence[Sequence[Any]]) -> None:
     if not is_query and not _ROW_CHANGE.match(sql):
         return
     for level, number, message in warnings:
-        hint = (_CUTS_IN_QUERIES if is_query else _CUTS).get(int(number))
-        if is_query and int(number) == _TRUNCATED and _CLAMPED_TIME.search(text(message)):
-            hint = "A TIME ends at 838 hours. Count in seconds, as TIMESTAMPDIFF does."
+        hint = _hint_in_query(int(number), message) if is_query else _CUTS.get(int(number))
         was_asked_for = int(number) == _INCOMPLETE and _LIMITS_ROWS_EXAMINED.search(sql)
         if hint and level != "Note" and not was_asked_for:
             cause = "The server cut a value or the result short, so it would be wrong"
             raise SqlError(f"{cause}: {text(message)}", hint, without_values=f"{cause}. {hint}")
+
+
+def _hint_in_query(number: int, message: Any) -> str | None:
+    if number == _TRUNCATED and _CLAMPED_TIME.search(text(message)):
+        return "A TIME ends at 838 hours. Count in seconds, as TIMESTAMPDIFF does."
+    return _CUTS_IN_QUERIES.get(number)
 
 
 def refuse_cut_to_fit(warnings: Sequence[Sequence[Any]]) -> None:

@@ -261,6 +261,10 @@ def error_meaning(number: int, message: str) -> DbmcpError:
         return LockTimeout(f"The statement was stopped: {message}.")
     if number in _STOPPED:
         return Timeout(f"The statement was stopped: {message}.")
+    return _sql_error(number, message)
+
+
+def _sql_error(number: int, message: str) -> SqlError:
     error = conflict(message) if number in CONFLICTS else SqlError(message)
     if number == _DUPLICATE_KEY:
         error.without_values = re.sub(r"(?s)entry '.*' for key", "entry for key", message)

@@ -1,6 +1,7 @@
 """The health checks of MySQL and MariaDB that concern the server: its sessions, statements, replicas and cache."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from dbmcp.engine.health import CannotLook, Finding, Findings, Unseen
 
@@ -82,22 +83,21 @@ class MySQLCheckup(StorageChecks):
     def blocking(self) -> Findings:
         unnamed = self.fetch(_UNNAMED_ROW_WAITS, needs=_PROCESS_RIGHT)
         sessions, waiting = self._sessions()
-        pairs = []
+        waits: list[Sequence[Any]] = []
         if unnamed:
-            older = _ROW_WAITS.format(table="information_schema.innodb_lock_waits", id="trx_id")
-            newer = _ROW_WAITS.format(table="performance_schema.data_lock_waits", id="engine_transaction_id")
-            rows = self.fetch_if_able(older) or self.fetch_if_able(newer) or unnamed
-            pairs += [(row[0], row[1]) for row in rows]
-            waiting = {**waiting, **{waiter: seconds or 0 for waiter, _, seconds in rows}}
+            waits += self._named_row_waits() or unnamed
+            waiting = {**waiting, **{waiter: seconds or 0 for waiter, _, seconds in waits}}
         if waiting:
-            pairs += [(row[0], row[1]) for row in self.fetch_if_able(_METADATA_WAITS) or ()]
-        blockers: dict[int, list[int]] = {waiter: [] for waiter in waiting}
-        for waiter, blocker in pairs:
-            if waiter in blockers and blocker is not None:
-                blockers[waiter].append(blocker)
+            waits += self.fetch_if_able(_METADATA_WAITS) or ()
+        blockers = _blockers(waiting, waits)
         yield from rules.blocking({each: Wait(blockers[each], waiting[each]) for each in waiting}, sessions)
         if not all(blockers.values()):
             yield Unseen("Needs performance_schema with its metadata locks, and SELECT on it, to name each holder.")
+
+    def _named_row_waits(self) -> Sequence[Sequence[Any]] | None:
+        older = _ROW_WAITS.format(table="information_schema.innodb_lock_waits", id="trx_id")
+        newer = _ROW_WAITS.format(table="performance_schema.data_lock_waits", id="engine_transaction_id")
+        return self.fetch_if_able(older) or self.fetch_if_able(newer)
 
     def connections(self) -> Findings:
         limit = self.fetch("SELECT @@max_connections")[0][0]
@@ -113,19 +113,25 @@ class MySQLCheckup(StorageChecks):
         if channels is None:
             raise CannotLook(f"Needs the {'SLAVE MONITOR' if self.is_mariadb else 'REPLICATION CLIENT'} privilege.")
         for channel in channels:
-            facts = {key.replace("slave", "replica").replace("master", "source"): channel[key] for key in channel}
-            name = facts.get("connection_name") or facts.get("channel_name") or ""
-            label = f"replication from {facts['source_host']}" + (f" ({name})" if name else "")
-            error = facts["last_sql_errno"] or facts["last_io_errno"]
-            if facts["replica_io_running"] == facts["replica_sql_running"] == "Yes":
-                yield from rules.replica_lag(label, (facts["seconds_behind_source"] or 0) - facts.get("sql_delay", 0))
-            elif error or facts["replica_io_running"] == "Connecting":
-                cause = f"Fails with error {error}." if error else "Is not connected."
-                yield Finding("critical", label, f"{cause} {forms[0]} says more.")
-            else:
-                yield Finding(
-                    "critical", label, "Is stopped.", self._start_replica(name, "replica_io_running" in channel)
-                )
+            yield from self._judge_channel(channel, forms[0])
+
+    def _judge_channel(self, channel: Mapping[str, Any], status_command: str) -> Findings:
+        facts = {key.replace("slave", "replica").replace("master", "source"): channel[key] for key in channel}
+        name = facts.get("connection_name") or facts.get("channel_name")
+        label = f"replication from {facts['source_host']}"
+        if name:
+            label += f" ({name})"
+        error = facts["last_sql_errno"] or facts["last_io_errno"]
+        if facts["replica_io_running"] == facts["replica_sql_running"] == "Yes":
+            behind = facts["seconds_behind_source"] or 0
+            yield from rules.replica_lag(label, behind - facts.get("sql_delay", 0))
+        elif error:
+            yield Finding("critical", label, f"Fails with error {error}. {status_command} says more.")
+        elif facts["replica_io_running"] == "Connecting":
+            yield Finding("critical", label, f"Is not connected. {status_command} says more.")
+        else:
+            fix = self._start_replica(name or "", "replica_io_running" in channel)
+            yield Finding("critical", label, "Is stopped.", fix)
 
     def _start_replica(self, channel: str, has_new_words: bool) -> str:
         which = channel and f"{'' if self.is_mariadb else ' FOR CHANNEL'} {self.literal(channel)}"
@@ -135,3 +141,11 @@ class MySQLCheckup(StorageChecks):
         """InnoDB counts a request for nearly every row, so its share of hits is high even on a cache that is small."""
         misses, requests = (self.status[f"innodb_buffer_pool_{name}"] for name in ("reads", "read_requests"))
         yield from rules.cache("innodb_buffer_pool_size", misses, requests, 0.97)
+
+
+def _blockers(waiters: Iterable[int], waits: Iterable[Sequence[Any]]) -> dict[int, list[int]]:
+    blockers: dict[int, list[int]] = {waiter: [] for waiter in waiters}
+    for waiter, blocker, *_ in waits:
+        if waiter in blockers and blocker is not None:
+            blockers[waiter].append(blocker)
+    return blockers

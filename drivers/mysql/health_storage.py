@@ -71,15 +71,28 @@ class StorageChecks(SchemaChecks):
         for column, kind, comment, extra in self.fetch(query_with(_COUNTER, *table.key)):
             if (limit := _largest(kind)) is None:
                 continue
-            wider = "BIGINT UNSIGNED" if "unsigned" in kind or kind.startswith("bigint") else "BIGINT"
-            kept = " INVISIBLE" * ("invisible" in extra.lower()) + (comment and f" COMMENT {self.literal(comment)}")
-            fix = f"ALTER TABLE {self.quoted(*table.key)} MODIFY {self.quoted(column)} {wider} NOT NULL"
-            fix, of = f"{fix} AUTO_INCREMENT{kept};" if limit < 2**64 - 1 else "", f"its type {kind}"
-            keys = (key for other in self.tables.values() for key in other.foreign_keys)
-            if any(key.target == table.key and column in key.references for key in keys):
-                fix, of = "", f"{of}. Foreign keys refer to it, and must be dropped while all their columns are widened"
-            for finding in rules.running_out(self.named(*table.key, column), 0, last, limit, of, fix, [table.key]):
+            fix = self._widen_counter(table, column, kind, comment, extra)
+            if limit >= 2**64 - 1:
+                fix = ""
+            holder = f"its type {kind}"
+            if self._is_referred_to(table, column):
+                fix = ""
+                holder += ". Foreign keys refer to it, and must be dropped while all their columns are widened"
+            for finding in rules.running_out(self.named(*table.key, column), 0, last, limit, holder, fix, [table.key]):
                 yield finding._replace(columns=[column])
+
+    def _widen_counter(self, table: Table, column: str, kind: str, comment: str, extra: str) -> str:
+        wider = "BIGINT UNSIGNED" if "unsigned" in kind or kind.startswith("bigint") else "BIGINT"
+        fix = f"ALTER TABLE {self.quoted(*table.key)} MODIFY {self.quoted(column)} {wider} NOT NULL AUTO_INCREMENT"
+        if "invisible" in extra.lower():
+            fix += " INVISIBLE"
+        if comment:
+            fix += f" COMMENT {self.literal(comment)}"
+        return f"{fix};"
+
+    def _is_referred_to(self, table: Table, column: str) -> bool:
+        keys = (key for other in self.tables.values() for key in other.foreign_keys)
+        return any(key.target == table.key and column in key.references for key in keys)
 
     def _sequence(self, key: TableKey) -> Findings:
         rows = self.fetch_if_able(f"""

@@ -104,23 +104,20 @@ class MySQLDefinitions:
         views = {(schema, name): sql for name, schema, sql in self._rows(_VIEWS, "", None) or ()}
         outside = {each for sql in views.values() for each in self._outside(sql)}
         columns = [*self._columns(None), *(row for each in outside for row in each.columns)]
-        generated = [
-            # MySQL puts a backslash before each quote.
-            (schema, table, column, sql.replace("\\'", "'") if "_utf8" in sql or "_latin1" in sql else sql)
-            for table, schema, _, column, sql in columns
-            if sql is not None
-        ]
+        generated = _generated(columns)
         return Definitions(
             views | {each.key: each.sql for each in outside if each.is_view},
             by_table(generated),
             self._routines(),
-            triggers=[
-                TriggerBody((schema, table), sql) for table, schema, sql in self._rows(_TRIGGERS, "", None) or ()
-            ],
+            triggers=self._triggers(),
             unlisted_calls="quoted",
             outside=list(map(_as_table, outside)),
             schema_tables=_SCHEMA_TABLES,
         )
+
+    def _triggers(self) -> list[TriggerBody]:
+        rows = self._rows(_TRIGGERS, "", None) or ()
+        return [TriggerBody((schema, table), sql) for table, schema, sql in rows]
 
     def _routines(self) -> list[Routine]:
         parameters = defaultdict(list)
@@ -144,3 +141,14 @@ class MySQLDefinitions:
 def _as_table(outside: _Outside) -> Table:
     columns = [Column(row[3], "") for row in outside.columns]
     return Table(*outside.key, "view" if outside.is_view else "table", columns=columns)
+
+
+def _generated(columns: Sequence[Sequence[Any]]) -> list[tuple[str, str, str, str]]:
+    generated = []
+    for table, schema, _, column, sql in columns:
+        if sql is None:
+            continue
+        if "_utf8" in sql or "_latin1" in sql:  # MySQL puts a backslash before each quote.
+            sql = sql.replace("\\'", "'")
+        generated.append((schema, table, column, sql))
+    return generated

@@ -1,7 +1,7 @@
 """The routines, triggers and DDL of MySQL and MariaDB, and MariaDB's sequences. Neither has types of the user's."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dbmcp.engine.objects import Ddl, StoredObject
 from dbmcp.plugin import SqlConnection, Table
@@ -47,22 +47,29 @@ class MySQLObjects:
         """The server lists only those on which the login has some right."""
         connection = self._connection
         schemas = catalog.own_schemas(connection)
-        queries = [_ROUTINES] if "function" in kinds or "procedure" in kinds else []
-        queries += [_SEQUENCES] if "sequence" in kinds else []
-        found = [
-            StoredObject(schema, name, "procedure", kind, None, kind, comment or None)
-            if kind.startswith("PACKAGE")
-            else StoredObject(schema, name, kind.lower(), kind, comment=comment or None)
-            for sql in queries
-            for schema, name, kind, comment in catalog.texts(connection, sql.format(schemas=schemas))
-        ]
-        if "function" in kinds or "procedure" in kinds:
-            listed = {(each.schema, each.name.lower(), each.type) for each in found}
-            found += [each for each in self._granted() if (each.schema, each.name.lower(), each.type) not in listed]
+        wants_routines = "function" in kinds or "procedure" in kinds
+        found: list[StoredObject] = []
+        if wants_routines:
+            found += self._listed(_ROUTINES.format(schemas=schemas))
+        if "sequence" in kinds:
+            found += self._listed(_SEQUENCES.format(schemas=schemas))
+        if wants_routines:
+            found += self._granted_besides(found)
         if "trigger" in kinds:
             triggers = catalog.texts(connection, _TRIGGERS.format(schemas=schemas))
             found += [StoredObject(schema, name, "trigger", "TRIGGER", (schema, on)) for schema, name, on in triggers]
         return [each for each in found if each.type in kinds]
+
+    def _listed(self, sql: str) -> Iterator[StoredObject]:
+        for schema, name, kind, comment in catalog.texts(self._connection, sql):
+            if kind.startswith("PACKAGE"):
+                yield StoredObject(schema, name, "procedure", kind, None, kind, comment or None)
+            else:
+                yield StoredObject(schema, name, kind.lower(), kind, comment=comment or None)
+
+    def _granted_besides(self, found: Sequence[StoredObject]) -> list[StoredObject]:
+        listed = {(each.schema, each.name.lower(), each.type) for each in found}
+        return [each for each in self._granted() if (each.schema, each.name.lower(), each.type) not in listed]
 
     def _granted(self) -> list[StoredObject]:
         """MySQL's catalog lacks a routine that is granted to a role alone, though the session may call it."""

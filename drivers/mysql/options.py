@@ -89,9 +89,15 @@ def tls_mode(options: dict[str, str]) -> str:
         asked.append("required")
     if options.keys() & {"ssl_ca", "ssl_capath"}:
         asked.append("verify_ca")
-    if not switch("usessl", options.get("usessl", "yes")) or switch("ssl_disabled", options.get("ssl_disabled", "no")):
+    if _turns_tls_off(options):
         asked.append("disabled")
     return max(asked, key=_TLS_MODES.index, default="preferred")
+
+
+def _turns_tls_off(options: dict[str, str]) -> bool:
+    if not switch("usessl", options.get("usessl", "yes")):
+        return True
+    return switch("ssl_disabled", options.get("ssl_disabled", "no"))
 
 
 def _chosen(key: str, value: str) -> str:

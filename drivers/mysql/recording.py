@@ -5,13 +5,13 @@ change, they were all. Otherwise it is rolled back, and its rows are learned fro
 """
 
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from operator import ne
 from typing import Any
 
 from dbmcp.engine.abilities import NotCaptured
-from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, TableReference, TooManyRows, Values
+from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, Row, TableReference, TooManyRows, Values
 from dbmcp.engine.changes.shelf import Shelved, batches
 from dbmcp.engine.changes.watch import RowLost, Watch, changed, compare_whole_tables
 from dbmcp.plugin import Query, Rows
@@ -163,20 +163,10 @@ class MySQLRecorder(MySQLRows):
         is_pinned = is_by_chance(parts.selection) and not parts.is_joined
         affected = job.send(self._pinned(job, selected), _take_nothing) if is_pinned else job.send()
         counts = self.connection.last_counts
-        moves = {each: {old: new for old, new in keys.items() if new} for each, keys in selected.items()}
+        moves = {layout: _moved_keys(keys) for layout, keys in selected.items()}
         found = self._pairs(watch, moves)
-        seen = sum(
-            before is not None and layout.key_of(before) in keys and not layout.is_same(before, after)
-            for layout, keys in selected.items()
-            for before, after in found.get(layout, ())
-        )
-        if parts.verb == "update":
-            is_proved = list(counts[1:2]) == [seen]
-        elif any(link.child in scope.named for link in scope.links):  # A cascade may get to a selected row first.
-            is_proved = seen >= affected and (is_pinned or not may_vary(parts.body))
-        else:
-            is_proved = seen == affected
-        if not is_proved:
+        seen = _count_changed(selected, found)
+        if not _is_selection_proved(job, seen, affected, counts, is_pinned=is_pinned):
             raise Unproved
         return [(layout, changed(layout, pairs, selected.get(layout, ()))) for layout, pairs in found.items()]
 
@@ -255,9 +245,7 @@ class MySQLRecorder(MySQLRows):
             is_proved = is_upsert_proved(job, affected, counts, inserted=len(new), hit=hit, met=len(met))
         if not is_proved:
             raise Unproved
-        changes = {each: changed(each, pairs, met if each is layout else ()) for each, pairs in found.items()}
-        changes[layout] = [*changes.get(layout, ()), *((None, row) for row in new)]
-        return changes.items()
+        return _with_inserted(found, layout, met, new).items()
 
     def _keys_where(self, layout: Layout, conditions: Iterable[str]) -> dict[Values, None]:
         keys: dict[Values, None] = {}
@@ -270,6 +258,38 @@ class MySQLRecorder(MySQLRows):
 
 def _take_nothing(result: Rows) -> None:
     """The result is the write's own."""
+
+
+def _moved_keys(keys: Mapping[Values, Values]) -> dict[Values, Values]:
+    return {old: new for old, new in keys.items() if new}
+
+
+def _count_changed(selected: Mapping[Layout, Container[Values]], found: Mapping[Layout, Iterable[Pair]]) -> int:
+    """How many of the selected rows are no longer as they were."""
+    return sum(
+        before is not None and layout.key_of(before) in keys and not layout.is_same(before, after)
+        for layout, keys in selected.items()
+        for before, after in found.get(layout, ())
+    )
+
+
+def _is_selection_proved(job: Job, seen: int, affected: int, counts: Sequence[int], *, is_pinned: bool) -> bool:
+    """Whether the server's own counts agree with the changes that were seen."""
+    scope, parts = job.scope, job.parts
+    if parts.verb == "update":
+        return list(counts[1:2]) == [seen]
+    if any(link.child in scope.named for link in scope.links):  # A cascade may get to a selected row first.
+        return seen >= affected and (is_pinned or not may_vary(parts.body))
+    return seen == affected
+
+
+def _with_inserted(
+    found: Mapping[Layout, list[Pair]], target: Layout, met: Mapping[Values, Row], inserted: Iterable[Row]
+) -> dict[Layout, list[Pair]]:
+    """The changes of the watched rows, and then the target's new rows."""
+    changes = {layout: changed(layout, pairs, met if layout is target else ()) for layout, pairs in found.items()}
+    changes[target] = [*changes.get(target, ()), *((None, row) for row in inserted)]
+    return changes
 
 
 def _check_writable(layout: Layout, pairs: Sequence[Pair]) -> None:

@@ -143,11 +143,10 @@ class MySQLRows(RowStore):
     def _read_keys(self, layout: _IndexedLayout) -> None:
         """The primary key is listed first. A foreign key can refer to any index."""
         rows = self.connection.fetch(f"SHOW INDEX FROM {self.name(layout)}")
-        indexes = [list(group) for _, group in groupby(rows, itemgetter(2))]
-        plain = [index for index in indexes if all(row[4] for row in index)]
+        plain = _plain_indexes(rows)
         places = {index[0][2]: layout.places(row[4] for row in index) for index in plain}
         layout.unique = [places[index[0][2]] for index in plain if not int(index[0][1])]
-        layout.key = next((key for key in layout.unique if not any(layout.fields[n].nullable for n in key)), ())
+        layout.key = _first_without_nulls(layout.unique, layout.fields)
         layout.indexed = frozenset(layout.places(row[4] for row in rows if row[4]))
         layout.indexes = {index[0][2]: places[index[0][2]] for index in plain if self._can_be_forced(index[0])}
 
@@ -290,10 +289,15 @@ class MySQLRows(RowStore):
         longest = self.statement_characters // len(places)
         if len(rows) > 1 or all(len(rows[0][place] or "") <= longest for place in places):
             yield [self._literals(layout, places, (row[place] for place in places)) for row in rows]
-            return
+        else:
+            yield from self._written_in_variables(layout, places, rows[0], longest)
+
+    def _written_in_variables(
+        self, layout: Layout, places: Sequence[int], row: Row, longest: int
+    ) -> Iterator[list[list[str]]]:
         values, variables = [], []
         for place in places:
-            column, value = layout.fields[place], rows[0][place]
+            column, value = layout.fields[place], row[place]
             if not value or len(value) <= longest or not row_texts.is_long(column):
                 values += self._literals(layout, [place], [value])
                 continue
@@ -368,6 +372,19 @@ def _field(name: str, kind: Any, charset: str | None, nullable: str, extra: str 
         is_counter="auto_increment" in extra,
         is_stamped="on update" in extra,
     )
+
+
+def _plain_indexes(rows: Sequence[Sequence[Any]]) -> list[list[Sequence[Any]]]:
+    """The rows of SHOW INDEX for each index that has no expression."""
+    indexes = [list(group) for _, group in groupby(rows, itemgetter(2))]
+    return [index for index in indexes if all(row[4] for row in index)]
+
+
+def _first_without_nulls(keys: Iterable[Sequence[int]], fields: Sequence[Field]) -> Sequence[int]:
+    for key in keys:
+        if not any(fields[place].nullable for place in key):
+            return key
+    return ()
 
 
 def _equal(names: Sequence[str], values: Sequence[str]) -> str:

@@ -87,11 +87,8 @@ class Splicer:
 
     def conditions(self, layout: Layout) -> list[str]:
         """They find the rows that share a unique key with one that an INSERT offers, or that get a new number."""
-        store, job = self._store, self._job
-        conditions = []
-        for name in store.columns(layout, (n for n, each in enumerate(layout.fields) if each.is_counter)):
-            highest = self._connection.fetch(f"SELECT max({name}) FROM {store.name(layout)}")[0][0]
-            conditions.append("1" if highest is None else f"{name} > {int(highest)}")
+        job = self._job
+        conditions = self._past_counters(layout)
         given = self._given(layout)
         if conditions and job.scope.named[layout] == {"INSERT"} and not any(layout.fields[n].is_counter for n in given):
             return conditions
@@ -100,6 +97,16 @@ class Splicer:
             conditions += self._alike(layout, given, job.parts.proposed().rows)
         if not conditions:
             raise Unproved
+        return conditions
+
+    def _past_counters(self, layout: Layout) -> list[str]:
+        """Conditions for a number higher than any that the table has."""
+        store = self._store
+        counters = (place for place, field in enumerate(layout.fields) if field.is_counter)
+        conditions = []
+        for name in store.columns(layout, counters):
+            highest = self._connection.fetch(f"SELECT max({name}) FROM {store.name(layout)}")[0][0]
+            conditions.append("1" if highest is None else f"{name} > {int(highest)}")
         return conditions
 
     def by_unique_keys(self, layout: Layout) -> Iterator[tuple[Sequence[int], str]]:
@@ -123,8 +130,7 @@ class Splicer:
         places = [
             n
             for n, place in enumerate(given)
-            if _COMPARES_EXACTLY.match(layout.fields[place].type)
-            and all(len(row) > n and [token.kind for token in row[n]] in _CONSTANTS for row in rows)
+            if _COMPARES_EXACTLY.match(layout.fields[place].type) and _is_constant_in_all(rows, n)
         ]
         offered = ([self.text(row[n]) for n in places] for row in rows)
         return self._store.among(layout, [given[n] for n in places], offered) if places else iter(())
@@ -140,6 +146,10 @@ class Splicer:
         offered = f"WITH dbmcp_offered ({names}) AS ({self.text(query)})"
         rows = self._connection.fetch(f"{offered} SELECT DISTINCT {wanted} FROM dbmcp_offered LIMIT {MAX_ROWS + 1}")
         return [[self._connection.with_literals(query_with("?", value)) for value in row] for row in rows]
+
+
+def _is_constant_in_all(rows: _Spans, position: int) -> bool:
+    return all(len(row) > position and [token.kind for token in row[position]] in _CONSTANTS for row in rows)
 
 
 def _is_foretold(value: Sequence[Token]) -> bool:

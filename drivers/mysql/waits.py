@@ -1,7 +1,8 @@
 """How long a write may wait for other sessions, and keep them waiting. The server counts in whole seconds."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from dbmcp.engine.abilities import LockHolder
 from dbmcp.plugin import SqlConnection
@@ -28,6 +29,8 @@ _TABLE_LOCKS = (
     """SELECT thread_id, table_schema = database(), lower(table_schema), lower(table_name)
     FROM information_schema.metadata_lock_info WHERE thread_id <> connection_id()""",
 )
+
+_Suspects = dict[int, tuple[int, bool]]  # By session: its transaction's age in seconds, and if it is in this database.
 
 
 def own_limits(connection: SqlConnection) -> dict[str, int]:
@@ -58,17 +61,26 @@ def lock_holders(
 ) -> list[LockHolder]:
     """Where the server does not list its table locks, any transaction that is older than the wait may hold one."""
     transactions = fetch_if_able(connection, _TRANSACTIONS) or []
-    suspects = {
+    suspects = _suspects(transactions, waited_ms, readers_too=readers_too)
+    on_table = _sessions_on_tables(connection, words)
+    if certain := [number for number in suspects if number in on_table]:
+        return [LockHolder(_name(number), suspects[number][0], True) for number in certain]
+    if outside_innodb := on_table - {row[0] for row in transactions}:  # As after LOCK TABLES.
+        return [LockHolder(_name(number), None, True) for number in sorted(outside_innodb)]
+    return _possible_holders(suspects)
+
+
+def _suspects(transactions: Sequence[Sequence[Any]], waited_ms: int, *, readers_too: bool) -> _Suspects:
+    return {
         number: (seconds, is_here)
         for number, seconds, has_written, is_here in transactions
         if seconds >= waited_ms // 1000 and (has_written or readers_too)
     }
-    on_table = _sessions_on_tables(connection, words)
-    holders = [LockHolder(_name(number), suspects[number][0], True) for number in suspects if number in on_table]
-    outside_innodb = on_table - {row[0] for row in transactions}  # As after LOCK TABLES.
-    holders = holders or [LockHolder(_name(number), None, True) for number in sorted(outside_innodb)]
+
+
+def _possible_holders(suspects: _Suspects) -> list[LockHolder]:
     in_database = [number for number, (_, is_here) in suspects.items() if is_here]
-    return holders or [LockHolder(_name(number), suspects[number][0], False) for number in in_database or suspects]
+    return [LockHolder(_name(number), suspects[number][0], False) for number in in_database or suspects]
 
 
 def _sessions_on_tables(connection: SqlConnection, words: Collection[str]) -> set[int]:

@@ -105,20 +105,13 @@ class MySQLWrites(SqlConnection):
         # The lock that this takes keeps ALTER TABLE and CREATE TRIGGER out until the transaction ends.
         self._rows_or_none(f"SELECT 1 FROM {self._quoted(name)} LIMIT 0")
         definition = self._definition(name)
-        in_schema = "?" if len(name) > 1 else "database()"
-        rows = self.look_up(_TABLE.format(schema=in_schema), *name)
-        if definition.startswith("CREATE TEMPORARY") or (definition and not rows):  # It hides any table of its name.
-            engine = "".join(re.findall(r"(?m)^\) ENGINE=(\w+)", definition))
-            rows = self.fetch(query_with(_TEMPORARY.format(schema=in_schema), *name, engine, engine))
+        rows = self._table_rows(name, definition)
         if not rows:
             return None
         schema, table, kind, engine, transactions, database = next((row for row in rows if row[1] == name[-1]), rows[0])
         if "VIEW" in kind:
             return Relation(Table(schema, table, "view"), schema == database, definition=definition or None)
-        triggers = [
-            Code(f"trigger {trigger}", body or None, [schema], [event])
-            for trigger, event, body in self.look_up(_TRIGGERS, schema, table)
-        ]
+        triggers = self._triggers(schema, table)
         return Relation(
             Table(schema, table),
             schema == database,
@@ -127,6 +120,21 @@ class MySQLWrites(SqlConnection):
             obstacle=_obstacle(engine or "", transactions),
             may_hide_triggers=not triggers and not self._sees_triggers(schema, table),
         )
+
+    def _table_rows(self, name: Sequence[str], definition: str) -> Sequence[Sequence[Any]]:
+        """What the catalog says of the tables of that name. A temporary table hides any other."""
+        in_schema = "?" if len(name) > 1 else "database()"
+        rows = self.look_up(_TABLE.format(schema=in_schema), *name)
+        if definition.startswith("CREATE TEMPORARY") or (definition and not rows):
+            engine = "".join(re.findall(r"(?m)^\) ENGINE=(\w+)", definition))
+            return self.fetch(query_with(_TEMPORARY.format(schema=in_schema), *name, engine, engine))
+        return rows
+
+    def _triggers(self, schema: str, table: str) -> list[Code]:
+        return [
+            Code(f"trigger {trigger}", body or None, [schema], [event])
+            for trigger, event, body in self.look_up(_TRIGGERS, schema, table)
+        ]
 
     def _sees_triggers(self, schema: str, table: str) -> bool:
         grants = [_TRIGGER_GRANT.match(row[0]) for row in self._rows_or_none("SHOW GRANTS") or ()]
@@ -149,9 +157,12 @@ class MySQLWrites(SqlConnection):
             keys = " ".join(_UNIQUE_KEY.findall(relation.definition)).lower()
             if not any(self.rules.quote(name) in keys or f'"{name}"' in keys for name in columns):
                 return False
+        return not self._has_grant_on(relation.table.schema)
+
+    def _has_grant_on(self, schema: str) -> bool:
         grants = [_SCHEMA_GRANT.match(row[0]) for row in self._rows_or_none("SHOW GRANTS") or ()]
         globs = [re.sub(r'[`"\\]', "", grant[1]).replace("%", "*") for grant in grants if grant]
-        return not any(fnmatchcase(relation.table.schema, glob) for glob in globs)
+        return any(fnmatchcase(schema, glob) for glob in globs)
 
     def session_totals(self) -> SessionTotals:
         totals = {name.lower(): int(value) for name, value in self.fetch(_SESSION_TOTALS)}
