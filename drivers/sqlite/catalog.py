@@ -150,7 +150,6 @@ def stored_sql(connection: SqlConnection, table: Table) -> list[Sequence[Any]]:
 
 def details(connection: SqlConnection, table: Table) -> Details:
     """One table's triggers, defaults, checks, indexes and estimated rows, or a view's definition."""
-    master = f"{connection.rules.quote(table.schema)}.sqlite_master"
     stored = _stored_name(connection, table.schema, table.name)
     objects = stored_sql(connection, table)
     sql_of = {(kind, name): sql or "" for kind, name, sql in objects}
@@ -161,12 +160,8 @@ def details(connection: SqlConnection, table: Table) -> Details:
         return result
     sql = "SELECT name, dflt_value, hidden FROM pragma_table_xinfo(CAST(? AS TEXT), ?)"
     columns = _fetch(connection, query_with(sql, stored, table.schema))
-    result.generated = {name: _GENERATED[hidden] for name, _, hidden in columns if hidden in _GENERATED}
-    expressions = [", ".join(items) for before, items, _ in _brackets(own_sql, depth=2) if before == "as"]
-    result.defaults = {name: text for name, text, _ in columns if text is not None} | dict(
-        zip(result.generated, expressions, strict=False)
-    )
-    result.checks = [", ".join(items) for before, items, _ in _brackets(own_sql, depth=2) if before == "check"]
+    _add_defaults(result, columns, own_sql)
+    result.checks = _expressions_after("check", own_sql)
     listed = query_with(
         'SELECT name, "unique", origin FROM pragma_index_list(CAST(? AS TEXT), ?)', stored, table.schema
     )
@@ -175,10 +170,23 @@ def details(connection: SqlConnection, table: Table) -> Details:
         for name, unique, origin in reversed(_fetch(connection, listed))
         if origin != "pk"
     ]
-    if _fetch(connection, f"SELECT 1 FROM {master} WHERE name = 'sqlite_stat1'"):
-        statistics = f"SELECT max(CAST(stat AS INTEGER)) FROM {connection.rules.quote(table.schema)}.sqlite_stat1"
+    schema = connection.rules.quote(table.schema)
+    if _fetch(connection, f"SELECT 1 FROM {schema}.sqlite_master WHERE name = 'sqlite_stat1'"):
+        statistics = f"SELECT max(CAST(stat AS INTEGER)) FROM {schema}.sqlite_stat1"
         result.row_estimate = _fetch(connection, query_with(f"{statistics} WHERE tbl = ?", table.name))[0][0]
     return result
+
+
+def _add_defaults(result: Details, columns: Sequence[Sequence[Any]], table_sql: str) -> None:
+    """A generated column's expression counts as its default."""
+    result.generated = {name: _GENERATED[hidden] for name, _, hidden in columns if hidden in _GENERATED}
+    defaults = {name: text for name, text, _ in columns if text is not None}
+    expressions = _expressions_after("as", table_sql)
+    result.defaults = defaults | dict(zip(result.generated, expressions, strict=False))
+
+
+def _expressions_after(keyword: str, table_sql: str) -> list[str]:
+    return [", ".join(items) for before, items, _ in _brackets(table_sql, depth=2) if before == keyword]
 
 
 def _index(connection: SqlConnection, schema: str, name: str, unique: bool, sql: str) -> Index:

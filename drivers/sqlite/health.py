@@ -69,8 +69,10 @@ class SQLiteCheckup(SchemaCheckup):
         """Expressions are compared by the text that follows the index's name."""
         table, name, unique, origin, is_partial = parts[0][:5]
         body = re.split(r"(?i)\sON\s", sql, maxsplit=1)[-1]
-        where = (found[1].strip() if (found := _WHERE.search(body)) else name) if is_partial else None
-        not_null = where and _NOT_NULL.fullmatch(where)
+        where = None
+        if is_partial:
+            found = _WHERE.search(body)
+            where = found[1].strip() if found else name
         return IndexFacts(
             ("main", table),
             name,
@@ -80,7 +82,7 @@ class SQLiteCheckup(SchemaCheckup):
             unique=bool(unique),
             primary=origin == "pk",
             where=where,
-            serves_keys=not where or bool(not_null and not_null[1].lower() == (parts[0][5] or "").lower()),
+            serves_keys=_serves_keys(where, parts[0][5] or ""),
         )
 
     def create_index(self, table: Table, columns: Sequence[str]) -> str:
@@ -137,3 +139,11 @@ class SQLiteCheckup(SchemaCheckup):
                 fix = self.create_index(target, key.references).replace("CREATE", "CREATE UNIQUE", 1)
             message = f"Has a foreign key to columns of {self.spell(target.name)} that are not unique."
             yield Finding("warning", self.spell(table.name), message, fix, [table.key, key.target])
+
+
+def _serves_keys(where: str | None, first_column: str) -> bool:
+    """A partial index serves a foreign key only if all that it leaves out is nulls."""
+    if not where:
+        return True
+    not_null = _NOT_NULL.fullmatch(where)
+    return not_null is not None and not_null[1].lower() == first_column.lower()

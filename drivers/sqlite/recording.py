@@ -26,13 +26,25 @@ class SQLiteRecorder(SQLiteRows):
         for log in logs:
             if scope.is_for_undo:
                 log.check_keys()
-            if log.layout.key and _may_change_twice(scope, log.layout):
-                entries = [pair for pairs in log.batches() for pair in self.held_pairs(log.layout, pairs)]
-                job.sink.add(log.layout, _netted(log.layout, entries))
-            else:
-                for pairs in log.batches():
-                    job.sink.add(log.layout, pairs)
+            self._hand_over(job, log)
         self.run_own(*chain.from_iterable(log.removal() for log in logs))
+
+    def _hand_over(self, job: Job, log: "_Log") -> None:
+        layout = log.layout
+        if layout.key and _may_change_twice(job.scope, layout):
+            entries = [pair for pairs in log.batches() for pair in self.held_pairs(layout, pairs)]
+            job.sink.add(layout, _netted(layout, entries))
+        else:
+            for pairs in log.batches():
+                job.sink.add(layout, pairs)
+
+    def _would_fire_again(self, scope: Scope, layout: Layout) -> bool:
+        """Whether recursive triggers would fire one of the table's own that matters."""
+        relation = self.connection.relation(layout.table)
+        if not relation:
+            return False
+        fired = [trigger for trigger in relation.triggers if scope.events[layout] & {*trigger.events}]
+        return any("INSERT" not in trigger.events and _may_matter(trigger.events, trigger.body) for trigger in fired)
 
     @contextmanager
     def _logging_replaced_rows(self, job: Job) -> Iterator[None]:
@@ -43,9 +55,7 @@ class SQLiteRecorder(SQLiteRows):
             yield
             return
         for layout in scope.triggered:
-            relation = self.connection.relation(layout.table)
-            fired = [each for each in (relation.triggers if relation else ()) if scope.events[layout] & {*each.events}]
-            if any("INSERT" not in trigger.events and _may_matter(trigger.events, trigger.body) for trigger in fired):
+            if self._would_fire_again(scope, layout):
                 raise NotCaptured("The rows that it replaces cannot be logged without firing a trigger once more.")
         self.run("PRAGMA recursive_triggers = ON")
         try:

@@ -59,19 +59,14 @@ class SQLiteRows(RowStore):
         rows = raw.execute(_COLUMNS, (name, schema)).fetchall()
         fields = [Field(str(row[0]), str(row[1]), not (row[2] or row[3]), is_generated=row[4] > 1) for row in rows]
         indexes = raw.execute(_UNIQUE, (name, schema)).fetchall()
-        listed = ([row[2] for row in group] for _, group in groupby(indexes, itemgetter(0)))
-        unique = [key for key in listed if min(key) >= 0]
-        primary = sorted((place for place, row in enumerate(rows) if row[3]), key=lambda place: rows[place][3])
-        key = primary or next((key for key in unique if not any(fields[place].nullable for place in key)), [])
+        unique = _unique_keys(indexes)
+        primary = _primary_key(rows)
+        key = primary or _first_without_nulls(unique, fields)
         layout = Layout((schema, name), fields, key, frozenset(primary).union(*unique), unique, holds_text=False)
         layout.replaces = relation.replaces
-        if re.match(r"(?i)create\s+virtual", definition):
-            layout.obstacle = "is a virtual table"
-        elif len(fields) > _MAX_COLUMNS:
-            layout.obstacle = f"has more than {_MAX_COLUMNS} columns"
-        elif schema != "main" or name.lower().startswith("sqlite_"):
-            layout.obstacle = "is not an ordinary table of the main database"
-        elif not _WITHOUT_ROWID.search(definition) and (not primary or any(row[1] == "pk" for row in indexes)):
+        if obstacle := _obstacle(layout, definition):
+            layout.obstacle = obstacle
+        elif _has_hidden_rowid(definition, primary, indexes):
             self.rowids[layout] = next((each for each in _ROWID_NAMES if not layout.places([each])), "")
         return layout
 
@@ -183,6 +178,42 @@ class SQLiteRows(RowStore):
 
     def shown(self, column: Field, value: Any) -> Any:
         return _bound(value)
+
+
+def _primary_key(columns: Sequence[Sequence[Any]]) -> list[int]:
+    places = [place for place, column in enumerate(columns) if column[3]]
+    return sorted(places, key=lambda place: columns[place][3])
+
+
+def _unique_keys(indexes: Sequence[Sequence[Any]]) -> list[list[int]]:
+    """Those of columns alone: an expression has a negative place."""
+    keys = ([row[2] for row in group] for _, group in groupby(indexes, itemgetter(0)))
+    return [key for key in keys if min(key) >= 0]
+
+
+def _first_without_nulls(keys: Sequence[list[int]], fields: Sequence[Field]) -> list[int]:
+    for key in keys:
+        if not any(fields[place].nullable for place in key):
+            return key
+    return []
+
+
+def _obstacle(layout: Layout, definition: str) -> str | None:
+    schema, name = layout.table
+    if re.match(r"(?i)create\s+virtual", definition):
+        return "is a virtual table"
+    if len(layout.fields) > _MAX_COLUMNS:
+        return f"has more than {_MAX_COLUMNS} columns"
+    if schema != "main" or name.lower().startswith("sqlite_"):
+        return "is not an ordinary table of the main database"
+    return None
+
+
+def _has_hidden_rowid(definition: str, primary: Sequence[int], indexes: Sequence[Sequence[Any]]) -> bool:
+    """A primary key with no index of its own is the rowid."""
+    if _WITHOUT_ROWID.search(definition):
+        return False
+    return not primary or any(row[1] == "pk" for row in indexes)
 
 
 def _is_undecodable(value: Any) -> bool:

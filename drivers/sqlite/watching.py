@@ -27,6 +27,16 @@ def _known_by(row: str, identity: Sequence[str]) -> str:
     return " || ',' || ".join(f"quote({row}.{each})" for each in identity) or "random()"
 
 
+def _is_ordinary(table: Table) -> bool:
+    return table.type == "table" and not table.name.startswith("sqlite_")
+
+
+def _virtual_tables_only_index(tables: Sequence[tuple[Table, Written]]) -> bool:
+    """Whether some of the tables are virtual, and all of those are mere indexes."""
+    virtual = [written.relation.definition or "" for table, written in tables if table.type == "virtual table"]
+    return bool(virtual) and all(map(_INDEX_ONLY.match, virtual))
+
+
 class TableWatch:
     """What `stop` does not remove goes with the rollback."""
 
@@ -36,11 +46,10 @@ class TableWatch:
         """Each table comes with its columns."""
         self._connection = connection
         self._run_own = run_own
-        self._tables = [table for table, _ in tables if table.type == "table" and not table.name.startswith("sqlite_")]
+        self._tables = [table for table, _ in tables if _is_ordinary(table)]
         replacing = {table.key for table, written in tables if written.may_replace}
         self._sizes = {table.key: self._size(table) for table in self._tables if table.key in replacing}
-        virtual = [written.relation.definition or "" for table, written in tables if table.type == "virtual table"]
-        self._counts_the_rest = not virtual or not all(map(_INDEX_ONLY.match, virtual))
+        self._counts_the_rest = not _virtual_tables_only_index(tables)
 
         self._triggers = dict(each for number in range(len(self._tables)) for each in self._definitions(number))
         creations = [f"CREATE TEMP TRIGGER {name} {body}" for name, body in self._triggers.items()]

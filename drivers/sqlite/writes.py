@@ -62,9 +62,7 @@ class SQLiteWrites(SqlConnection):
         for schema, (kind, table, sql) in found:
             if len(name) == 1 or schema.lower() == name[-2].lower():
                 own = objects[schema] + (objects["temp"] if schema != "temp" else [])
-                texts = {_text(row[1]): _text(row[2]) for row in own if row[0] == "trigger"}
-                may_skip = any(map(_SKIPS_ROW.search, texts.values()))
-                triggers = [_trigger(schema, trigger, text, may_skip) for trigger, text in texts.items()]
+                triggers = _triggers(schema, own)
                 is_on_path, definition = schema == found[0][0], _text(sql)
                 replaces = bool(_REPLACES.search(definition))
                 return Relation(Table(schema, table, kind), is_on_path, triggers, definition, replaces=replaces)
@@ -147,3 +145,9 @@ def _trigger(schema: str, name: str, sql: str, may_skip: bool) -> Code:
     replaces = timing == "INSTEAD"
     diverts = replaces or (may_skip and timing == "BEFORE")
     return Code(f"trigger {name}", sql[head.end() :], [schema], [head[2].upper()], diverts, replaces)
+
+
+def _triggers(schema: str, objects: Sequence[Sequence[Any]]) -> list[Code]:
+    texts = {_text(row[1]): _text(row[2]) for row in objects if row[0] == "trigger"}
+    may_skip = any(map(_SKIPS_ROW.search, texts.values()))
+    return [_trigger(schema, trigger, text, may_skip) for trigger, text in texts.items()]
