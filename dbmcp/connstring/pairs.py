@@ -52,6 +52,11 @@ def target_of(pairs: dict[str, str], doubtful_key: str = "") -> Target:
             "In its place, paste that section's lines: DriverID, Server, Database, User_Name and the rest.",
         )
     scheme = pairs.pop(keys["driverid"]).lower() if "driverid" in keys else ""
+    if "=" in scheme:  # It has taken in the other parameters, and perhaps the password.
+        raise InvalidArgument(
+            "The connection string's DriverID runs into the next parameter.",
+            "Put ; between the parameters, as in DriverID=PG;Server=db.",
+        )
     form: Form = "firedac" if "driverid" in keys else "odbc" if keys.keys() & {"dsn", "driver", "filedsn"} else "ado"
     if form == "ado" and "host" in keys:  # Npgsql's: the other ADO.NET providers say Server.
         form = "keywords"

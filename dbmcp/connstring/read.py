@@ -17,6 +17,7 @@ _URL = re.compile(
     r"(?P<scheme>[a-z][a-z0-9_+.\-]+):(?P<slashes>//)?(?P<rest>.*)",
     re.IGNORECASE | re.DOTALL,
 )
+_ASSIGNMENT = re.compile(r"""\A(?:export +)?\w*(?:URL|URI) *= *(?=["']?[\w+.:\-]+://)""")  # A line of a .env file.
 _PDO_START = re.compile(r"(?i)(host|server|dbname|unix_socket)=")
 _PAIRS = re.compile(r"[\s;]*[A-Za-z][\w .\-]*=")
 _FILE_SCHEMES = ("sqlite", "sqlite3", "duckdb")  # JDBC, PDO and Rails write a path straight after these.
@@ -25,7 +26,7 @@ _MOTHERDUCK_SCHEMES = ("md", "motherduck")
 
 def read_connection_string(text: str) -> Target:
     """No error from here quotes the string, as any part of one that cannot be read may be its password."""
-    text = text.removeprefix("\ufeff").strip()
+    text = _ASSIGNMENT.sub("", text.removeprefix("\ufeff").strip())
     if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
         text = text[1:-1].strip()
     if not text:

@@ -21,6 +21,7 @@ def driver(text):
     [
         "postgresql://app:p%40ss%3B@db:5433/sales",
         "POSTGRES://app:p@ss;@db:5433/sales\r\n",
+        'export DATABASE_URL="postgres://app:p%40ss%3B@db:5433/sales"',
         "'postgresql+psycopg2://app:p%40ss;@db:5433/sales'",
         "jdbc:postgresql://db:5433/sales?user=app&password=p%40ss%3B&prepareThreshold=0",
         "connect_timeout=5 host=db port=5433 dbname=sales user=app password='p@ss;'",
@@ -233,6 +234,8 @@ def test_firedac_parameters_on_lines_of_their_own(text):
         ("ConnectionDef=Sales\nPassword=hunter22", "paste that section"),
         ("[A]\nDriverID=PG\n[B]\nDriverID=FB\nPassword=hunter22", "2 connection definitions"),
         ("DriverID=PG\nPassword=\nhunter22", "Parameter 3"),
+        ("DriverID=PG,Server=db,Password=hunter22", "runs into"),
+        ("DriverID=PG Password=hunter22", "runs into"),
     ],
 )
 def test_firedac_parameters_that_name_no_one_connection(text, cause):
