@@ -123,19 +123,24 @@ class MongoDB(DocumentDriver):
             target = replace(target, host=target.entrance.host, port=target.entrance.port)
             if options.get("loadbalanced") != "true":
                 options = options | {"directconnection": "true"}  # The other members are not behind the tunnel.
-        host = target.host or "localhost"
-        if host.startswith("/"):
-            host = quote(host, safe="")  # A Unix socket.
-        elif host.count(":") > 1 and "," not in host:
-            host = f"[{host}]"
-        login = quote(target.user, safe="") + (f":{quote(target.password, safe='')}" if target.password else "")
+        scheme = "mongodb+srv" if target.scheme.endswith("+srv") else "mongodb"
         pairs = [pair for pair in ({"appname": "dbmcp"} | options).items() if pair[0] != _TAGS]
         pairs += [(_TAGS, tags) for tags in target.option_values(_TAGS)]
-        return (
-            ("mongodb+srv://" if target.scheme.endswith("+srv") else "mongodb://")
-            + (f"{login}@" if login else "")
-            + host
-            + (f":{target.port}" if target.port else "")
-            + f"/{quote(target.database, safe='')}?"
-            + urlencode(pairs, safe=":,", quote_via=quote)
-        )
+        query = urlencode(pairs, safe=":,", quote_via=quote)
+        return f"{scheme}://{_login(target)}{_address(target)}/{quote(target.database, safe='')}?{query}"
+
+
+def _login(target: Target) -> str:
+    login = quote(target.user, safe="")
+    if target.password:
+        login += f":{quote(target.password, safe='')}"
+    return f"{login}@" if login else ""
+
+
+def _address(target: Target) -> str:
+    host = target.host or "localhost"
+    if host.startswith("/"):
+        host = quote(host, safe="")  # A Unix socket.
+    elif host.count(":") > 1 and "," not in host:
+        host = f"[{host}]"
+    return f"{host}:{target.port}" if target.port else host

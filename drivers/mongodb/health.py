@@ -124,13 +124,18 @@ class MongoCheckup(Checkup):
             spare = {each.name: each for each in own if each.drop and each.valid and not each.unique}
             if not spare:
                 continue
-            counts = self._cursor(self._database, "aggregate", collection, pipeline=[{"$indexStats": {}}])
-            used = {each["name"] for each in counts if each["accesses"]["ops"]}
-            idle = {each["name"]: each["accesses"]["since"] for each in counts if each["name"] in spare.keys() - used}
+            idle = self._idle_since(collection, spare)
             shards = self._storage(collection) if idle else []
             for name, since in idle.items():
                 if (size_bytes := sum(shard["indexSizes"].get(name, 0) for shard in shards)) >= MEGABYTE:
                     yield unused(spare[name], _name(spare[name]), _age(since))._replace(size_bytes=size_bytes)
+
+    def _idle_since(self, collection: str, indexes: Mapping[str, IndexFacts]) -> dict[str, datetime]:
+        """Those of the indexes that no server has used, each with the time when counting began."""
+        counts = self._cursor(self._database, "aggregate", collection, pipeline=[{"$indexStats": {}}])
+        used = {each["name"] for each in counts if each["accesses"]["ops"]}
+        idle = indexes.keys() - used
+        return {each["name"]: each["accesses"]["since"] for each in counts if each["name"] in idle}
 
     def bloat(self) -> Findings:
         for name, storage in ((each, shard) for each in self._collections for shard in self._storage(each)):
@@ -201,14 +206,18 @@ class MongoCheckup(Checkup):
             if self._status.get("process", "").startswith("mongos"):
                 yield Unseen("Needs a connection to a shard itself.")
             return
-        primary = next((each for each in members if each["stateStr"] == "PRIMARY"), None)
-        if not primary:
-            yield Finding("critical", "replica set", "Has no primary, so it takes no writes.")
-        for member in members:
-            if member["stateStr"] not in ("PRIMARY", "SECONDARY", "ARBITER"):
-                yield Finding("warning", member["name"], f"Its state is {member['stateStr']}.")
-            elif primary and member["stateStr"] == "SECONDARY":
-                yield from rules.replica_lag(member["name"], _age(member["optimeDate"]) - _age(primary["optimeDate"]))
+        yield from _judge_members(members)
+
+
+def _judge_members(members: Sequence[Mapping[str, Any]]) -> Findings:
+    primary = next((each for each in members if each["stateStr"] == "PRIMARY"), None)
+    if not primary:
+        yield Finding("critical", "replica set", "Has no primary, so it takes no writes.")
+    for member in members:
+        if member["stateStr"] not in ("PRIMARY", "SECONDARY", "ARBITER"):
+            yield Finding("warning", member["name"], f"Its state is {member['stateStr']}.")
+        elif primary and member["stateStr"] == "SECONDARY":
+            yield from rules.replica_lag(member["name"], _age(member["optimeDate"]) - _age(primary["optimeDate"]))
 
 
 def _text(name: str) -> str:

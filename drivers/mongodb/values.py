@@ -36,6 +36,10 @@ def from_json(value: Any) -> Any:
     wrapper = next((key for key in document if key in _WRAPPERS), None)
     if wrapper is None:
         return document
+    return _unwrapped(document, wrapper)
+
+
+def _unwrapped(document: dict[str, Any], wrapper: str) -> Any:
     try:
         if document.keys() == {"$date"} and isinstance(document["$date"], str):
             return datetime.datetime.fromisoformat(document["$date"])  # Without a zone, it is UTC.

@@ -116,23 +116,38 @@ def _operator(name: str, arguments: Any, place: Place) -> Masked:
     if name == "$meta":  # It can give an index's keys.
         return NOTHING if arguments == "textScore" else place.computed(place.document, name)
     if name == "$getField":
-        return _get_field(
-            arguments if isinstance(arguments, dict) and "field" in arguments else {"field": arguments}, place
-        )
+        is_long_form = isinstance(arguments, dict) and "field" in arguments
+        return _get_field(arguments if is_long_form else {"field": arguments}, place)
     if name in _CARRIERS or name in _MEASURES or _tests_for_nothing(name, arguments):
-        masked = NOTHING.union(*(_carried(each, place) for each in _each(arguments)))
-        return masked if name in _CARRIERS else masked & WHOLE
+        return _carrier_or_measure(name, arguments, place)
+    return _other_operator(name, arguments, place)
+
+
+def _carrier_or_measure(name: str, arguments: Any, place: Place) -> Masked:
+    masked = NOTHING.union(*(_carried(each, place) for each in _each(arguments)))
+    return masked if name in _CARRIERS else masked & WHOLE
+
+
+def _other_operator(name: str, arguments: Any, place: Place) -> Masked:
     if name == "$cond" and isinstance(arguments, list):
         arguments = dict(zip(("if", "then", "else"), arguments, strict=False))
     if not isinstance(arguments, dict) or any(key.startswith("$") for key in arguments):
         return NOTHING.union(*(used(each, place) for each in _each(arguments)))
     if name in ("$let", "$map", "$filter", "$reduce", "$sortArray"):
         return _with_variables(name, arguments, place)
+    return _with_named_arguments(name, arguments, place)
+
+
+def _with_named_arguments(name: str, arguments: Mapping[str, Any], place: Place) -> Masked:
     carried = _CARRIED_ARGUMENTS.get(name, ())
-    parts = [
-        _carried(value, place) & WHOLE if key == "if" else (_carried if key in carried else used)(value, place)
-        for key, value in arguments.items()
-    ]
+    parts = []
+    for key, value in arguments.items():
+        if key == "if":
+            parts.append(_carried(value, place) & WHOLE)
+        elif key in carried:
+            parts.append(_carried(value, place))
+        else:
+            parts.append(used(value, place))
     return place.sorted_by(arguments.get("sortBy")).union(*parts)
 
 
@@ -192,10 +207,15 @@ def _check_condition(path: str, condition: Any, place: Place) -> None:
     """A field that only holds masked ones may be compared with anything but a document."""
     if not place.document:
         return
-    if () in place.document or not isinstance(condition, dict):
-        if () in place.document or _holds_document(condition):
-            place.computed(place.document, path)
-        return
+    if () in place.document:
+        place.computed(place.document, path)
+    elif isinstance(condition, dict):
+        _check_operators(path, condition, place)
+    elif _holds_document(condition):
+        place.computed(place.document, path)
+
+
+def _check_operators(path: str, condition: Mapping[str, Any], place: Place) -> None:
     for operator, value in condition.items():
         if operator == "$elemMatch" and isinstance(value, dict):
             check_filter(value, place)

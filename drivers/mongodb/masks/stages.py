@@ -147,15 +147,18 @@ def _with_fields(spec: _Spec, place: Place) -> Masked:
 def _projected(spec: _Spec, place: Place) -> Masked:
     entries = dict(_entries(spec))
     flags = {path: value for path, value in entries.items() if isinstance(value, int | float)}
-    # A number in a wrapper may be a 0 or a 1.
-    has_odd_flag = any(isinstance(each, dict) and "$number" in "".join(each) for each in entries.values())
-    is_exclusion = not any(flags.get(path, True) for path in entries) or not all(
-        flag for path, flag in flags.items() if path != "_id"
-    )
-    if is_exclusion or has_odd_flag:
+    if _may_be_exclusion(entries, flags):
         return place.document | _added(spec, place)
     kept = [path for path in (*flags, "_id") if flags.get(path, path not in entries)]
     return _added(spec, place).union(*(touching(place.document, path) for path in kept))
+
+
+def _may_be_exclusion(entries: Mapping[str, Any], flags: Mapping[str, float]) -> bool:
+    # A number in a wrapper may be a 0 or a 1.
+    has_odd_flag = any(isinstance(each, dict) and "$number" in "".join(each) for each in entries.values())
+    keeps_some = any(flags.get(path, True) for path in entries)
+    drops_some = not all(flag for path, flag in flags.items() if path != "_id")
+    return has_odd_flag or drops_some or not keeps_some
 
 
 def after_find(query: _Spec, place: Place) -> Masked:
