@@ -82,11 +82,9 @@ class Firebird(SqlDriver):
             target = _from_short_jdbc(target)
         if not target.host and target.form != "path":
             target = _with_address(target)
-        if target.form in ("url", "jdbc") and target.host and re.match(r"[^/.:\\][^:\\]*/", target.database):
-            # Many tools write host/var/db/x.fdb, and a path relative to the server's own folder is of no use.
+        if _lacks_first_slash(target):
             target = replace(target, database=f"/{target.database}")
-        given = {**target.options, **split_pairs(target.option("ibadvanced") or "")[0]}
-        options = {_RENAMED.get(key.lower(), key): value for key, value in given.items() if key.lower() != "ibadvanced"}
+        options = _own_options(target)
         if not target.host and (target.option("protocol") or "").lower() == "tcpip":
             target = replace(target, host="localhost")
         return replace(target, options=options)
@@ -170,3 +168,15 @@ def _with_address(target: Target) -> Target:
             port = int(found["port"]) if found["port"] else target.port
             return replace(target, host=found["host"].strip("[]"), port=port, database=found["path"])
     return target
+
+
+def _lacks_first_slash(target: Target) -> bool:
+    """Many tools write host/var/db/x.fdb, and a path relative to the server's own folder is of no use."""
+    if target.form not in ("url", "jdbc") or not target.host:
+        return False
+    return bool(re.match(r"[^/.:\\][^:\\]*/", target.database))
+
+
+def _own_options(target: Target) -> dict[str, str]:
+    given = {**target.options, **split_pairs(target.option("ibadvanced") or "")[0]}
+    return {_RENAMED.get(key.lower(), key): value for key, value in given.items() if key.lower() != "ibadvanced"}

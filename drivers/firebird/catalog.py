@@ -104,6 +104,11 @@ def tables(connection: SqlConnection) -> list[Table]:
     for table, _, name, nullable, generated, comment, *kind in sorted(connection.fetch(_COLUMNS), key=itemgetter(1)):
         if table in found:
             found[table].columns.append(Column(name, type_name(*kind), nullable, generated, text(comment) or None))
+    _add_keys(connection, found)
+    return list(found.values())
+
+
+def _add_keys(connection: SqlConnection, found: dict[str, Table]) -> None:
     parts = sorted(connection.fetch(_KEYS), key=itemgetter(0, 1))
     keys = {name: list(rows) for name, rows in groupby(parts, itemgetter(0))}
     for rows in keys.values():
@@ -116,7 +121,6 @@ def tables(connection: SqlConnection) -> list[Table]:
             rules = [action.replace("RESTRICT", "NO ACTION") for action in actions]
             references = [row[2] for row in keys[target]]
             found[table].foreign_keys.append(ForeignKey(names, ("", keys[target][0][3]), references, *rules))
-    return list(found.values())
 
 
 def type_name(
@@ -125,12 +129,17 @@ def type_name(
     """A type as it is declared, from the columns of RDB$FIELDS."""
     name = _TYPES.get(code, "unknown")
     if name in _DIGITS and (subtype or scale):
-        name = f"{'decimal' if subtype == 2 else 'numeric'}({digits or _DIGITS[name]},{-(scale or 0)})"
+        name = _exact_type(subtype, digits or _DIGITS[name], scale or 0)
     elif name in ("char", "varchar"):
         name += f"({length})"
     elif name == "blob" and subtype == 1:
         name += " sub_type text"
     return name + "[]" * (dimensions or 0)
+
+
+def _exact_type(subtype: int | None, digits: int, scale: int) -> str:
+    name = "decimal" if subtype == 2 else "numeric"
+    return f"{name}({digits},{-scale})"
 
 
 def details(connection: SqlConnection, table: Table) -> Details:
@@ -140,9 +149,7 @@ def details(connection: SqlConnection, table: Table) -> Details:
         return connection.fetch(query_with(sql, table.name))
 
     columns = fetch(_DEFAULTS)
-    checks = [text(source) for (source,) in fetch(_CHECKS) if source]
-    # A domain's check calls its column VALUE.
-    checks += [name.join(re.split(r"(?i)\bvalue\b", text(check))) for name, _, check, _ in columns if check]
+    checks = _checks(fetch(_CHECKS), columns)
     return Details(
         defaults={name: re.sub(r"(?i)\Adefault\s*", "", text(source)) for name, source, *_ in columns if source},
         generated={name: "virtual" for name, *_, is_computed in columns if is_computed},
@@ -151,10 +158,18 @@ def details(connection: SqlConnection, table: Table) -> Details:
             Index(name, [column or text(expression) for _, _, column, expression in rows], bool(unique))
             for (name, unique), rows in groupby(fetch(_INDEXES), itemgetter(0, 1))
         ],
-        checks=[re.sub(r"(?is)\Acheck\s*\((.*)\)\Z", r"\1", check) for check in checks],
+        checks=checks,
         triggers=[trigger(name, kind, text(source)) for name, kind, source in fetch(_TRIGGERS)],
         definition=text(fetch(_DEFINITION)[0][0]) if table.type == "view" else None,
     )
+
+
+def _checks(own: list[Any], columns: list[Any]) -> list[str]:
+    """The conditions of the table's own checks, and then of its columns' domains."""
+    checks = [text(source) for (source,) in own if source]
+    # A domain's check calls its column VALUE.
+    checks += [name.join(re.split(r"(?i)\bvalue\b", text(check))) for name, _, check, _ in columns if check]
+    return [re.sub(r"(?is)\Acheck\s*\((.*)\)\Z", r"\1", check) for check in checks]
 
 
 def grants(connection: SqlConnection, table: Table) -> list[Grant]:

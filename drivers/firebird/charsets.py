@@ -35,8 +35,8 @@ def sends_text_without_charset(connection: SqlConnection, query: Query) -> bool:
     if sql.isascii() and not has_value:
         return False
     pieces = list(_PIECE.finditer(sql))
-    has_literal = any(piece["text"] and not piece["text"].isascii() for piece in pieces)
-    names = [_name(piece) for piece in pieces if piece["word"] or piece["quoted"]]
+    has_literal = any(map(_is_text_outside_ascii, pieces))
+    names = _names(pieces)
     if not (has_value or has_literal) or names[:1] == ["COMMENT"]:
         return False
     is_definition = names[:1] in (["CREATE"], ["ALTER"], ["RECREATE"])
@@ -49,6 +49,14 @@ def _name(piece: re.Match[str]) -> str:
     if piece["word"]:
         return piece["word"].upper()
     return piece["quoted"].replace('""', '"').rstrip(" ")
+
+
+def _names(pieces: list[re.Match[str]]) -> list[str]:
+    return [_name(piece) for piece in pieces if piece["word"] or piece["quoted"]]
+
+
+def _is_text_outside_ascii(piece: re.Match[str]) -> bool:
+    return bool(piece["text"]) and not piece["text"].isascii()
 
 
 def _reaches_such_column(connection: SqlConnection, names: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """The statements that would create a Firebird table or view."""
 
 import re
+from collections.abc import Sequence
 
 from dbmcp.engine.objects import Ddl
 from dbmcp.plugin import SqlConnection, Table
@@ -52,25 +53,41 @@ def table_ddl(connection: SqlConnection, table: Table) -> Ddl:
         names = ", ".join(read.quote(column["field_name"]) for column in columns)
         create = [f"CREATE VIEW {name} ({names}) AS\n{readable(relation['view_source']).strip()}"]
     else:
-        domains = dict.fromkeys(each["field_source"] for each in columns if not each["field_source"].startswith("RDB$"))
-        items = [_column(read, column) for column in columns]
-        items += [_key(read, index) for index in indexes if index["constraint_name"] and not index["target"]]
-        items += [
-            words(_named(read, each), source(each["trigger_source"])) for each in read.records(_CHECKS, table.name)
-        ]
-        create = [*map(read.domain, domains), _create(name, relation, items)]
-    comments = [(f"{'VIEW' if table.type == 'view' else 'TABLE'} {name}", relation["description"])]
-    comments += [(f"COLUMN {name}.{read.quote(column['field_name'])}", column["description"]) for column in columns]
+        create = _domains_and_table(read, table, relation, columns, indexes)
     triggers = [each["trigger_name"] for each in read.records(_TRIGGERS, table.name) if each["trigger_source"]]
     sequences = dict.fromkeys(each["depended_on_name"] for own in triggers for each in read.records(_SEQUENCES, own))
     additions = [
-        *(_index(read, name, index) for index in indexes if not index["constraint_name"]),
-        *(f"ALTER TABLE {name} ADD {_key(read, index)}" for index in indexes if index["target"]),
-        *(f"COMMENT ON {subject} IS {literal(text)}" for subject, text in comments if text),
+        *_indexes_and_foreign_keys(read, name, indexes),
+        *_comments(read, table, relation, columns),
         *map(read.sequence, sequences),
         *map(read.trigger, triggers),
     ]
     return Ddl(create, additions, grant_statements(catalog.grants(connection, table), name, read.quote))
+
+
+def _domains_and_table(
+    read: Definitions, table: Table, relation: Record, columns: Sequence[Record], indexes: Sequence[Record]
+) -> list[str]:
+    domains = dict.fromkeys(each["field_source"] for each in columns if not each["field_source"].startswith("RDB$"))
+    items = [_column(read, column) for column in columns]
+    items += [_key(read, index) for index in indexes if index["constraint_name"] and not index["target"]]
+    for check in read.records(_CHECKS, table.name):
+        items.append(words(_named(read, check), source(check["trigger_source"])))
+    return [*map(read.domain, domains), _create(read.quote(table.name), relation, items)]
+
+
+def _indexes_and_foreign_keys(read: Definitions, name: str, indexes: Sequence[Record]) -> list[str]:
+    plain = [_index(read, name, index) for index in indexes if not index["constraint_name"]]
+    foreign_keys = [f"ALTER TABLE {name} ADD {_key(read, index)}" for index in indexes if index["target"]]
+    return plain + foreign_keys
+
+
+def _comments(read: Definitions, table: Table, relation: Record, columns: Sequence[Record]) -> list[str]:
+    name = read.quote(table.name)
+    kind = "VIEW" if table.type == "view" else "TABLE"
+    comments = [(f"{kind} {name}", relation["description"])]
+    comments += [(f"COLUMN {name}.{read.quote(column['field_name'])}", column["description"]) for column in columns]
+    return [f"COMMENT ON {subject} IS {literal(text)}" for subject, text in comments if text]
 
 
 def _create(name: str, relation: Record, items: list[str]) -> str:

@@ -89,6 +89,10 @@ def error_meaning(codes: Collection[int], state: str, text: str, *, limits_lock_
         return LockTimeout(f"The statement was stopped: {message}.")
     if _STOPPED in codes:
         return Timeout(f"The statement was stopped: {message}.")
+    return _sql_error(codes, state, text, message)
+
+
+def _sql_error(codes: Collection[int], state: str, text: str, message: str) -> SqlError:
     error = conflict(message) if _UPDATE_CONFLICT in codes else SqlError(message)
     if state.startswith(_WITHOUT_VALUES):
         error.without_values = _VALUES.sub("", message)

@@ -66,14 +66,21 @@ def _type_of(value: Any, charset: str) -> str | None:
     if isinstance(value, bool):
         return "BOOLEAN"
     if isinstance(value, int):
-        return "INTEGER" if -(2**31) <= value < 2**31 else "BIGINT" if -(2**63) <= value < 2**63 else None
+        if -(2**31) <= value < 2**31:
+            return "INTEGER"
+        return "BIGINT" if -(2**63) <= value < 2**63 else None
     if isinstance(value, Decimal):
-        whole, _, fraction = format(abs(value), "f").lstrip("0").partition(".")
-        fits = value.is_finite() and len(whole + fraction) <= _MAX_DIGITS
-        return f"NUMERIC({_MAX_DIGITS}, {len(fraction)})" if fits else "DOUBLE PRECISION"
+        return _decimal_type(value)
     if isinstance(value, str) and len(value) <= _MAX_VARCHAR and not _ISO_TIMESTAMP.fullmatch(value):
         return f"VARCHAR({len(value) or 1}) CHARACTER SET {charset}"
     return None
+
+
+def _decimal_type(value: Decimal) -> str:
+    whole, _, fraction = format(abs(value), "f").lstrip("0").partition(".")
+    if value.is_finite() and len(whole + fraction) <= _MAX_DIGITS:
+        return f"NUMERIC({_MAX_DIGITS}, {len(fraction)})"
+    return "DOUBLE PRECISION"
 
 
 def parameter(value: Any, wanted: SQLDataType, encoding: str) -> Any:
