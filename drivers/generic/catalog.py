@@ -33,11 +33,7 @@ def tables(connection: Connection, rules: Rules) -> list[Table]:
     """Every table and view of each schema that is not the system's and that the login can read."""
     inspector = sqlalchemy.inspect(connection)
     default = inspector.default_schema_name
-    others = [
-        schema
-        for schema in optional(inspector.get_schema_names) or ()
-        if schema != default and not re.fullmatch(rules.system_tables, f"{schema.lower()}.-")
-    ]
+    others = _other_schemas(inspector, rules)
     # Reflection would otherwise send several queries for each table, and a warehouse has thousands.
     in_bulk = type(inspector.dialect).get_multi_columns is not DefaultDialect.get_multi_columns
     columns = {} if in_bulk else _standard_columns(connection)
@@ -53,6 +49,15 @@ def tables(connection: Connection, rules: Rules) -> list[Table]:
     if errors and len(errors) == len(others) and not default:
         raise errors[0]  # An empty list would say that there are no tables.
     return found
+
+
+def _other_schemas(inspector: Inspector, rules: Rules) -> list[str]:
+    """Those that are neither the default one nor the system's."""
+    return [
+        schema
+        for schema in optional(inspector.get_schema_names) or ()
+        if schema != inspector.default_schema_name and not re.fullmatch(rules.system_tables, f"{schema.lower()}.-")
+    ]
 
 
 def defaults(inspector: Inspector, schema: str | None, name: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -96,26 +101,42 @@ def _tables_of(
     inspector: Inspector, schema: str | None, known: Mapping[tuple[str, str], list[Column]], in_bulk: bool
 ) -> list[Table]:
     dialect = inspector.dialect
+    found = _bare_tables(inspector, schema)
+    for table in found.values():
+        table.columns = known.get(table.key, [])
+    without_columns = [name for name, table in found.items() if not table.columns]
+    for table, columns in _reflect(inspector.get_multi_columns, schema, found, without_columns):
+        table.columns = [_column(dialect, column) for column in columns]
+    if in_bulk:
+        for table, comment in _reflect(inspector.get_multi_table_comment, schema, found, list(found)):
+            table.comment = comment["text"]
+    _add_keys(inspector, schema, found)
+    return list(found.values())
+
+
+def _bare_tables(inspector: Inspector, schema: str | None) -> dict[str, Table]:
+    """By the names that reflection uses."""
+    dialect = inspector.dialect
     kinds = dict.fromkeys(inspector.get_table_names(schema), "table")
     kinds |= dict.fromkeys(optional(lambda: inspector.get_view_names(schema)) or (), "view")
     kinds |= dict.fromkeys(optional(lambda: inspector.get_materialized_view_names(schema)) or (), "materialized view")
-    found = {name: Table(stored(dialect, schema), stored(dialect, name), kind) for name, kind in kinds.items()}
-    for table in found.values():
-        table.columns = known.get(table.key, [])
+    return {name: Table(stored(dialect, schema), stored(dialect, name), kind) for name, kind in kinds.items()}
 
-    def each(read: Any, names: list[str]) -> list[tuple[Table, Any]]:
-        answers = optional(lambda: read(schema, filter_names=names, kind=ObjectKind.ANY)) if names else None
-        return [(found[name], value) for (_, name), value in (answers or {}).items() if name in found]
 
-    for table, columns in each(inspector.get_multi_columns, [name for name in found if not found[name].columns]):
-        table.columns = [_column(dialect, column) for column in columns]
-    for table, comment in each(inspector.get_multi_table_comment, list(found) if in_bulk else []):
-        table.comment = comment["text"]
-    for table, key in each(inspector.get_multi_pk_constraint, list(found)):
+def _add_keys(inspector: Inspector, schema: str | None, found: Mapping[str, Table]) -> None:
+    dialect = inspector.dialect
+    for table, key in _reflect(inspector.get_multi_pk_constraint, schema, found, list(found)):
         table.primary_key = [stored(dialect, name) for name in key["constrained_columns"] or ()]
-    for table, keys in each(inspector.get_multi_foreign_keys, list(found)):
+    for table, keys in _reflect(inspector.get_multi_foreign_keys, schema, found, list(found)):
         table.foreign_keys = [_foreign_key(dialect, key, inspector.default_schema_name or schema) for key in keys]
-    return list(found.values())
+
+
+def _reflect(read: Any, schema: str | None, found: Mapping[str, Table], names: list[str]) -> list[tuple[Table, Any]]:
+    """What one of the inspector's `get_multi` methods says of each of the named tables."""
+    if not names:
+        return []
+    answers = optional(lambda: read(schema, filter_names=names, kind=ObjectKind.ANY)) or {}
+    return [(found[name], value) for (_, name), value in answers.items() if name in found]
 
 
 def _column(dialect: Dialect, column: ReflectedColumn) -> Column:

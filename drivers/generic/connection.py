@@ -178,23 +178,26 @@ class GenericConnection(SqlConnection):
 
     def translate(self, error: Exception) -> DbmcpError | None:
         cause = error.orig if isinstance(error, StatementError) and error.orig else error
-        library = self._dialect.loaded_dbapi
         if isinstance(cause, DbmcpError):
             return cause
-        # Not all the errors of a library descend from its Error.
-        is_own = type(cause).__module__.partition(".")[0] == library.__name__.partition(".")[0]
-        is_own = is_own or isinstance(error, DBAPIError)
-        if not is_own and not isinstance(cause, library.Error | SQLAlchemyError | OSError):
+        if not self._is_from_library(error, cause):
             return None
         message = str(getattr(cause, "message", None) or cause).strip()
-        lost = self.connection.invalidated or isinstance(cause.__context__ or cause, OSError)
-        if lost or (isinstance(cause, library.Error) and self._dialect.is_disconnect(cause, self.raw, None)):
+        if self._is_lost(cause):
             return ConnectionLost(message)
-        if found := _MISSING.search(message):
-            is_column = (found[1] or found[3]).lower() == "column"
-            name = found[2] or found[4]
-            return SqlError(message, missing=("column" if is_column else "table", name))
-        return SqlError(message)
+        return _sql_error(message)
+
+    def _is_from_library(self, error: Exception, cause: BaseException) -> bool:
+        library = self._dialect.loaded_dbapi
+        # Not all the errors of a library descend from its Error.
+        is_own = type(cause).__module__.partition(".")[0] == library.__name__.partition(".")[0]
+        return is_own or isinstance(error, DBAPIError) or isinstance(cause, library.Error | SQLAlchemyError | OSError)
+
+    def _is_lost(self, cause: BaseException) -> bool:
+        if self.connection.invalidated or isinstance(cause.__context__ or cause, OSError):
+            return True
+        library = self._dialect.loaded_dbapi
+        return isinstance(cause, library.Error) and self._dialect.is_disconnect(cause, self.raw, None)
 
     def cancel(self) -> None:
         """DB-API has no cancel, so this tries the names that libraries give theirs."""
@@ -223,3 +226,12 @@ def _type_name(column: Any, values: Sequence[Any]) -> str:
         if isinstance(name, str) and name:
             return name.lower()
     return next((type(value).__name__.lower() for value in values if value is not None), "unknown")
+
+
+def _sql_error(message: str) -> SqlError:
+    found = _MISSING.search(message)
+    if not found:
+        return SqlError(message)
+    is_column = (found[1] or found[3]).lower() == "column"
+    name = found[2] or found[4]
+    return SqlError(message, missing=("column" if is_column else "table", name))

@@ -129,11 +129,18 @@ class GenericObjects:
         schema = None if schema == self._inspector.default_schema_name else schema
         assert name
         if table.type.endswith("view"):
-            text = readable(optional(lambda: self._inspector.get_view_definition(name, schema))).strip()
-            quoted = ".".join(map(self._rules.quote, table.key if schema else [table.name]))
-            return Ddl(
-                [text if re.match(r"(?i)create\b", text) else f"CREATE {table.type.upper()} {quoted} AS\n{text}"]
-            )
+            return self._view_ddl(table, schema, name)
+        return self._table_ddl(schema, name)
+
+    def _view_ddl(self, table: Table, schema: str | None, name: str) -> Ddl:
+        text = readable(optional(lambda: self._inspector.get_view_definition(name, schema))).strip()
+        if re.match(r"(?i)create\b", text):
+            return Ddl([text])
+        quoted = ".".join(map(self._rules.quote, table.key if schema else [table.name]))
+        return Ddl([f"CREATE {table.type.upper()} {quoted} AS\n{text}"])
+
+    def _table_ddl(self, schema: str | None, name: str) -> Ddl:
+        dialect = self._inspector.dialect
         statements: list[str] = []
 
         def note(element: ExecutableDDLElement, *_: Any, **__: Any) -> None:
