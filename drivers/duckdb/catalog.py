@@ -71,23 +71,28 @@ def details(connection: SqlConnection, table: Table) -> Details:
     if table.type == "view":
         return Details(definition=next((sql for (sql,) in own("sql", "duckdb_views", "view_name")), None))
     constraints = own("constraint_type, constraint_name, constraint_column_names, expression", "duckdb_constraints")
-    indexes = [Index(name, columns, True) for kind, name, columns, _ in constraints if kind == "UNIQUE"]
-    for name, unique, sql in own("index_name, is_unique, sql", "duckdb_indexes"):
-        indexes.append(Index(name, [_unquoted(item) for item in _items(sql)], bool(unique)))
+    indexes = _indexes(constraints, own("index_name, is_unique, sql", "duckdb_indexes"))
     columns = own("column_name, column_default, is_generated", "duckdb_columns")
     return Details(
         defaults={name: text for name, text, _ in columns if text},
         generated={name: "virtual" for name, _, is_generated in columns if is_generated},
         indexes=indexes,
         checks=[expression for kind, _, _, expression in constraints if kind == "CHECK"],
-        triggers=[
-            Trigger(name, timing, [event], _TRIGGER_HEAD.sub("", sql, count=1))
-            for name, timing, event, sql in own(
-                "trigger_name, action_timing, event_manipulation, sql", "duckdb_triggers"
-            )
-        ],
+        triggers=_triggers(own("trigger_name, action_timing, event_manipulation, sql", "duckdb_triggers")),
         row_estimate=row_estimate(connection, table),
     )
+
+
+def _indexes(constraints: Sequence[Any], created: Sequence[Any]) -> list[Index]:
+    """Those of unique constraints, and then those that CREATE INDEX made."""
+    indexes = [Index(name, columns, True) for kind, name, columns, _ in constraints if kind == "UNIQUE"]
+    for name, unique, sql in created:
+        indexes.append(Index(name, [_unquoted(item) for item in _items(sql)], bool(unique)))
+    return indexes
+
+
+def _triggers(rows: Sequence[Any]) -> list[Trigger]:
+    return [Trigger(name, timing, [event], _TRIGGER_HEAD.sub("", sql, count=1)) for name, timing, event, sql in rows]
 
 
 def row_estimate(connection: SqlConnection, table: Table) -> int | None:

@@ -41,7 +41,8 @@ class DuckDBCheckup(SchemaCheckup):
     def add_primary_key(self, table: Table, columns: Sequence[str]) -> str:
         return "" if table.key in self.indexes else super().add_primary_key(table, columns)
 
-    def sequences(self) -> Findings:
+    def _filled_columns(self) -> dict[TableKey, list[tuple[str, str, str]]]:
+        """The table, name and type of the columns that each sequence fills."""
         filled: dict[TableKey, list[tuple[str, str, str]]] = {}
         for schema, table, column, kind, default in self.connection.fetch(f"""
             SELECT schema_name, table_name, column_name, data_type, column_default FROM duckdb_columns()
@@ -49,6 +50,10 @@ class DuckDBCheckup(SchemaCheckup):
         """):
             if found := _NEXT_VALUE.fullmatch(default):
                 filled.setdefault((schema, found[1].lower()), []).append((table, column, kind))
+        return filled
+
+    def sequences(self) -> Findings:
+        filled = self._filled_columns()
         for schema, name, last, smallest, largest, step, cycles in self.connection.fetch(f"""
             SELECT schema_name, sequence_name, coalesce(last_value, start_value), min_value, max_value, increment_by,
                 cycle FROM duckdb_sequences() WHERE {_HERE}

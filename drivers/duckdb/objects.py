@@ -65,17 +65,21 @@ class DuckDBObjects:
             raise Unreadable("It has just been dropped.")
         create, name = stored[0][0], self._name(*table.key)
         before = [] if table.schema in ("main", "temp") else [f"CREATE SCHEMA IF NOT EXISTS {name.rpartition('.')[0]}"]
+        before += self._sequences_used_by(create)
+        additions = self._comments(table, name)
+        for function in ("duckdb_indexes", "duckdb_triggers"):
+            additions += [sql for (sql,) in about("sql", function)]
+        return Ddl([*before, create], additions)
+
+    def _sequences_used_by(self, create: str) -> list[str]:
         used = {each.replace("''", "'").rpartition(".")[2].strip('"').lower() for each in _NEXTVAL.findall(create)}
-        before += [
-            each.handle.replace("SEQUENCE", "SEQUENCE IF NOT EXISTS", 1)
-            for each in (self.objects(["sequence"]) if used else ())
-            if each.name.lower() in used
-        ]
+        if not used:
+            return []
+        sequences = [each for each in self.objects(["sequence"]) if each.name.lower() in used]
+        return [each.handle.replace("SEQUENCE", "SEQUENCE IF NOT EXISTS", 1) for each in sequences]
+
+    def _comments(self, table: Table, name: str) -> list[str]:
         quote = self._connection.rules.quote
         comments = [(f"{table.type.upper()} {name}", table.comment)]
         comments += [(f"COLUMN {name}.{quote(column.name)}", column.comment) for column in table.columns]
-        additions = [
-            *(f"COMMENT ON {subject} IS {literal(text)}" for subject, text in comments if text),
-            *(sql for function in ("duckdb_indexes", "duckdb_triggers") for (sql,) in about("sql", function)),
-        ]
-        return Ddl([*before, create], additions)
+        return [f"COMMENT ON {subject} IS {literal(text)}" for subject, text in comments if text]

@@ -41,23 +41,7 @@ def open_database(
     if is_shut_in:
         config |= dict.fromkeys(dialect.OUTSIDE_ACCESS, False)
         config[dialect.EXTERNAL_ACCESS] = has_exceptions  # DuckDB takes them only while it is on.
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            database = duckdb.connect(
-                file or ":memory:",
-                read_only=mode is Mode.READONLY and file is not None,
-                config=config,
-            )
-            break
-        except duckdb.IOException as error:
-            if not dialect.is_file_locked(str(error)):
-                raise
-            if time.monotonic() > deadline:
-                raise Unavailable(
-                    f"Another program holds the database file: {error}", "Close it there, then call again."
-                ) from None
-            time.sleep(_RETRY_SECONDS)
+    database = _connect_when_free(file, mode, config, seconds)
     database.execute(dialect.FIXED_TIME_ZONE)
     if is_shut_in:
         if mode is Mode.FULL:
@@ -68,3 +52,19 @@ def open_database(
             database.execute(f"SET {dialect.EXTERNAL_ACCESS} = false")
         database.execute(dialect.LOCK_SETTINGS)
     return database
+
+
+def _connect_when_free(file: Path | None, mode: Mode, config: dict[str, Any], seconds: float) -> DuckDBPyConnection:
+    read_only = mode is Mode.READONLY and file is not None
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return duckdb.connect(file or ":memory:", read_only=read_only, config=config)
+        except duckdb.IOException as error:
+            if not dialect.is_file_locked(str(error)):
+                raise
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Another program holds the database file: {error}", "Close it there, then call again."
+                ) from None
+            time.sleep(_RETRY_SECONDS)

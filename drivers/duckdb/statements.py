@@ -65,7 +65,7 @@ class DuckDBStatements(SqlConnection):
         kinds = [each.type for each in self.raw.extract_statements(sql)]
         if self._mode is not Mode.FULL and self._writes_files(sql, kinds):
             raise stopped_by_lock("only full mode writes to other files.")
-        if len(kinds) == 1 and (start := _READ_STARTS.get(kinds[0])) and start.match(_without_comments_before(sql)):
+        if _is_plain_read(sql, kinds):
             return True
         if self._reading and (len(kinds) != 1 or kinds[0] not in _READS):
             raise stopped_by_lock("only a query runs in a read-only transaction.")
@@ -142,6 +142,14 @@ class DuckDBStatements(SqlConnection):
 def _without_comments_before(sql: str) -> str:
     start = next((start for start, _ in duckdb.tokenize(sql)), 0)
     return sql.encode()[start:].decode()  # The tokenizer counts bytes.
+
+
+def _is_plain_read(sql: str, kinds: Sequence[StatementType]) -> bool:
+    """Whether it is one statement, and starts as the reads of its kind do."""
+    if len(kinds) != 1:
+        return False
+    start = _READ_STARTS.get(kinds[0])
+    return bool(start and start.match(_without_comments_before(sql)))
 
 
 def _has_returning(sql: str) -> bool:
