@@ -148,11 +148,7 @@ class ODBC(SqlDriver):
 
     def _pairs(self, library: str, mode: Mode) -> dict[str, str | int | None]:
         target = self.target
-        host, port = target.host or None, target.port
-        if host and port and re.search(_SQL_SERVER, library):
-            host, port = f"{host},{port}", None
-        elif host and "tdsodbc" in library:
-            host = host.removeprefix("tcp:")
+        host, port = _host_and_port(target, library)
         pairs: dict[str, str | int | None] = dict(target.options)
         pairs |= {
             "Server": host,
@@ -167,21 +163,25 @@ class ODBC(SqlDriver):
 
     def _own_keys(self, library: str, mode: Mode) -> dict[str, str | int | None]:
         """What makes a known driver behave as the engine's native one does."""
-        from . import registered
-
-        def setting(key: str) -> str:
-            return self.target.option(key.lower()) or registered.stored(self.target.option("dsn"), key)
-
         if "sqlite" in library:
-            no_new_file = (setting("NoCreat") or 0) if mode is Mode.FULL else 1
-            return {"FKSUPPORT": setting("FKSupport") or 1, "NOCREAT": no_new_file, "STEPAPI": 1, "NOTXN": 0}
+            return self._sqlite_keys(mode)
         if "maodbc" in library:
-            flags = int(setting("OPTION") or setting("OPTIONS") or 0)
+            flags = int(self._setting("OPTION") or self._setting("OPTIONS") or 0)
             return {"OPTION": (flags | _COUNT_MATCHED_ROWS) & ~(_RECONNECT | _SEVERAL_STATEMENTS), "OPTIONS": None}
         if "tdsodbc" in library:  # It would skip the keys of Microsoft's driver, and so not encrypt.
             wanted = freetds.encryption(self.target.option("encrypt"), self.target.option("trustservercertificate"))
             return {"ENCRYPTION": wanted or self.target.option("encryption")}
         return {"FOUND_ROWS": 1} if "myodbc" in library else {}
+
+    def _sqlite_keys(self, mode: Mode) -> dict[str, str | int | None]:
+        no_new_file = (self._setting("NoCreat") or 0) if mode is Mode.FULL else 1
+        return {"FKSUPPORT": self._setting("FKSupport") or 1, "NOCREAT": no_new_file, "STEPAPI": 1, "NOTXN": 0}
+
+    def _setting(self, key: str) -> str:
+        """From the connection string, or else from the data source."""
+        from . import registered
+
+        return self.target.option(key.lower()) or registered.stored(self.target.option("dsn"), key)
 
     def _stand_in_password(self, library: str) -> str | None:
         """With no password at all, these drivers' client libraries take one from the environment."""
@@ -199,7 +199,7 @@ def _refuse_hidden_keys(target: Target) -> None:
             "The connect tool takes the name of a registered ODBC driver or data source, and never a path.",
             "For a driver's file, start the server with --conn.",
         )
-    if target.option("dsn") and (target.host or target.port or target.option("driver") or target.option("dbq")):
+    if target.option("dsn") and _names_destination(target):
         raise Refused(
             "The connect tool may not send a data source's stored login to another server or driver.",
             "Give DSN alone, or Driver and Server without it.",
@@ -211,6 +211,22 @@ def _refuse_hidden_keys(target: Target) -> None:
                 "An ODBC driver could read a value that holds ; and then = as a further key.",
                 "For such a value, start the server with --conn.",
             )
+
+
+def _names_destination(target: Target) -> bool:
+    return bool(target.host or target.port or target.option("driver") or target.option("dbq"))
+
+
+def _host_and_port(target: Target, library: str) -> tuple[str | None, int | None]:
+    """As the library takes them."""
+    host, port = target.host, target.port
+    if not host:
+        return None, port
+    if port and re.search(_SQL_SERVER, library):
+        return f"{host},{port}", None
+    if "tdsodbc" in library:
+        return host.removeprefix("tcp:"), port
+    return host, port
 
 
 def _unavailable(error: Exception, library: str) -> Unavailable:

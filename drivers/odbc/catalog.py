@@ -27,13 +27,7 @@ _UNSUPPORTED = ("IM001", "HYC00", "S1C00")
 
 def tables(cursor: pyodbc.Cursor, rules: Rules, database: str | None = None) -> list[Table]:
     """Every table and view; those of one `database` where the source has several, which ODBC calls catalogs."""
-    found = {
-        (owner or "", schema or "", name): Table(schema or "", name, _KINDS[kind.upper()], remarks or None)
-        for owner, schema, name, kind, remarks, *_ in cursor.tables(catalog=database).fetchall()
-        if (kind or "").upper() in _KINDS
-        and (not database or owner in (database, None, ""))  # The argument is a pattern.
-        and not re.fullmatch(rules.system_tables, f"{schema or ''}.{name}".lower())
-    }
+    found = _bare_tables(cursor, rules, database)
     for row in cursor.columns(catalog=database).fetchall():
         if table := found.get((row[0] or "", row[1] or "", row[2])):
             table.columns.append(_column(row))
@@ -43,6 +37,22 @@ def tables(cursor: pyodbc.Cursor, rules: Rules, database: str | None = None) -> 
             table.primary_key = [row[3] for row in sorted(keys, key=itemgetter(4))]
             table.foreign_keys = _foreign_keys(cursor, table, database)
     return list(found.values())
+
+
+def _bare_tables(cursor: pyodbc.Cursor, rules: Rules, database: str | None) -> dict[tuple[str, str, str], Table]:
+    """By catalog, schema and name."""
+    found = {}
+    for owner, schema, name, kind, remarks, *_ in cursor.tables(catalog=database).fetchall():
+        schema, kind = schema or "", (kind or "").upper()
+        if kind not in _KINDS or not _is_in(database, owner):  # The argument is a pattern.
+            continue
+        if not re.fullmatch(rules.system_tables, f"{schema}.{name}".lower()):
+            found[owner or "", schema, name] = Table(schema, name, _KINDS[kind], remarks or None)
+    return found
+
+
+def _is_in(database: str | None, catalog: str | None) -> bool:
+    return not database or catalog in (database, None, "")
 
 
 def _optional(call: Callable[..., pyodbc.Cursor], **arguments: Any) -> Sequence[Any]:
@@ -70,15 +80,16 @@ def _foreign_keys(cursor: pyodbc.Cursor, table: Table, database: str | None) -> 
     for row in _optional(cursor.foreignKeys, **own):
         if row[8] == 1:  # The first column of a key.
             keys_begun += 1
-        if not database or row[0] in (database, None, ""):
+        if _is_in(database, row[0]):
             parts.setdefault((row[1] or "", row[2], row[11] or keys_begun), []).append(row)
-    keys = []
-    for (schema, target, _), rows in parts.items():
-        rows.sort(key=itemgetter(8))
-        on_update, on_delete = (_ACTIONS.get(action, "NO ACTION") for action in rows[0][9:11])
-        columns, references = [row[7] for row in rows], [row[3] for row in rows]
-        keys.append(ForeignKey(columns, (schema, target), references, on_delete, on_update))
-    return keys
+    return [_foreign_key((schema, target), rows) for (schema, target, _), rows in parts.items()]
+
+
+def _foreign_key(target: tuple[str, str], rows: list[Any]) -> ForeignKey:
+    rows.sort(key=itemgetter(8))
+    on_update, on_delete = (_ACTIONS.get(action, "NO ACTION") for action in rows[0][9:11])
+    columns, references = [row[7] for row in rows], [row[3] for row in rows]
+    return ForeignKey(columns, target, references, on_delete, on_update)
 
 
 def details(cursor: pyodbc.Cursor, table: Table, database: str | None = None) -> Details:
@@ -89,10 +100,16 @@ def details(cursor: pyodbc.Cursor, table: Table, database: str | None = None) ->
         for row in cursor.columns(**where).fetchall()
         if (row[1] or "", row[2]) == table.key and len(row) > 12 and row[12] not in (None, "", "NULL")
     }
-    rows = _optional(cursor.statistics, **where) if table.type != "view" else []
+    if table.type == "view":
+        return Details(defaults, [])
+    return Details(defaults, _indexes(table, _optional(cursor.statistics, **where)))
+
+
+def _indexes(table: Table, statistics: Sequence[Any]) -> list[Index]:
+    """All but the primary key's."""
     indexes = [
         Index(name, [row[8] or "" for row in parts], not non_unique)
-        for (name, non_unique), parts in groupby(rows, itemgetter(5, 3))
+        for (name, non_unique), parts in groupby(statistics, itemgetter(5, 3))
         if name
     ]
-    return Details(defaults, [each for each in indexes if not each.unique or each.columns != list(table.primary_key)])
+    return [each for each in indexes if not each.unique or each.columns != list(table.primary_key)]
