@@ -49,11 +49,7 @@ class Body:
         places = {place for number in declared if (place := self._place_of(number)) is not None}
         totals, doubtful = find_totals(self.table, places, has_decimal_commas=has_decimal_commas)
         notes = find_notes(self.table, self._numbers, totals)
-        undoing = f"{choices.option('totals', 'keep')} after the path keeps them."
-        for key, what, found in (("totalRowsSkipped", "Totals", totals), ("noteRowsSkipped", "Notes", notes)):
-            if numbers := [self._numbers[place] for place in sorted(found)]:
-                self._left_out[key] = numbers
-                self._warnings.append(f"{what} are left out: {_rows(numbers)}. {undoing}")
+        self._note_left_out(choices, totals, notes)
         if doubtful:
             self._warnings.append(
                 f"Kept, as no sum of other rows matches the label of a total: "
@@ -62,6 +58,13 @@ class Body:
         if dropped := totals | notes:
             self._kept = pyarrow.array([place not in dropped for place in range(len(self._numbers))])
             self.table = self.kept(self.table)
+
+    def _note_left_out(self, choices: Choices, totals: set[int], notes: set[int]) -> None:
+        undoing = f"{choices.option('totals', 'keep')} after the path keeps them."
+        for key, what, found in (("totalRowsSkipped", "Totals", totals), ("noteRowsSkipped", "Notes", notes)):
+            if numbers := [self._numbers[place] for place in sorted(found)]:
+                self._left_out[key] = numbers
+                self._warnings.append(f"{what} are left out: {_rows(numbers)}. {undoing}")
 
     def _place_of(self, number: int) -> int | None:
         place = bisect_left(self._numbers, number)

@@ -31,6 +31,14 @@ _NAMES_QUANTITY = re.compile(
     r"(?i)amount|price|cost|total|revenue|sales|salary|balance|weight|quantity|betrag|preis|prix|montant|importe"
     r"|(?<![a-z])(qty|fee|tax|vat|net|gross|sum|rate|paid|hours|usd|eur|gbp)(?![a-z])"
 )
+# Why a column stays text, by the first pattern that half of its values fit.
+_MIXTURES = (
+    (_SHORT_YEAR, "Dates with two-digit years are ambiguous in order and century. strptime converts them."),
+    (_LIKE_DATE, "Not all values are valid dates in one spelling and order. try_strptime converts those that are."),
+    (_LIKE_NUMBER, "Not all values are numbers in one spelling that one type holds. TRY_CAST converts plain ones."),
+    (_LIKE_CLOCK, "They may be hours and minutes, as a CAST to INTERVAL takes them, or minutes and seconds."),
+    (_LIKE_AMOUNT, "The numbers differ in their currency, unit or spelling."),
+)
 
 
 def is_value(text: str) -> bool:
@@ -153,21 +161,13 @@ class Cells:
 
     def _mixture(self) -> str:
         texts = self.present
-
-        def most(pattern: re.Pattern[str]) -> bool:
-            return 2 * sum(1 for text in texts if pattern.fullmatch(text)) >= len(texts)
-
         if self.is_all_text and all(map(is_number, texts)):
             return "The file stores these numbers as text."
         has_zeros = any(map(_WITH_ZEROS.fullmatch, texts)) and not any(map(_DECIMAL.fullmatch, texts))
         if has_zeros or all(map(_CODE.fullmatch, texts)):
             return ""
-        if most(_SHORT_YEAR):
-            return "Dates with two-digit years are ambiguous in order and century. strptime converts them."
-        if most(_LIKE_DATE):
-            return "Not all values are valid dates in one spelling and order. try_strptime converts those that are."
-        if most(_LIKE_NUMBER):
-            return "Not all values are numbers in one spelling that one type holds. TRY_CAST converts plain ones."
-        if most(_LIKE_CLOCK):
-            return "They may be hours and minutes, as a CAST to INTERVAL takes them, or minutes and seconds."
-        return "The numbers differ in their currency, unit or spelling." if most(_LIKE_AMOUNT) else ""
+        for pattern, reason in _MIXTURES:
+            matching = sum(1 for text in texts if pattern.fullmatch(text))
+            if 2 * matching >= len(texts):
+                return reason
+        return ""

@@ -66,7 +66,15 @@ def date_readings(texts: Collection[str], order: str) -> list[Reading]:
         return []
     fitting = (reading for reading in _READINGS if all(map(re.compile(reading.pattern).fullmatch, texts)))
     first = next(fitting, None)
-    if first is None or "%d" not in first.value or "%m" not in first.value or first.assumes == ("dateOrder", "YMD"):
-        return [first] if first else []
+    if first is None:
+        return []
+    if not _could_be_turned(first):
+        return [first]
     both = [first, *(reading for reading in fitting if reading.type == first.type)]
     return [reading for reading in both if reading.assumes == ("dateOrder", order)] or both
+
+
+def _could_be_turned(reading: Reading) -> bool:
+    """Whether its day and month are numbers that could stand either way round."""
+    has_both = "%d" in reading.value and "%m" in reading.value
+    return has_both and reading.assumes != ("dateOrder", "YMD")

@@ -41,8 +41,7 @@ class Delimited:
         head = list(islice(file, first_count)) or [""]
         if "\0" in head[0]:
             raise UnicodeError
-        usual = "\t" if format_of(path.name) == ".tsv" else ","
-        self._separator = choices.separator or separator_of(head, usual)
+        self._separator = choices.separator or separator_of(head, _usual_separator(path))
         self._is_spaced = is_spaced(head, self._separator)
         self._empty_rows: list[int] = []
         self._short_lines: list[int] = []
@@ -229,6 +228,10 @@ def _headers(names: Sequence[str], body: Sequence[Row]) -> list[str]:
     if not names:
         return [""] * max(extents, default=1)
     return list(names[: max([Row(0, names).extent, *extents])])
+
+
+def _usual_separator(path: Path) -> str:
+    return "\t" if format_of(path.name) == ".tsv" else ","
 
 
 def _line_width(names: Sequence[str], body: Sequence[Row]) -> int:

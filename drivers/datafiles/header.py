@@ -41,10 +41,7 @@ def find_header(rows: Sequence[Row], choices: Choices, merges: Sequence[Area] = 
     """Where the rows leave room for doubt, the header comes with a warning."""
     merges = [area for area in merges if area.top <= rows[-1].number]
     if choices.header_row is not None:
-        place = next((place for place, row in enumerate(rows) if row.number == choices.header_row), None)
-        if place is None:
-            return Header(choices.header_row, (), ())
-        return Header(choices.header_row, _with_groups(rows, place, merges)[1], rows[place].cells)
+        return _chosen_header(rows, choices.header_row, merges)
 
     advice = f"If that is wrong, add {choices.option('header_row', 'N')} to the path, with 0 for none."
     place = _below_title(rows)
@@ -55,7 +52,19 @@ def find_header(rows: Sequence[Row], choices: Choices, merges: Sequence[Area] = 
         has_wide_title = any(len(title.filled) > 1 for title in rows[:top])
         warning = f"What is above row {rows[top].number} is taken as a title. {advice}" if has_wide_title else ""
         return Header(rows[place].number, names, rows[place].cells, warning)
+    return _one_row_header(rows, place, advice)
 
+
+def _chosen_header(rows: Sequence[Row], number: int, merges: Sequence[Area]) -> Header:
+    for place, row in enumerate(rows):
+        if row.number == number:
+            _, names = _with_groups(rows, place, merges)
+            return Header(number, names, row.cells)
+    return Header(number, (), ())
+
+
+def _one_row_header(rows: Sequence[Row], place: int, advice: str) -> Header:
+    """The row at that place, unless it holds values."""
     balance = _balance(rows[place:])
     is_data = balance < 0 or (place + 1 == len(rows) and any(map(is_value, rows[place].filled)))
     if is_data and not _are_periods(rows[place]):

@@ -52,14 +52,18 @@ def _type_of(values: Sequence[Any]) -> str | None:
         reading = number_reading(set(present), POINT, prefers_double=True)
         return reading.type if reading else None
     if kinds == {list}:
-        item = _type_of([item for value in present for item in value])
-        return f"{item}[]" if item else None
+        return _list_of(present)
     return _struct_of(present) if kinds == {dict} else None
+
+
+def _list_of(lists: Sequence[list[Any]]) -> str | None:
+    item_type = _type_of([item for items in lists for item in items])
+    return f"{item_type}[]" if item_type else None
 
 
 def _struct_of(objects: Sequence[dict[str, Any]]) -> str | None:
     keys = list(dict.fromkeys(key for each in objects for key in each))
-    if not 0 < len(keys) <= _MAX_KEYS or len({key.lower() for key in keys if key and key.isprintable()}) < len(keys):
+    if not _can_name_members(keys):
         return None
     kinds = [_type_of([each.get(key) for each in objects]) for key in keys]
     members = (f"{RULES.quote(key)} {kind}" for key, kind in zip(keys, kinds, strict=True))
@@ -67,3 +71,10 @@ def _struct_of(objects: Sequence[dict[str, Any]]) -> str | None:
         return None
     struct = f"STRUCT({', '.join(members)})"
     return struct if struct.count('" ') <= _MAX_MEMBERS else None
+
+
+def _can_name_members(keys: Sequence[str]) -> bool:
+    if not 0 < len(keys) <= _MAX_KEYS:
+        return False
+    names = {key.lower() for key in keys if key and key.isprintable()}
+    return len(names) == len(keys)

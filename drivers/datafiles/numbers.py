@@ -49,16 +49,36 @@ def is_number(text: str) -> bool:
 
 def styles_for(texts: Collection[str], mark: str, *, commas_nearby: bool) -> list[Style]:
     """The one style that all the texts are in, or two if they differ on whether 1,234 is a thousand or one."""
-    allowed = (style for style in _STYLES if mark in ("", style.mark))
-    style = next((style for style in allowed if all(map(_STYLES[style].fullmatch, texts))), None)
+    style = _first_fitting_style(texts, mark)
     if style is None:
         return []
-    has_decimals = any(style.mark in text for text in texts)
-    rival = _COMMA_GROUPS if style is COMMA else _POINT_GROUPS if style is POINT and commas_nearby else None
-    if rival and has_decimals and not mark and all(map(_STYLES[rival].fullmatch, texts)):
+    if not any(style.mark in text for text in texts):
+        return [] if _are_phone_numbers(texts) else [style]
+    rival = _rival_of(style, commas_nearby=commas_nearby)
+    if rival and not mark and all(map(_STYLES[rival].fullmatch, texts)):
         return [style, rival]
-    is_phone = not has_decimals and any(" " in text or text[0] == "+" for text in texts)
-    return [] if is_phone and not any(text[0] == "-" for text in texts) else [style]
+    return [style]
+
+
+def _first_fitting_style(texts: Collection[str], mark: str) -> Style | None:
+    for style, pattern in _STYLES.items():
+        if mark in ("", style.mark) and all(map(pattern.fullmatch, texts)):
+            return style
+    return None
+
+
+def _rival_of(style: Style, *, commas_nearby: bool) -> Style | None:
+    """The style that groups thousands with this one's decimal mark."""
+    if style is COMMA:
+        return _COMMA_GROUPS
+    if style is POINT and commas_nearby:
+        return _POINT_GROUPS
+    return None
+
+
+def _are_phone_numbers(texts: Collection[str]) -> bool:
+    has_space_or_plus = any(" " in text or text[0] == "+" for text in texts)
+    return has_space_or_plus and not any(text[0] == "-" for text in texts)
 
 
 def number_reading(texts: Collection[str], style: Style, *, prefers_double: bool) -> Reading | None:
@@ -83,10 +103,7 @@ def _type_for(texts: Collection[str], prefers_double: bool) -> tuple[str, str]:
     """The type, and how many decimal places its pattern takes."""
     joined = "".join(texts)
     if not joined.strip("+-0123456789"):
-        longest = max(map(len, texts))
-        if longest > 38 and (longest > 40 or any(abs(int(text)) >= 2**127 for text in texts)):
-            return "", ""
-        return "BIGINT" if longest < 19 or all(-(2**63) <= int(text) < 2**63 for text in texts) else "HUGEINT", ""
+        return _integer_type(texts), ""
     if not prefers_double and not joined.strip("+-.0123456789"):
         scale = max(len(text.partition(".")[2]) for text in texts)
         whole = max(len(text.partition(".")[0].lstrip("+-")) for text in texts)
@@ -94,6 +111,21 @@ def _type_for(texts: Collection[str], prefers_double: bool) -> tuple[str, str]:
             return f"DECIMAL(18,{scale})", f"{{1,{scale}}}"
     if all(map(_is_kept_by_double, texts)):
         return "DOUBLE", "+"
+    return _wide_decimal_type(texts)
+
+
+def _integer_type(texts: Collection[str]) -> str:
+    longest = max(map(len, texts))
+    if longest > 40:
+        return ""
+    if longest > 38 and any(abs(int(text)) >= 2**127 for text in texts):
+        return ""
+    if longest < 19 or all(-(2**63) <= int(text) < 2**63 for text in texts):
+        return "BIGINT"
+    return "HUGEINT"
+
+
+def _wide_decimal_type(texts: Collection[str]) -> tuple[str, str]:
     numbers = [Decimal(text) for text in texts]
     if not all(number.is_finite() for number in numbers):
         return "", ""

@@ -43,19 +43,20 @@ def _scan_of_parts(parts: Sequence[str]) -> str:
 
 
 def _partition_types(parts: Sequence[str]) -> dict[str, str]:
-    """DuckDB would take the code in shop=007 for a number. The 01 of month=01 is one."""
     values: dict[str, set[str]] = defaultdict(set)
     for folder in {Path(part).parent for part in parts}:
         for name in folder.parts:
             key, _, value = name.partition("=")
             if key and value and "=" not in value:
                 values[key].add(unquote(value))
-    types = {}
-    for key, texts in values.items():
-        texts = texts.difference(_NULL_PARTITIONS)
-        if all(len(text) == 2 for text in texts):
-            texts = {text.removeprefix("0") for text in texts}
-        reading = Cells(frozenset(texts)).reading
-        is_exact = reading.is_plain and reading.type in ("BIGINT", "DATE")
-        types[key] = reading.type if is_exact else "VARCHAR"
-    return types
+    return {key: _partition_type(texts) for key, texts in values.items()}
+
+
+def _partition_type(texts: set[str]) -> str:
+    """DuckDB would take the code in shop=007 for a number. The 01 of month=01 is one."""
+    texts = texts.difference(_NULL_PARTITIONS)
+    if all(len(text) == 2 for text in texts):
+        texts = {text.removeprefix("0") for text in texts}
+    reading = Cells(frozenset(texts)).reading
+    is_exact = reading.is_plain and reading.type in ("BIGINT", "DATE")
+    return reading.type if is_exact else "VARCHAR"

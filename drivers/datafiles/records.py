@@ -132,13 +132,17 @@ def _records(documents: list[Any], path: Path, sheet: Sheet) -> list[Any]:
     if not isinstance(document, dict) or format_of(path.name) != ".json":
         return documents
     # An API's answer wraps its one list of records in an object.
-    lists = [key for key, value in document.items() if isinstance(value, list) and value and type(value[0]) is dict]
+    lists = [key for key, value in document.items() if _is_list_of_records(value)]
     if len(lists) != 1:
         return documents
     sheet.read_as["records"] = lists[0]
     if len(document) > 1:
         sheet.warnings.append(f"The rows are the list {lists[0]}. The {len(document) - 1} keys beside it are left out.")
     return list(document[lists[0]])
+
+
+def _is_list_of_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and type(value[0]) is dict
 
 
 def _field(name: str, values: list[Any], choices: Choices) -> Field:

@@ -94,11 +94,7 @@ class Sheet:
     def about_columns(self, is_wanted: Callable[[str], bool]) -> list[str]:
         """What a query must know of the columns whose names are wanted: why they are text, or differ from the file."""
         wanted = [each for each in self.fields if not each.stated and is_wanted(each.name)]
-        by_reason: dict[str, list[str]] = {}
-        for each in wanted:
-            if each.cells.doubt:
-                by_reason.setdefault(each.cells.doubt, []).append(each.name)
-        warnings = [f"Kept as text: {some(names)}. {reason}" for reason, names in by_reason.items()]
+        warnings = _kept_as_text(wanted)
         if missing := [each.name for each in wanted if each.cells.has_missing_words]:
             warnings.append(f"Words for no value, such as n/a or a dash, are NULL in {some(missing)}.")
         if shares := [each.name for each in wanted if each.reading.unit == "%"]:
@@ -115,6 +111,15 @@ class Sheet:
         if short := [each.name for each in self.fields if any(map(_SHORTENED_ID.fullmatch, each.cells.texts))]:
             doubts.append(f"If {some(short)} held long ids, a spreadsheet has rounded them to the form 1.2E+17.")
         return self.warnings + doubts
+
+
+def _kept_as_text(fields: Sequence[Field]) -> list[str]:
+    """One warning for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for each in fields:
+        if each.cells.doubt:
+            by_reason.setdefault(each.cells.doubt, []).append(each.name)
+    return [f"Kept as text: {some(names)}. {reason}" for reason, names in by_reason.items()]
 
 
 def some(names: Sequence[str]) -> str:

@@ -35,8 +35,13 @@ def with_twins(fields: Sequence[Field], aggregated: _Aggregated) -> list[int]:
             codes.append(place)
         elif (lengths & ~_IS_WHOLE).bit_count() > 1 and summary & _ENDS_IN_ZERO:
             suspects.append(place)
+    return codes + _confirmed(fields, suspects, aggregated)
+
+
+def _confirmed(fields: Sequence[Field], suspects: Sequence[int], aggregated: _Aggregated) -> list[int]:
+    """Those of the suspected columns that do have twins."""
     answers = aggregated([_has_twins(f"trim(c{place})", _mark(fields[place])) for place in suspects])
-    return codes + [place for place, has_twins in zip(suspects, answers, strict=True) if has_twins]
+    return [place for place, has_twins in zip(suspects, answers, strict=True) if has_twins]
 
 
 def _summary(cell: str, mark: str) -> str:

@@ -4,7 +4,7 @@ Each pass finds, for each column, a cell that its reading does not fit. That cel
 decided from, until no such cell is left.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 from ..duckdb.rules import RULES
 from .cells import Cells
 from .reading import TEXT
-from .sheet import Sheet
+from .sheet import Field, Sheet
 from .spellings import with_twins
 from .units import unless_missing
 from .views import is_empty_row
@@ -31,30 +31,48 @@ def surveyed(database: DuckDBPyConnection, sheet: Sheet) -> Sheet:
     """The sheet with readings that fit all its rows."""
     columns = [each.cells for each in sheet.fields]
     unproved = [place for place, each in enumerate(sheet.fields) if not each.stated and _can_change(each.cells)]
-    facts = [
-        f"bool_or(CASE WHEN {sheet.irregular_row} THEN true END)",
-        f"count(*) FILTER ({is_empty_row(sheet)})" if sheet.scan else "0",
-    ]
-    facts += [f"bool_or(c{place} LIKE ' %' OR c{place} LIKE '% ')" for place in range(len(columns))]
+    facts = _facts(sheet)
     with _rows_of(database, sheet) as rows:
         aggregated = partial(_aggregated, database, rows)
-        found = aggregated(facts + [_misfit(f"c{place}", columns[place]) for place in unproved])
+        found = aggregated(facts + _misfits(columns, unproved))
         (is_irregular, empty_rows, *padded), misfits = found[: len(facts)], found[len(facts) :]
         if is_irregular:
             raise IrregularRow
-        while changed := {place: text for place, text in zip(unproved, misfits, strict=True) if text is not None}:
-            for place, text in changed.items():
-                columns[place] = _with_misfit(columns[place], text)
-            unproved = [place for place in changed if _can_change(columns[place])]
-            misfits = aggregated([_misfit(f"c{place}", columns[place]) for place in unproved])
-        fields = [
-            replace(each, cells=replace(cells, is_padded=True) if is_padded else cells)
-            for each, cells, is_padded in zip(sheet.fields, columns, padded, strict=True)
-        ]
+        _fit_columns(columns, dict(zip(unproved, misfits, strict=True)), aggregated)
+        fields = list(map(_with_cells, sheet.fields, columns, padded))
         for place in with_twins(fields, aggregated):
             fields[place].cells = replace(fields[place].cells, has_twins=True)
     read_as = sheet.read_as | ({"emptyRowsSkipped": empty_rows} if empty_rows else {})
     return replace(sheet, fields=fields, read_as=read_as, is_provisional=False, has_empty_rows=bool(empty_rows))
+
+
+def _facts(sheet: Sheet) -> list[str]:
+    """SQL for whether a row is irregular, how many are empty, and whether each column has padded values."""
+    irregular = f"bool_or(CASE WHEN {sheet.irregular_row} THEN true END)"
+    empty = f"count(*) FILTER ({is_empty_row(sheet)})" if sheet.scan else "0"
+    padded = [f"bool_or(c{place} LIKE ' %' OR c{place} LIKE '% ')" for place in range(len(sheet.fields))]
+    return [irregular, empty, *padded]
+
+
+def _misfits(columns: Sequence[Cells], places: Sequence[int]) -> list[str]:
+    return [_misfit(f"c{place}", columns[place]) for place in places]
+
+
+def _fit_columns(
+    columns: list[Cells], misfits: dict[int, str | None], aggregated: Callable[[list[str]], Sequence[Any]]
+) -> None:
+    """Gives each column the text that did not fit its reading, and looks again until none is found."""
+    while changed := {place: text for place, text in misfits.items() if text is not None}:
+        for place, text in changed.items():
+            columns[place] = _with_misfit(columns[place], text)
+        unproved = [place for place in changed if _can_change(columns[place])]
+        misfits = dict(zip(unproved, aggregated(_misfits(columns, unproved)), strict=True))
+
+
+def _with_cells(field: Field, cells: Cells, is_padded: bool | None) -> Field:
+    if is_padded:
+        cells = replace(cells, is_padded=True)
+    return replace(field, cells=cells)
 
 
 def _aggregated(database: DuckDBPyConnection, rows: str, aggregates: Sequence[str]) -> list[Any]:

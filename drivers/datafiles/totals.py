@@ -112,13 +112,17 @@ def find_totals(table: Any, declared: Collection[int], *, has_decimal_commas: bo
     search = _Search(table, declared, has_decimal_commas)
     totals = search.run()
     if not totals and {_Sign.BARE, _Sign.NAMED} & set(search.missed.values()):  # Each may stand above its rows.
-        last = table.num_rows - 1
-        turned = table.take(pyarrow.array(range(last, -1, -1)))
-        totals = {last - place for place in _Search(turned, (), has_decimal_commas).run(needs_label=True)}
+        totals = _totals_above_their_rows(table, has_decimal_commas)
     totals |= _footers(table, totals)
     labelled = [place for place, sign in search.missed.items() if sign is _Sign.BARE and place not in totals]
     is_at_end = any(place >= table.num_rows - _LAST_ROWS for place in labelled)
     return totals, labelled if totals or is_at_end else []
+
+
+def _totals_above_their_rows(table: Any, has_decimal_commas: bool) -> set[int]:
+    last = table.num_rows - 1
+    turned = table.take(pyarrow.array(range(last, -1, -1)))
+    return {last - place for place in _Search(turned, (), has_decimal_commas).run(needs_label=True)}
 
 
 class _Search:
@@ -148,6 +152,10 @@ class _Search:
                 self._matches[place] = match
             else:
                 self.missed[place] = sign
+        return self._confirmed()
+
+    def _confirmed(self) -> set[int]:
+        """The places of the matches that are no accident."""
         regular = self._regular_signs()
         return {place for place, match in self._matches.items() if match.sign in regular or self._is_grand(place)}
 
@@ -278,16 +286,27 @@ def _sign_of(cells: _Texts, above: _Texts) -> _Sign | None:
     if _has_label(cells, _BARE_LABEL):
         return _Sign.BARE
     new_texts = [text for place, text in texts if cells[place] != above[place]]
-    labels = [text for text in new_texts if not _VAGUE_LABEL.fullmatch(text)]
+    if new_texts:
+        return _sign_of_label(new_texts)
+    return _Sign.BLANK if _lacks_label(cells, above, has_text=bool(texts)) else None
+
+
+def _sign_of_label(texts: Sequence[str]) -> _Sign | None:
+    labels = [text for text in texts if not _VAGUE_LABEL.fullmatch(text)]
+    if not labels:
+        return _Sign.VAGUE
     if len(labels) == 1 and _NAMED_LABEL.fullmatch(labels[0]):
         return _Sign.NAMED
-    if new_texts and not labels:
-        return _Sign.VAGUE
+    return None
+
+
+def _lacks_label(cells: _Texts, above: _Texts, *, has_text: bool) -> bool:
+    """Whether the row is blank where the one above starts, or has no text though that one has."""
     first = next((place for place, cell in enumerate(above) if _filled(cell)), 0)
-    if not new_texts and not _filled(cells[first]):
-        return _Sign.BLANK
+    if not _filled(cells[first]):
+        return True
     has_labels_above = any(text and not _is_summable(text) for text in map(_filled, above))
-    return _Sign.BLANK if has_labels_above and not texts else None
+    return has_labels_above and not has_text
 
 
 def _footers(table: Any, totals: Collection[int]) -> set[int]:
@@ -327,18 +346,21 @@ def find_notes(table: Any, numbers: Sequence[int], totals: Collection[int]) -> s
     while first > max(table.num_rows - _LAST_ROWS, 1) and _is_lone_text(_row(table, first - 1)):
         first -= 1
     for place in range(first, table.num_rows):
-        text = "".join(filter(None, _row(table, place))).strip()
-        is_set_apart = numbers[place] > numbers[place - 1] + 1
-        is_unlike_data = is_set_apart or _is_unlike_data(table, place)
-        follows_total = place - 1 in totals
-        if follows_total:
-            is_note = " " in text or _NOTE.fullmatch(text)
-        else:
-            is_note = _ROW_COUNT.fullmatch(text) or (is_unlike_data and _NOTE.fullmatch(text))
-        if is_note:
+        if _starts_notes(table, place, numbers, totals):
             notes.update(range(place, table.num_rows))
             break
     return notes.difference(totals)
+
+
+def _starts_notes(table: Any, place: int, numbers: Sequence[int], totals: Collection[int]) -> bool:
+    text = "".join(filter(None, _row(table, place))).strip()
+    is_set_apart = numbers[place] > numbers[place - 1] + 1
+    is_unlike_data = is_set_apart or _is_unlike_data(table, place)
+    if place - 1 in totals:
+        return " " in text or bool(_NOTE.fullmatch(text))
+    if _ROW_COUNT.fullmatch(text):
+        return True
+    return is_unlike_data and bool(_NOTE.fullmatch(text))
 
 
 def _is_units_row(cells: _Texts, below: _Texts) -> bool:

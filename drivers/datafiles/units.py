@@ -72,13 +72,19 @@ def plain_spellings(texts: Collection[str], mark: str) -> dict[str, str] | None:
 
     Empty if some text is no number, and None if the decimal mark could be either.
     """
-    numerals = {text: text.strip(" ") for text in texts}
-    numerals = {text: bare for text, bare in numerals.items() if bare and not is_missing(bare)}
-    wrapping = wrapping_of([*numerals.values(), "0"])  # The 0 stands for the true numbers.
-    if wrapping and wrapping.unit != "%":
-        numerals = {text: wrapping.bare(text) for text in numerals}
+    numerals = _numerals(texts)
     styles = styles_for(numerals.values(), mark, commas_nearby=True) if all(numerals.values()) else []
     if len(styles) != 1:
         return None if styles else {}
     table = str.maketrans(styles[0].changes(minus=True))
     return {text: numeral.translate(table) for text, numeral in numerals.items()}
+
+
+def _numerals(texts: Collection[str]) -> dict[str, str]:
+    """Each text that has a value, without its spaces or the unit that they share."""
+    stripped = {text: text.strip(" ") for text in texts}
+    numerals = {text: bare for text, bare in stripped.items() if bare and not is_missing(bare)}
+    wrapping = wrapping_of([*numerals.values(), "0"])  # The 0 stands for the true numbers.
+    if wrapping and wrapping.unit != "%":
+        return {text: wrapping.bare(text) for text in numerals}
+    return numerals

@@ -33,16 +33,14 @@ def read_sheet(source: CalamineSheet, layout: Layout, choices: Choices, *, whole
     """None if it has no value. Unless `whole`, the types are those of the first rows."""
     if not source.height or not source.start:
         return None
-    for (top, left), (bottom, right) in source.merged_cell_ranges or ():
-        layout.merges.append(Area(top + 1, left, bottom + 1, right))
+    layout.merges.extend(_merges(source))
     grid = _Grid(layout, first_column=source.start[1])
     rows = grid.filled_rows(source.iter_rows())
     first = list(islice(rows, FIRST_ROWS + (choices.header_row or 0)))
-    filled = [each for each in first if any(map(_is_filled, each[1]))]
-    if not filled:
+    candidates = _header_candidates(first, layout)
+    if not candidates:
         return None
-    plain = [each for each in filled if each[0] not in layout.aggregates] or filled
-    header = find_header([Row(number, list(map(_text, cells))) for number, cells in plain], choices, grid.merges)
+    header = find_header(candidates, choices, grid.merges)
     names = unique_names(header.names or [""] * len(first[0][1]))
 
     first_below = [each for each in first if each[0] > header.number]
@@ -58,6 +56,18 @@ def read_sheet(source: CalamineSheet, layout: Layout, choices: Choices, *, whole
     body.report_to(sheet)
     sheet.warnings += columns.warnings() + grid.warnings()
     return sheet if whole else replace(sheet, held=None)
+
+
+def _merges(source: CalamineSheet) -> Iterator[Area]:
+    for (top, left), (bottom, right) in source.merged_cell_ranges or ():
+        yield Area(top + 1, left, bottom + 1, right)
+
+
+def _header_candidates(rows: Sequence[_Numbered], layout: Layout) -> list[Row]:
+    """The rows that have a value. Those with an aggregate count only if there are no others."""
+    filled = [(number, cells) for number, cells in rows if any(map(_is_filled, cells))]
+    plain = [(number, cells) for number, cells in filled if number not in layout.aggregates]
+    return [Row(number, list(map(_text, cells))) for number, cells in plain or filled]
 
 
 class _Grid:
