@@ -31,10 +31,11 @@ _WRAPPED: dict[str, Callable[[str], Any]] = {
 
 def table_of_documents(request: Request, kept: KeptResult) -> tuple[Spool, frozenset[int]]:
     """The rows, and the places of the columns that are masked."""
+    has_masks = bool(kept.origin.source.visibility.mask)
     is_masked: dict[str, bool] = {}
     for (document,) in kept.spool.rows():
         for name, value in document.items():
-            is_masked[name] = is_masked.get(name, False) or value == HIDDEN
+            is_masked[name] = is_masked.get(name, False) or (has_masks and _holds_mask(value))
         if len(is_masked) > _MAX_FIELDS:
             raise TooLarge(
                 f"The documents have over {_MAX_FIELDS} different fields.", "Ask for fewer, with a projection."
@@ -42,8 +43,16 @@ def table_of_documents(request: Request, kept: KeptResult) -> tuple[Spool, froze
     names = list(is_masked) or ["_id"]
     spool = Spool([ResultColumn(name, "any") for name in names])
     fill(request, spool, _rows(kept.spool, names), lambda: False)
-    has_masks = bool(kept.origin.source.visibility.mask)
-    return spool, frozenset(place for place, name in enumerate(names) if has_masks and is_masked.get(name))
+    return spool, frozenset(place for place, name in enumerate(names) if is_masked.get(name))
+
+
+def _holds_mask(value: Any) -> bool:
+    """A field with a masked part counts as masked, since a filter on that part would meet only asterisks."""
+    if isinstance(value, dict):
+        return any(map(_holds_mask, value.values()))
+    if isinstance(value, list):
+        return any(map(_holds_mask, value))
+    return bool(value == HIDDEN)
 
 
 def _rows(documents: Spool, names: list[str]) -> Iterator[Row]:

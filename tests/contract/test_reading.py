@@ -84,6 +84,7 @@ def test_a_vast_result_is_cut_without_being_read(serve):
 
 def test_an_answer_ends_at_a_whole_row_within_max_bytes(serve):
     server = serve("--max-bytes", "600", "--timeout", "1500")
+    eventually(lambda: "rows" in server.call("run_query", sql="SELECT 1 FROM note"))
     sql = f"SELECT d0.n AS first_digit, d1.n AS second_digit FROM {digits(2)}"
     answer = server.ok("run_query", sql=sql)
     assert len(server.text("run_query", sql=sql).encode()) <= 600

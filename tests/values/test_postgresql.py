@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from dbmcp.drivers.postgresql.values import parameter
 from tests.engines.postgresql_versions import VERSIONS
 from tests.support.client import Session
-from tests.support.engine import wrong_answer
 from tests.support.kept import assert_unchanged_by_query_results
 
 
@@ -246,9 +245,7 @@ def test_an_answer_says_what_the_server_says(both, kind, data):
     assert dict(zip(cases, both.answers(cases), strict=True)) == cases
 
 
-def test_the_ends_of_time(both, request):
-    if not both.is_native:
-        request.applymarker(pytest.mark.xfail(reason="psqlODBC spoils them", raises=wrong_answer("0000-00-00")))
+def test_the_ends_of_time(both):
     ends = ["infinity", "-infinity", "0044-03-15 BC", "12345-01-02"]
     assert both.answers([f"'{end}'::date" for end in ends]) == ends
 

@@ -429,4 +429,8 @@ def test_documents_are_paged_and_queried(start_engine, session):
     name = server.ok("aggregate", collection="items", pipeline=[{"$match": {}}])["result"]
     totals = over_results(server, f"SELECT sum(price), max(big), max(tags.n::int) FROM {name}")
     assert totals == [["31150.00", str(2**53 + 1), 249]]
+    masking = session("--conn", mongo.create("shop"), "--mask", "items.tags.n")
+    masked = masking.ok("find", collection="items")["result"]
+    assert over_results(masking, f"SELECT count(kind) FROM {masked}") == [[250]]
+    masking.fails("refused", "query_results", sql=f"SELECT count(*) FROM {masked} WHERE tags.n = '1'")
     assert over_results(server, f"SELECT min(year(born)) FROM {name}") == [[1950]]
