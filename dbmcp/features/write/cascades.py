@@ -33,14 +33,18 @@ def begin_count(
     change = row_change(statement)
     if change and _is_only_cause(reach):
         is_steady = is_repeatable(statement, change, tracer)
-        is_ordered = any(token.key == "order" for token in change.selection)
-        can_be_proved = change.write.events[0] == "DELETE" and (is_ordered or not at_any_cost)
-        if is_steady or can_be_proved:
+        if is_steady or _can_be_proved(change, at_any_cost=at_any_cost):
             try:
                 return FollowedKeys(reads, change, reach, tracer, is_steady=is_steady)
             except NotCaptured:
                 pass
     return ComparedTables(reads, statement, reach, tracer, at_any_cost=at_any_cost)
+
+
+def _can_be_proved(change: RowChange, *, at_any_cost: bool) -> bool:
+    """Whether it can be shown afterwards that the write took the rows which were read."""
+    is_ordered = any(token.key == "order" for token in change.selection)
+    return change.write.events[0] == "DELETE" and (is_ordered or not at_any_cost)
 
 
 def _is_only_cause(reach: Reach) -> bool:

@@ -18,10 +18,12 @@ from dbmcp.engine.abilities import (
 from dbmcp.features.write.cascades import Cascaded, ComparedTables, FollowedKeys, begin_count
 from dbmcp.features.write.counting import Meter, rise, rows_of, tallied_as
 from dbmcp.features.write.own_reads import OwnReads
-from dbmcp.features.write.side_effects import Reach, Route, Tracer
+from dbmcp.features.write.side_effects import Reach, Route, Step, Tracer
 from dbmcp.gate.gate import Gate
 from dbmcp.sql.statements import Statement
 from dbmcp.sql.write_parts import WriteParts
+
+_Vias = Mapping[tuple[TableKey, str], set[str]]  # The ways by which each table meets each event.
 
 
 class ChangeCount:
@@ -178,19 +180,37 @@ class ChangeCount:
         if not meter or not meter.is_by_table:
             return self._cascaded.by_route
         steps = [step for step in self._reach.steps if step.is_write]
-        vias = defaultdict(set)
-        for step in steps:
-            vias[tallied_as(step), step.event].add(step.via)
+        vias = _vias_by_event(steps)
         is_one_event = len({(step.key, step.event) for step in steps if not step.via}) == 1
 
         counts, unknown = Counter[Route](), set()
-        for step in {(step.route, step.event): step for step in steps if step.via}.values():
-            count = meter.count(tallied_as(step), step.event, vias)
-            sharers = vias[tallied_as(step), step.event]
-            if count is not None and len(sharers) == 1:
-                counts[step.route] += count
-            elif count is not None and sharers == {"", step.via} and step.foreign_key and is_one_event:
-                counts[step.route] += max(count - affected, 0)
-            else:
+        for step in _indirect_steps(steps):
+            count = _rows_by(step, meter, vias, affected if is_one_event else None)
+            if count is None:
                 unknown.add(step.route)
+            else:
+                counts[step.route] += count
         return {route: count for route, count in counts.items() if route not in unknown}
+
+
+def _vias_by_event(steps: Sequence[Step]) -> _Vias:
+    vias = defaultdict(set)
+    for step in steps:
+        vias[tallied_as(step), step.event].add(step.via)
+    return vias
+
+
+def _indirect_steps(steps: Sequence[Step]) -> list[Step]:
+    """One for each route and event."""
+    return list({(step.route, step.event): step for step in steps if step.via}.values())
+
+
+def _rows_by(step: Step, meter: Meter, vias: _Vias, own_rows: int | None) -> int | None:
+    """None if not known. `own_rows` is the statement's count, if that is of one table and one event."""
+    count = meter.count(tallied_as(step), step.event, vias)
+    sharers = vias[tallied_as(step), step.event]
+    if count is None or len(sharers) == 1:
+        return count
+    if sharers == {"", step.via} and step.foreign_key and own_rows is not None:
+        return max(count - own_rows, 0)
+    return None

@@ -56,9 +56,7 @@ class Meter:
 
     def routed(self, counted: int) -> int | None:
         """The rows that triggers and rules wrote in place of the statement's own."""
-        steps = self._reach.steps
-        own = {tallied_as(step) for step in steps if step.is_own}
-        bystanders = {tallied_as(step) for step in steps} - own
+        bystanders = self._bystanders()
         tallies = {key: tally for key, tally in self.changed.items() if key not in bystanders and rows_of(tally)}
         total = self._sum(tallies)
         if total is None:
@@ -69,6 +67,12 @@ class Meter:
         else:
             is_copy = total == 2 * counted
         return 0 if is_copy else max(total - counted, 0)
+
+    def _bystanders(self) -> set[TableKey]:
+        """The tables that it reaches, but not with its own rows."""
+        steps = self._reach.steps
+        own = {tallied_as(step) for step in steps if step.is_own}
+        return {tallied_as(step) for step in steps} - own
 
     def count(self, table: TableKey, event: str, written: Container[tuple[TableKey, str]]) -> int | None:
         """The rows of one table that met one event. `written` has each table and event that the statement can cause."""

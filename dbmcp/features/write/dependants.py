@@ -61,11 +61,16 @@ def dropped(reach: Reach, before: Sequence[Table], after: Sequence[Table], path:
     """What DDL took with it, from the catalog as its own transaction saw it."""
     named = {step.key for step in reach.steps if not step.via}
     remaining = {table.key: table for table in after}
-    first_schemas = {table.name: schema for schema in reversed(path) for table in before if table.schema == schema}
+    first_schemas = _first_schemas(before, path)
     for table in before:
         if table.key not in named and (table.listed or table.parent in remaining):
             relation = Relation(table, is_on_path=first_schemas.get(table.name) == table.schema)
             yield from ((relation, loss) for loss in _losses(table, remaining.get(table.key)))
+
+
+def _first_schemas(tables: Sequence[Table], path: Sequence[str]) -> dict[str, str]:
+    """For each name, the schema in which the search path finds it."""
+    return {table.name: schema for schema in reversed(path) for table in tables if table.schema == schema}
 
 
 def _losses(table: Table, now: Table | None) -> list[str]:

@@ -15,6 +15,12 @@ from dbmcp.features.write.counting import Meter, tallied_as
 from dbmcp.features.write.side_effects import Reach, Step
 
 
+def _tables_asked_for(reach: Reach) -> list[TableKey]:
+    """Under each key by which their rows may be tallied."""
+    asked_for = [step for step in reach.steps if _is_asked_for(step, reach)]
+    return [key for step in asked_for for key in (tallied_as(step), *step.relation.members)]
+
+
 class HiddenTables:
     def __init__(self, visibility: Visibility, catalog: Catalog) -> None:
         self._visibility = visibility
@@ -37,8 +43,7 @@ class HiddenTables:
             count.leave_out_inserts()  # The engine does not say where they went.
 
     def check_meter(self, meter: Meter, reach: Reach) -> None:
-        asked_for = [step for step in reach.steps if _is_asked_for(step, reach)]
-        passed = {SOME_TABLE, *(key for step in asked_for for key in (tallied_as(step), *step.relation.members))}
+        passed = {SOME_TABLE, *_tables_asked_for(reach)}
         for key, tally in list(meter.changed.items()):
             if key in passed or not self._is_hidden(Table(*key)):
                 continue

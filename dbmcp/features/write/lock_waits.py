@@ -26,8 +26,8 @@ def limited_lock_waits(gate: Gate, *, dry_run: bool) -> Iterator[None]:
     try:
         yield
     except Exception as raised:
-        error = raised if isinstance(raised, LockTimeout) else gate.connection.translate(raised)
-        if not isinstance(error, LockTimeout) or gate.request.call.is_over:
+        error = _as_lock_timeout(gate, raised)
+        if error is None or gate.request.call.is_over:
             raise
         explained = Timeout(
             f"{error.message} {_blame(gate, limit_ms, readers_too=has_ddl)}",
@@ -39,6 +39,13 @@ def limited_lock_waits(gate: Gate, *, dry_run: bool) -> Iterator[None]:
         raise explained from None
     finally:
         connection.lock_wait_ms = 0
+
+
+def _as_lock_timeout(gate: Gate, raised: Exception) -> LockTimeout | None:
+    if isinstance(raised, LockTimeout):
+        return raised
+    error = gate.connection.translate(raised)
+    return error if isinstance(error, LockTimeout) else None
 
 
 def _may_be_ddl(statement: Statement) -> bool:

@@ -24,10 +24,16 @@ def obstacle_in_text(statement: Statement, *, counted: bool) -> str:
     return ""
 
 
-def obstacle_in_reach(statement: Statement, reach: Reach, tracer: Tracer, disclosure: Disclosure) -> str:
+def _obstacle_in_tables(reach: Reach, disclosure: Disclosure) -> str:
     for step in reach.steps:
         if step.relation.obstacle and step.event != "DROP":
             return f"It writes {disclosure.name(step.relation) or 'a table'}, which {step.relation.obstacle}"
+    return ""
+
+
+def obstacle_in_reach(statement: Statement, reach: Reach, tracer: Tracer, disclosure: Disclosure) -> str:
+    if reason := _obstacle_in_tables(reach, disclosure):
+        return reason
     if reach.escaping:
         return f"It runs {disclosure.code(reach.escaping[0])}, which works outside the transaction"
     if reach.unfound and statement.rules.mixed_storage:

@@ -105,16 +105,20 @@ class Runner:
         if not (self._bound_name or has_hidden_tables or needs_totals):
             return
 
-        needs_reach = self._bounds.dry_run or self._counts_others or has_hidden_tables
-        if has(self.gate.connection, TracesWrites) and "tracing" not in self.aids.failed:
-            self.tracer = Tracer(self.gate.connection, sees_every_schema=True)
-        elif needs_reach or self.aids.failed or connection.rules.mixed_storage:
-            source = CatalogTracer(request.catalog(connection, Fresh.ALL), connection)
-            self.tracer = Tracer(source, sees_every_schema=False)
+        self._choose_tracer(has_hidden_tables=has_hidden_tables)
         if request.hides_tables:
             catalog = request.catalog(connection, Fresh.ALL if self._bounds.dry_run else Fresh.NOTHING)
             self.disclosure = Disclosure(connection.rules, catalog)
             self._hidden = HiddenTables(visibility, catalog) if has_hidden_tables else None
+
+    def _choose_tracer(self, *, has_hidden_tables: bool) -> None:
+        connection = self.gate.connection
+        needs_reach = self._bounds.dry_run or self._counts_others or has_hidden_tables
+        if has(self.gate.connection, TracesWrites) and "tracing" not in self.aids.failed:
+            self.tracer = Tracer(self.gate.connection, sees_every_schema=True)
+        elif needs_reach or self.aids.failed or connection.rules.mixed_storage:
+            source = CatalogTracer(self._request.catalog(connection, Fresh.ALL), connection)
+            self.tracer = Tracer(source, sees_every_schema=False)
 
     def fall_back(self) -> bool:
         """Whether it was an aid that failed, and the write can be tried again without it."""
@@ -194,7 +198,8 @@ class Runner:
         meter = count.meter if count.is_metered else None
         by_totals = self._is_counted_by_totals(admitted)
         writes_inside = by_totals and bool(admitted.statement.verdict.writes_at or reach.calls_writer)
-        if not meter and (writes_inside or reach.diverts) and self._needs_count:
+        has_inner_writes = writes_inside or reach.diverts
+        if not meter and has_inner_writes and self._needs_count:
             self._refuse_for("This engine cannot count the rows that are written inside it")
 
         answer = self.send(admitted, rewrite)
@@ -203,15 +208,21 @@ class Runner:
         if self._hidden:
             self._hidden.check_count(count, reach)
 
+        self._correct_count(answer, meter, reach, by_totals=by_totals, has_inner_writes=has_inner_writes)
+        return answer
+
+    def _correct_count(
+        self, answer: Answer, meter: Meter | None, reach: Reach, *, by_totals: bool, has_inner_writes: bool
+    ) -> None:
+        """The statement's own count leaves out the rows that were written inside it, or sent elsewhere."""
         if meter and by_totals:
             self._set_count(answer, "rowsAffected", meter.total())
-        elif by_totals and (writes_inside or reach.diverts) and self._bound_name:
+        elif by_totals and has_inner_writes and self._bound_name:
             self._set_count(answer, "rowsAffected", None)
         elif meter and reach.diverts and self._bound_name:
             routed = meter.routed(answer.get("rowsAffected", 0))
             if routed != 0:
                 self._set_count(answer, "rowsRouted", routed)
-        return answer
 
     def _start_count(self, count: ChangeCount, reach: Reach) -> None:
         """Refuses a statement whose rows must all be counted or placed, and cannot be."""
@@ -271,6 +282,11 @@ class Runner:
             if capture:
                 capture.take_rows(result)
             answer = self._result(admitted, result)
+        self._add_figures(answer, admitted, result)
+        return with_messages(self._request, answer, result, self._page_bytes)
+
+    def _add_figures(self, answer: Answer, admitted: Admitted, result: Rows) -> None:
+        """Takes out a count that is not known, and adds the key that an insert was given."""
         verdict = admitted.statement.verdict
         if uncounted_loss(admitted.statement):
             del answer["rowsAffected"]
@@ -278,7 +294,6 @@ class Runner:
             self._set_count(answer, "rowsAffected", None)
         if result.insert_id is not None and not self._bounds.dry_run and shows_insert_id(admitted):
             answer["lastInsertId"] = to_json(result.insert_id)
-        return with_messages(self._request, answer, result, self._page_bytes)
 
     @property
     def _page_bytes(self) -> int:

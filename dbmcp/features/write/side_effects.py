@@ -102,6 +102,19 @@ class Reach:
         return self.may_run_code or bool(self.replacing) or any(step.via for step in self.steps)
 
 
+def _triggers_fired_by(step: Step) -> list[Code]:
+    if not step.fires_triggers:
+        return []
+    return [trigger for trigger in step.relation.triggers if step.event in trigger.events]
+
+
+def _cascade_of(event: str, action: str) -> tuple[str, str]:
+    """The event that a foreign key's action causes in its own table, and the name of that route."""
+    caused = event if action == "CASCADE" else "UPDATE"
+    via = "TRUNCATE CASCADE" if event == "TRUNCATE" else f"ON {event} {action}"
+    return caused, via
+
+
 class Tracer:
     """Asks a driver about each name once, until DDL has run."""
 
@@ -196,15 +209,20 @@ class _Walk:
         if write.is_joined and not self._tracer.source.writes_joined_tables:
             return
         if relation := self._tracer.find(write.table, schemas):
-            events = list(write.events)
-            if write.replaces or (relation.replaces and {"INSERT", "UPDATE"}.intersection(events)):
-                self._reach.replacing.add(relation.table.key)
-                events = list(dict.fromkeys([*events, "DELETE"]))
-            for event in events:
-                step = Step(relation, event, write.columns, via, is_own, is_write=not write.is_only_read)
-                self._reach.steps.append(step)
-        elif not write.doubtful and (via or (len(write.table) > 1 and not self._tracer.sees_every_schema)):
+            self._add_steps(write, relation, via, is_own=is_own)
+            return
+        may_be_in_unseen_schema = len(write.table) > 1 and not self._tracer.sees_every_schema
+        if not write.doubtful and (via or may_be_in_unseen_schema):
             self._reach.unfound.append(".".join(write.table))
+
+    def _add_steps(self, write: Write, relation: Relation, via: str, *, is_own: bool) -> None:
+        events = list(write.events)
+        if write.replaces or (relation.replaces and {"INSERT", "UPDATE"}.intersection(events)):
+            self._reach.replacing.add(relation.table.key)
+            events = list(dict.fromkeys([*events, "DELETE"]))
+        for event in events:
+            step = Step(relation, event, write.columns, via, is_own, is_write=not write.is_only_read)
+            self._reach.steps.append(step)
 
     def _follow(self, step: Step) -> None:
         if not step.is_write:
@@ -213,7 +231,7 @@ class _Walk:
             return
         if self._follows_cascades and step.event != "INSERT":
             self._follow_cascades(step)
-        triggers = [each for each in step.relation.triggers if step.event in each.events and step.fires_triggers]
+        triggers = _triggers_fired_by(step)
         for trigger in triggers:
             self._follow_trigger(step, trigger)
         is_replaced = step.event == "DROP" or any(trigger.replaces for trigger in triggers)
@@ -231,8 +249,7 @@ class _Walk:
             if event == "UPDATE" and not step.may_set(key.references):
                 continue
             if relation := self._tracer.find(table):
-                caused = event if action == "CASCADE" else "UPDATE"
-                via = "TRUNCATE CASCADE" if event == "TRUNCATE" else f"ON {event} {action}"
+                caused, via = _cascade_of(event, action)
                 columns = frozenset(map(str.lower, key.columns))
                 fires_triggers = source.cascades_fire_triggers
                 self._reach.steps.append(Step(relation, caused, columns, via, False, fires_triggers, foreign_key=key))

@@ -36,17 +36,17 @@ def write(
             recording = _recording(gate, sql, params, without_undo) if request.options.undo_dir else None
             if bounds.dry_run or request.approved or not request.options.confirm:
                 return _run(gate, bounds, params, aftermath, recording)
-            if recording and not without_undo:
-                recording.check_texts()
-            question = _question(gate, bounds, sql, params, aftermath, recording)
-            if recording and without_undo:
-                question = questions.without_undo(question, is_certain=recording.is_known_to_fail())
+            question = _approval_question(gate, bounds, sql, params, aftermath, recording)
     except DbmcpError as error:
-        call = request.call
-        is_lost = isinstance(error, Unavailable) and call.wrote and call.may_have_committed and not bounds.dry_run
-        aftermath.amend(error, is_commit_in_doubt=is_lost or (call.is_over and call.may_have_committed))
+        aftermath.amend(error, is_commit_in_doubt=_is_commit_in_doubt(request, bounds, error))
         raise
     raise NeedsApproval(question)
+
+
+def _is_commit_in_doubt(request: Request, bounds: Bounds, error: DbmcpError) -> bool:
+    call = request.call
+    is_lost = isinstance(error, Unavailable) and call.wrote and not bounds.dry_run
+    return call.may_have_committed and (is_lost or call.is_over)
 
 
 def _recording(gate: Gate, sql: str, params: Mapping[str, Any], without_undo: bool) -> "Recording":
@@ -69,6 +69,23 @@ def _run(
         return _Write(gate, bounds, params, aftermath, None).run()
 
 
+def _approval_question(
+    gate: Gate,
+    bounds: Bounds,
+    sql: str,
+    params: Mapping[str, Any],
+    aftermath: Aftermath,
+    recording: "Recording | None",
+) -> Question:
+    """The question about the write, which also says if it may run without an undo."""
+    if recording and not recording.is_optional:
+        recording.check_texts()
+    question = _question(gate, bounds, sql, params, aftermath, recording)
+    if recording and recording.is_optional:
+        return questions.without_undo(question, is_certain=recording.is_known_to_fail())
+    return question
+
+
 def _question(
     gate: Gate,
     bounds: Bounds,
@@ -81,19 +98,24 @@ def _question(
     if gate.needs is Mode.FULL:
         if bounds.name:
             trial.check_texts()
-        reasons = (obstacle_in_text(each.statement, counted=True) for each in gate.statements)
-        return questions.untried(gate.request, sql, params, next(filter(None, reasons), None))
+        return questions.untried(gate.request, sql, params, _first_obstacle(gate))
+    required_undo = recording if recording and not recording.is_optional else None
     try:
         answer = trial.run()
     except Irreversible as refusal:
         if bounds.name:
             raise
-        if recording and not recording.is_optional:
-            raise recording.refusal(f"{refusal.reason}.") from None
+        if required_undo:
+            raise required_undo.refusal(f"{refusal.reason}.") from None
         return questions.untried(gate.request, sql, params, refusal.reason)
-    if recording and not recording.is_optional and "undoUnavailable" in answer:
-        raise recording.refusal(answer["undoUnavailable"])  # Nobody is asked to approve what would then be refused.
+    if required_undo and "undoUnavailable" in answer:
+        raise required_undo.refusal(answer["undoUnavailable"])  # Nobody is asked to approve what would be refused.
     return questions.after_dry_run(gate.request, sql, params, answer, trial.other_rows)
+
+
+def _first_obstacle(gate: Gate) -> str | None:
+    reasons = (obstacle_in_text(each.statement, counted=True) for each in gate.statements)
+    return next(filter(None, reasons), None)
 
 
 class _Write:
@@ -141,14 +163,22 @@ class _Write:
             try:
                 if self._bounds.dry_run:
                     return self._dry_run()
-                return self._recorded(self._recording) if self._recording else self._committed()
+                if self._recording:
+                    return self._recorded(self._recording)
+                return self._committed()
             except Exception as raised:
                 if self._recording and self._recording.should_retry(raised):
                     self._aftermath.start_over()
                     continue
-                error = raised if isinstance(raised, DbmcpError) else self._gate.connection.translate(raised)
-                if self._aftermath.warning or not isinstance(error, SqlError) or not self._runner.fall_back():
+                if not self._fall_back(raised):
                     raise
+
+    def _fall_back(self, raised: Exception) -> bool:
+        """Gives up the aid that failed, if there is one and the write has left nothing behind."""
+        error = raised if isinstance(raised, DbmcpError) else self._gate.connection.translate(raised)
+        if self._aftermath.warning or not isinstance(error, SqlError):
+            return False
+        return self._runner.fall_back()
 
     @contextmanager
     def _transaction(self, recording: "Recording | None" = None) -> Iterator[None]:

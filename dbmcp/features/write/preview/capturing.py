@@ -32,13 +32,10 @@ def begin_capture(
     statement = admitted.statement
     if not (change := row_change(statement)):
         raise NotCaptured("Only an UPDATE or a DELETE of one table shows its rows.")
-    if not reach.steps or reach.steps[0].via:
-        raise NotCaptured("The catalog does not show its table.")
-    relation = reach.steps[0].relation
+    relation = _own_relation(reach)
     table = tracer.columns(relation)
     columns = {column.name.lower() for column in table.columns}
-    key = {name.lower() for name in table.primary_key} | (ROWID_NAMES - columns)
-    if not key.isdisjoint(change.write.columns or ()):
+    if _sets_key(change, table.primary_key, columns):
         raise NotCaptured("It sets the primary key, by which a row is found again.")
 
     def query(tokens: Sequence[Token]) -> Query:
@@ -59,12 +56,27 @@ def begin_capture(
         raise NotCaptured("The login may not read its table.")
     capture = capturer.capture(write, limit) if capturer else None
     if not capture:
-        if reach.calls_writer:
-            raise NotCaptured("It calls a function that writes, so its rows cannot be read beforehand.")
-        if write.may_replace:
-            raise NotCaptured("The rows that it replaces cannot be read beforehand.")
+        _check_readable_beforehand(write, reach)
         capture = _ReadBeforehand(OwnReads(gate, statement, params), change, write, limit)
     return Captured(capture, relation, write.columns)
+
+
+def _own_relation(reach: Reach) -> Relation:
+    if not reach.steps or reach.steps[0].via:
+        raise NotCaptured("The catalog does not show its table.")
+    return reach.steps[0].relation
+
+
+def _sets_key(change: RowChange, primary_key: Sequence[str], columns: set[str]) -> bool:
+    key = {name.lower() for name in primary_key} | (ROWID_NAMES - columns)
+    return not key.isdisjoint(change.write.columns or ())
+
+
+def _check_readable_beforehand(write: RowWrite, reach: Reach) -> None:
+    if reach.calls_writer:
+        raise NotCaptured("It calls a function that writes, so its rows cannot be read beforehand.")
+    if write.may_replace:
+        raise NotCaptured("The rows that it replaces cannot be read beforehand.")
 
 
 def _filters_by_column(change: RowChange, columns: set[str]) -> bool:

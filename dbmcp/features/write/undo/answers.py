@@ -100,12 +100,7 @@ def conflict(store: RowStore, survey: Survey, changed: Sequence[Place], dependan
     dependants = [place for place in dependants if place[0] in shown]
     if not changed and not dependants:
         return in_hidden_table()
-    reasons = []
-    if changed:
-        reasons.append(f"{rows(len(changed))} of that write {'has' if len(changed) == 1 else 'have'} changed since")
-    if dependants:
-        reasons.append(f"the undo would cascade to {rows(len(dependants))} that it did not touch")
-    text = ", and ".join(reasons)
+    text = _conflict_reasons(len(changed), len(dependants))
     error = RolledBack(
         f"{text[0].upper()}{text[1:]}, so nothing was undone.",
         "Undo the later writes first, or correct the rows by hand.",
@@ -113,6 +108,16 @@ def conflict(store: RowStore, survey: Survey, changed: Sequence[Place], dependan
     places = [*changed, *dependants]
     error.fields |= {"conflicts": len(places), "keys": [_key(store, survey, *place) for place in places[:_MAX_KEYS]]}
     return error
+
+
+def _conflict_reasons(changed: int, dependants: int) -> str:
+    reasons = []
+    if changed:
+        verb = "has" if changed == 1 else "have"
+        reasons.append(f"{rows(changed)} of that write {verb} changed since")
+    if dependants:
+        reasons.append(f"the undo would cascade to {rows(dependants)} that it did not touch")
+    return ", and ".join(reasons)
 
 
 def in_hidden_table() -> RolledBack:

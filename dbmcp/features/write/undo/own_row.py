@@ -15,9 +15,15 @@ def pinned_columns(body: Span) -> Iterator[set[str]]:
         starts = [place for place, token in enumerate(head) if token.key == "update"]
         if starts and len(head) < len(statement):
             handles = {token.name.lower() for token in head[starts[-1] + 1 :]}
-            _, *conditions = split_list(statement[len(head) :], ("where", "returning"))
-            terms = _terms(conditions[0]) if conditions else ()
-            yield {column for term in terms if (column := _pinned_by(term, handles))}
+            yield _pinned_by_where(statement[len(head) :], handles)
+
+
+def _pinned_by_where(clauses: Span, handles: set[str]) -> set[str]:
+    """`clauses` is an UPDATE from its SET on."""
+    _, *conditions = split_list(clauses, ("where", "returning"))
+    if not conditions:
+        return set()
+    return {column for term in _terms(conditions[0]) if (column := _pinned_by(term, handles))}
 
 
 def _terms(condition: Span) -> Iterator[Span]:
@@ -29,10 +35,16 @@ def _terms(condition: Span) -> Iterator[Span]:
         yield from _terms(term[1:-1]) if is_bracketed else [term]
 
 
+def _words(span: Span) -> list[str]:
+    return [token.name.lower() or token.key for token in span]
+
+
 def _pinned_by(term: Span, handles: set[str]) -> str:
     """The column of `id = NEW.id`. `handles` has the names by which the updated table goes."""
-    sides = [[each.name.lower() or each.key for each in side] for side in split_list(term, ("=", "==", "is")) if side]
-    for own, other in (sides, sides[::-1]) if len(sides) == 2 else ():
+    sides = [_words(side) for side in split_list(term, ("=", "==", "is")) if side]
+    if len(sides) != 2:
+        return ""
+    for own, other in (sides, sides[::-1]):
         column = own[-1]
         is_own = own == [column] or (own[1:] == [".", column] and own[0] in handles)
         if is_own and other[1:] == [".", column] and other[0] in _VERSIONS:

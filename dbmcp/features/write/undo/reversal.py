@@ -29,6 +29,17 @@ class Outcome(NamedTuple):
     changed_again: dict[Layout, Counter[str]]  # By column, the rows to which triggers gave other values.
 
 
+def _partly_unseen_children(links: Iterable[Link]) -> set[Layout]:
+    return {link.child for link in links if link.child.is_filtered or link.child.obstacle}
+
+
+def _as_seen(layout: Layout, row: Row | None, end: net.State, seen: net.State) -> Row | None:
+    """The row itself, unless it stands at this `end` of the write and was `seen` to differ."""
+    if not row or end[layout][key := layout.key_of(row)] is not row:
+        return row
+    return row if layout.is_same(row, seen[layout][key]) else seen[layout][key]
+
+
 class Reversal:
     def __init__(self, gate: Gate, store: RowStore, survey: Survey, record: Record) -> None:
         """Raises Reshaped."""
@@ -42,11 +53,8 @@ class Reversal:
         store.prepare_restoring(self._record.header.origin)
         links = survey.links(self._last, to_others_too=True)
         found = net.present(store, self._last)
-        conflicts = self._conflicts(found, aliases)
-        dependants = [each for link in links for each in self._new_dependants(link)]
-        if conflicts or dependants:
-            raise undo_answers.conflict(store, survey, conflicts, list(dict.fromkeys(dependants)))
-        unseen = {link.child for link in links if link.child.is_filtered or link.child.obstacle}
+        self._check_no_conflict(found, aliases, links)
+        unseen = _partly_unseen_children(links)
         tallies = self._tallies() if unseen else {}
         restorer = self._take_back(links, found)
         if unseen:
@@ -60,6 +68,12 @@ class Reversal:
             for layout, rows in drift.items()
         }
         return Outcome(found, left, changed_again)
+
+    def _check_no_conflict(self, found: net.State, aliases: Iterable[tuple[str, str]], links: Iterable[Link]) -> None:
+        conflicts = self._conflicts(found, aliases)
+        dependants = [each for link in links for each in self._new_dependants(link)]
+        if conflicts or dependants:
+            raise undo_answers.conflict(self._store, self._survey, conflicts, list(dict.fromkeys(dependants)))
 
     def rehearse(self) -> None:
         """Just after the write, in its transaction. Raises NotCaptured if a row would not get back to its key."""
@@ -91,16 +105,21 @@ class Reversal:
 
     def _conflicts(self, found: net.State, aliases: Iterable[tuple[str, str]]) -> list[tuple[Layout, Values]]:
         conflicts = set(self._changed_since(found, aliases))
-        masked = {layout.table: layout for layout in self._last if self._survey.masked(layout)}
-        compared = self._record.summary.compared
-        if masked or (compared and self._gate.request.source.visibility.mask):
-            later = later_writes(journal_of(self._gate.request), self._record, {*masked, *compared})
-            if later.may_reach_any_row:
-                raise undo_answers.overwritten()
-            conflicts.update((masked[table], key) for table, key in later.rows if table in masked)
+        conflicts.update(self._masked_rows_written_since())
         if not conflicts:
             return []
         return [(layout, key) for layout, rows in self._last.items() for key in rows if (layout, key) in conflicts]
+
+    def _masked_rows_written_since(self) -> list[tuple[Layout, Values]]:
+        """By the journal. Raises if a later write may have reached any row."""
+        masked = {layout.table: layout for layout in self._last if self._survey.masked(layout)}
+        compared = self._record.summary.compared
+        if not masked and not (compared and self._gate.request.source.visibility.mask):
+            return []
+        later = later_writes(journal_of(self._gate.request), self._record, {*masked, *compared})
+        if later.may_reach_any_row:
+            raise undo_answers.overwritten()
+        return [(masked[table], key) for table, key in later.rows if table in masked]
 
     def _changed_since(self, found: net.State, aliases: Iterable[tuple[str, str]]) -> list[tuple[Layout, Values]]:
         """A row that a later undo put back, and to which a trigger then gave a new time, counts as put back."""
@@ -122,18 +141,26 @@ class Reversal:
 
     def _new_dependants(self, link: Link) -> Iterator[tuple[Layout, Values]]:
         """Rows that the write did not touch, and that a cascade of the undo would."""
-        going = dict.fromkeys(
-            values
-            for step in self._steps
-            for before, after in step.get(link.parent, ())
-            if after and None not in (values := values_of(after, link.references))
-            if (link.on_update and values != values_of(before, link.references) if before else link.on_delete)
-        )
+        going = self._values_going(link)
         if going and not (link.child.obstacle and link.child.is_filtered):
             touched = self._last.get(link.child, {})
-            for row in self._store.children(link, list(going), 2 * MAX_ROWS):
+            for row in self._store.children(link, going, 2 * MAX_ROWS):
                 if (key := link.child.key_of(row)) not in touched:
                     yield link.child, key
+
+    def _values_going(self, link: Link) -> list[Values]:
+        """The referred values that the undo takes away, where the link acts on that."""
+        going = []
+        for step in self._steps:
+            for before, after in step.get(link.parent, ()):
+                if not after or None in (values := values_of(after, link.references)):
+                    continue
+                if before:
+                    if link.on_update and values != values_of(before, link.references):
+                        going.append(values)
+                elif link.on_delete:
+                    going.append(values)
+        return list(dict.fromkeys(going))
 
     def _tallies(self) -> Mapping[TableKey, Tally]:
         connection = self._gate.connection
@@ -146,11 +173,15 @@ class Reversal:
             table = self._survey.relations[layout].table
             root = table.parent or table.key
             tally = rise(start.get(root, Tally()), end.get(root, Tally()))
-            pairs = [pair for step in self._steps for pair in step.get(layout, ())]
-            inserted = sum(not old for old, _ in pairs)
-            may_move = sum(bool(old and new) for old, new in pairs) if tally.is_partitioned else 0
-            if tally.deleted > inserted + may_move or tally.updated > len(pairs) - inserted:
+            if self._exceeds_own_rows(layout, tally):
                 raise RolledBack("The undo would cascade to rows that you cannot see.", "Nothing changed.")
+
+    def _exceeds_own_rows(self, layout: Layout, tally: Tally) -> bool:
+        """Whether the undo has deleted or updated more of the table's rows than the write accounts for."""
+        pairs = [pair for step in self._steps for pair in step.get(layout, ())]
+        inserted = sum(not old for old, _ in pairs)
+        may_move = sum(bool(old and new) for old, new in pairs) if tally.is_partitioned else 0
+        return tally.deleted > inserted + may_move or tally.updated > len(pairs) - inserted
 
     def _drift(self, left: net.State) -> _Drift:
         drift: _Drift = defaultdict(dict)
@@ -200,17 +231,11 @@ class Reversal:
 
     def write(self, writer: RecordWriter, outcome: Outcome) -> None:
         """The undo's own record: the steps in reverse, which begin and end with the rows that it really saw."""
-
-        def actual(layout: Layout, row: Row | None, end: net.State, seen: net.State) -> Row | None:
-            if not row or end[layout][key := layout.key_of(row)] is not row:
-                return row
-            return row if layout.is_same(row, seen[layout][key]) else seen[layout][key]
-
         for step in reversed(self._steps):
             writer.begin_step()
             for each, pairs in step.items():
                 inverse = [
-                    (actual(each, new, self._last, outcome.found), actual(each, old, self._first, outcome.left))
+                    (_as_seen(each, new, self._last, outcome.found), _as_seen(each, old, self._first, outcome.left))
                     for old, new in reversed(pairs)
                 ]
                 writer.add(each, inverse)

@@ -52,16 +52,15 @@ class Survey:
         reach = self._tracer.reach(statement, with_every_cascade=False)
         if reach.unread or reach.unfound:
             return None
-        tables = []
-        for step in reach.steps:
-            if not step.is_write or step.event == "DELETE" or step.relation.table.type == "view":
-                continue
-            masked = {name.lower() for name in self.masked(self.layout(step.relation))}
-            if step.event == "UPDATE" and step.columns is not None:
-                masked &= step.columns
-            if masked:
-                tables.append(step.key)
-        return tables
+        return [step.key for step in reach.steps if self._sets_masked(step)]
+
+    def _sets_masked(self, step: Step) -> bool:
+        if not step.is_write or step.event == "DELETE" or step.relation.table.type == "view":
+            return False
+        masked = {name.lower() for name in self.masked(self.layout(step.relation))}
+        if step.event == "UPDATE" and step.columns is not None:
+            masked &= step.columns
+        return bool(masked)
 
     def needs_rehearsal(self, scope: Scope) -> bool:
         """Whether its undo would fire a trigger that may give a row another key, or drop it."""
@@ -102,24 +101,30 @@ class Survey:
         cascades = any(map(self._may_cascade, writes)) or not for_undo
         reach = self._tracer.reach_of(actions._replace(writes=writes), self._rules, follows_cascades=cascades)
         steps = [step for step in reach.steps if step.relation.table.type != "view"]
-        scope = Scope(is_for_undo=for_undo, is_direct=bool(parts and parts.is_plain) and len(steps) == len(reach.steps))
+        is_direct = parts is not None and parts.is_plain and len(steps) == len(reach.steps)
+        scope = Scope(is_for_undo=for_undo, is_direct=is_direct)
         for step in steps:
             self._add(step, scope)
-        if (
-            parts
-            and scope.is_direct
-            and self._tracer.source.writes_joined_tables
-            and parts.verb in ("update", "delete")
-        ):
-            targets = parts.changed_sources(self._column_names)
-            scope.targets = [(layout, target) for target in targets if (layout := self.find(target.name))]
-        updates = [write.columns for write in writes if "UPDATE" in write.events]
-        scope.assigned = None if None in updates or not scope.is_direct else frozenset().union(*filter(None, updates))
-        scope.links = [link for link in self.links(scope.events) if _can_act(link, steps)] if cascades else []
+        self._add_targets(parts, scope)
+        scope.assigned = _assigned_columns(writes, is_direct=is_direct)
+        scope.links = self._acting_links(scope, steps, follows_cascades=cascades)
         if for_undo:
             scope.may_read_views = not scope.is_direct or _reads_other_tables(statement, parts)
             self._check(statement, reach, scope)
         return scope
+
+    def _add_targets(self, parts: WriteParts | None, scope: Scope) -> None:
+        """Where one statement can write several of the tables that it joins."""
+        if not parts or not scope.is_direct:
+            return
+        if self._tracer.source.writes_joined_tables and parts.verb in ("update", "delete"):
+            targets = parts.changed_sources(self._column_names)
+            scope.targets = [(layout, target) for target in targets if (layout := self.find(target.name))]
+
+    def _acting_links(self, scope: Scope, steps: Sequence[Step], *, follows_cascades: bool) -> list[Link]:
+        if not follows_cascades:
+            return []
+        return [link for link in self.links(scope.events) if _can_act(link, steps)]
 
     def _add(self, step: Step, scope: Scope) -> None:
         layout = self.layout(step.relation)
@@ -144,9 +149,8 @@ class Survey:
             targets = parts.changed_sources(self._column_names)
             writes = [writes[0]._replace(table=target.name, doubtful=False) for target in targets]
         if parts.is_plain and parts.verb != "update":
-            assigned = frozenset(name for each in parts.assignments for name in each.names)
-            is_known = all(each.names for each in parts.assignments)
-            writes = [write._replace(columns=assigned if is_known else None) for write in writes]
+            assigned = _names_assigned(parts)
+            writes = [write._replace(columns=assigned) for write in writes]
         return list(map(self._widened, writes))
 
     def _column_names(self, table: Sequence[str]) -> set[str]:
@@ -158,14 +162,19 @@ class Survey:
         if not (layout := self.find(write.table)):
             return write
         if write.columns is not None:
-            bodies = " ".join(trigger.body or "" for trigger in self.triggers(layout, "UPDATE"))
-            computed = [each.name for each in layout.fields if each.is_generated or each.is_stamped]
-            if not _ROWID_NAMES.isdisjoint(write.columns):
-                computed += [layout.fields[place].name for place in layout.key]
-            write = write._replace(
-                columns=write.columns.union(map(str.lower, computed + _SETS_NEW_VALUE.findall(bodies)))
-            )
-        return write._replace(events=[*write.events, "DELETE"]) if layout.replaces else write
+            also_set = self._set_by_table(layout, write.columns)
+            write = write._replace(columns=write.columns.union(map(str.lower, also_set)))
+        if layout.replaces:
+            write = write._replace(events=[*write.events, "DELETE"])
+        return write
+
+    def _set_by_table(self, layout: Layout, assigned: frozenset[str]) -> list[str]:
+        """The columns that may change when those that are `assigned` do."""
+        bodies = " ".join(trigger.body or "" for trigger in self.triggers(layout, "UPDATE"))
+        computed = [each.name for each in layout.fields if each.is_generated or each.is_stamped]
+        if not _ROWID_NAMES.isdisjoint(assigned):
+            computed += [layout.fields[place].name for place in layout.key]
+        return computed + _SETS_NEW_VALUE.findall(bodies)
 
     def _may_cascade(self, write: Write) -> bool:
         """Looking for foreign keys takes longer than most writes."""
@@ -184,24 +193,31 @@ class Survey:
             self.check_triggers(step.relation, [step.event] if step.fires_triggers else [], "It fires")
         for step in reach.steps:
             self.check_triggers(step.relation, [_INVERSE.get(step.event, "")], "Putting its rows back would fire")
-        watched = {each.label for step in reach.steps for each in step.relation.triggers if self._is_watched(each)}
-        if unread := [label for label in reach.unread if label not in watched]:
+        if unread := self._unwatched_code(reach):
             raise NotCaptured(f"What {self.disclosure.code(unread[0])} writes cannot be read.")
         if reach.calls_writer or reach.unfound:
             raise NotCaptured("It calls a function that writes.")
         for layout in scope.events:
-            if layout.obstacle:
-                raise NotCaptured(f"It writes {self.name(layout)}, which {layout.obstacle}.")
-            if layout in scope.named and not layout.key:
-                raise NotCaptured(f"It writes {self.name(layout)}, which has no key by which a row is found again.")
+            self._check_table(layout, scope)
+
+    def _unwatched_code(self, reach: Reach) -> list[str]:
+        """The labels of the code that can be neither read nor watched."""
+        watched = {each.label for step in reach.steps for each in step.relation.triggers if self._is_watched(each)}
+        return [label for label in reach.unread if label not in watched]
+
+    def _check_table(self, layout: Layout, scope: Scope) -> None:
+        if layout.obstacle:
+            raise NotCaptured(f"It writes {self.name(layout)}, which {layout.obstacle}.")
+        if layout in scope.named and not layout.key:
+            raise NotCaptured(f"It writes {self.name(layout)}, which has no key by which a row is found again.")
 
     def _is_watched(self, trigger: Code) -> bool:
         return trigger.body is None and self._store.watches_unread_triggers
 
     def check_triggers(self, relation: Relation, events: Sequence[str], lead: str) -> None:
         """What a trigger writes could be recorded, but it would write again when the rows are put back."""
-        for trigger in (each for each in relation.triggers if not set(events).isdisjoint(each.events)):
-            if self._is_watched(trigger):
+        for trigger in relation.triggers:
+            if set(events).isdisjoint(trigger.events) or self._is_watched(trigger):
                 continue
             reach, label = self._tracer.writes_of(trigger, self._rules), self.disclosure.code(trigger.label)
             if reach.unread or reach.escaping or trigger.label.startswith("rule "):
@@ -214,10 +230,33 @@ class Survey:
         is_own_table = all(step.key == relation.table.key and step.event == "UPDATE" for step in reach.steps)
         if not self._store.follows_own_row_updates or not is_own_table or "DELETE" in trigger.events:
             return False
-        layout, updates = self.layout(relation), list(pinned_columns(tokenize(trigger.body or "", self._rules.lexicon)))
-        keys = [{layout.fields[place].name.lower() for place in key} for key in (layout.key, *layout.unique) if key]
-        keys += [{name} for name in _ROWID_NAMES if not layout.places([name])]
-        return len(updates) >= len(reach.steps) and all(any(key <= pinned for key in keys) for pinned in updates)
+        layout = self.layout(relation)
+        updates = list(pinned_columns(tokenize(trigger.body or "", self._rules.lexicon)))
+        if len(updates) < len(reach.steps):
+            return False
+        keys = _unique_keys(layout)
+        return all(any(key <= pinned for key in keys) for pinned in updates)
+
+
+def _unique_keys(layout: Layout) -> list[set[str]]:
+    """Each set of names, in lower case, that picks one row."""
+    keys = [{layout.fields[place].name.lower() for place in key} for key in (layout.key, *layout.unique) if key]
+    return keys + [{name} for name in _ROWID_NAMES if not layout.places([name])]
+
+
+def _assigned_columns(writes: Sequence[Write], *, is_direct: bool) -> frozenset[str] | None:
+    """None if any column may be set."""
+    updates = [write.columns for write in writes if "UPDATE" in write.events]
+    if None in updates or not is_direct:
+        return None
+    return frozenset().union(*filter(None, updates))
+
+
+def _names_assigned(parts: WriteParts) -> frozenset[str] | None:
+    """None if they are not all known."""
+    if not all(each.names for each in parts.assignments):
+        return None
+    return frozenset(name for each in parts.assignments for name in each.names)
 
 
 def _reads_other_tables(statement: Statement, parts: WriteParts | None) -> bool:
