@@ -57,8 +57,7 @@ class Assignments:
         elif key == "update" and self._keys[place - 1] == "key":  # ON DUPLICATE KEY UPDATE
             yield from self._pairs(self.items(place + 1), self._write_before(place - 1))
         elif key == "select":  # T-SQL's `SELECT @a = b`.
-            items = [item for item in self._selected(place) if self._tokens[item.start].name.startswith("@")]
-            yield from self._pairs(items, None)
+            yield from self._pairs(self._selected_variables(place), None)
         elif key == "into":
             yield from self._into(place)
         elif key in (":=", "=", "default", "cursor"):
@@ -136,6 +135,9 @@ class Assignments:
         if self._keys[start] == "on":
             start = self.closing(start + 1) + 1
         return self.items(start)
+
+    def _selected_variables(self, place: int) -> list[range]:
+        return [item for item in self._selected(place) if self._tokens[item.start].name.startswith("@")]
 
     def _inserted(self, place: int) -> Iterator[Assignment]:
         keys = self._keys

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from dbmcp.access.lineage.assignments import Assignment, Target, statements
 from dbmcp.access.lineage.routines import Body, Routines
@@ -56,17 +57,14 @@ class Copier:
 
     def _follow(self, uses: Uses, assignment: Assignment) -> None:
         written = self._written(uses, assignment.verb_at)
-        targets = assignment.targets
-        if not targets:
-            targets = [Target("", column.name.lower()) for table in written[:1] for column in table.columns]
+        targets = assignment.targets or _columns_of_first(written)
         shows = [each for value in assignment.values for each in self._shows(uses, value)]
         if not any(shows):
             return
         if len(targets) == 1 and not written and self._is_row_of_columns(uses, assignment):
             self._hold_row(targets[0], uses.tables)
         elif self._is_paired(uses, assignment, len(shows), len(targets)):
-            targets = [target for target, is_masked in zip(targets, shows, strict=False) if is_masked]
-            self._put_each(uses, targets, written)
+            self._put_each(uses, list(compress(targets, shows)), written)
         else:
             self._put_each(uses, targets, written)
 
@@ -159,22 +157,33 @@ class Copier:
             given = [place for place, argument in enumerate(arguments) if uses.shows_masked(argument)]
             if not given or body.text in callers or len(callers) > _MOST_NESTED_CALLS:
                 continue
-            names = Names(self._names.schema, body.text, self._names.masked)
-            parameters = [name.lower() for name in body.routine.parameters]
-            is_by_name = any(uses.tokens[at].key in ("=", ":=") for each in arguments for at in each[1:2])
-            for place in range(max(len(parameters), len(arguments))) if is_by_name else given:
-                spellings = [f"${place + 1}", *parameters[place : place + 1]]
-                row = () if is_by_name else _row_given(uses, arguments[place])
-                if row:
-                    names.rows.update(dict.fromkeys(spellings[1:], row))
-                    spellings = spellings[:1]
-                names.variables.update(spellings)
+            names = self._names_in_call(uses, body, arguments, given)
             self._copies |= Copier(names, self._routines, self._suspects, callers).copies()
+
+    def _names_in_call(self, uses: Uses, body: Body, arguments: Sequence[range], given: Sequence[int]) -> Names:
+        """What is masked inside a routine. `given` has the places of the arguments that show a masked value."""
+        names = Names(self._names.schema, body.text, self._names.masked)
+        parameters = [name.lower() for name in body.routine.parameters]
+        is_by_name = any(uses.tokens[at].key in ("=", ":=") for each in arguments for at in each[1:2])
+        if is_by_name:  # Any parameter may be the one.
+            given = range(max(len(parameters), len(arguments)))
+        for place in given:
+            spellings = [f"${place + 1}", *parameters[place : place + 1]]
+            row = () if is_by_name else _row_given(uses, arguments[place])
+            if row:
+                names.rows.update(dict.fromkeys(spellings[1:], row))
+                spellings = spellings[:1]
+            names.variables.update(spellings)
+        return names
 
     def _follow_strings(self) -> None:
         """SQL in a string may fill any column of a table that it writes."""
         for name in self._names.text.tables_written_in_strings:
             self._fill(self._names.schema.named([name]), None)
+
+
+def _columns_of_first(tables: Sequence[Table]) -> list[Target]:
+    return [Target("", column.name.lower()) for table in tables[:1] for column in table.columns]
 
 
 def _row_given(uses: Uses, argument: range) -> Sequence[Table]:

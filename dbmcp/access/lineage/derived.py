@@ -22,6 +22,13 @@ from dbmcp.sql.classify import first_match
 from dbmcp.sql.names import RESERVED
 
 
+def _check_calls_were_met(text: Text, suspects: Iterable[str], walk: QueryWalk) -> None:
+    """Raises Unclear if the walk has missed a call of one of these routines."""
+    met = walk.values.suspect_calls
+    if missed := [name for name in suspects if len(met[name]) != text.times_called(name)]:
+        raise Unclear(calls_suspect(min(missed)))
+
+
 class DerivedMasks:
     """For one snapshot of a catalog. A view is parsed when it is first asked about."""
 
@@ -100,25 +107,34 @@ class DerivedMasks:
         pending = {name: Text(sql, self._rules) for name, sql in generated.items() if name not in masked}
         known = {column.name.lower() for column in table.columns}
 
-        def is_derived(text: Text) -> bool:
-            if not text.tokens:
-                return bool(masked)
-            # The catalog may lack a column that the login cannot read.
-            unlisted = self._named_by_mask(table, text.names - known - text.calls.keys())
-            if unlisted or not text.names.isdisjoint(name.lower() for name in masked):
-                return True
-            others = text.names - {table.name.lower()} if "select" in text.names else ()
-            if any(self.masked(each.key) or self._is_denied(each) for each in self._schema.named(others)):
-                return True
-            if self._visibility.has_denials and self._routines.suspects(
-                text, tables_secret(self._schema, self._is_denied)
-            ):
-                return True
-            return bool(self._visibility.mask and self._suspects(text))
-
-        while found := [name for name, text in pending.items() if name not in masked and is_derived(text)]:
+        while found := [
+            name
+            for name, text in pending.items()
+            if name not in masked and self._is_derived(text, table, known, masked)
+        ]:
             masked.update(found)
         return masked
+
+    def _is_derived(self, text: Text, table: Table, known: set[str], masked: set[str]) -> bool:
+        """Whether a generated column's expression may show a secret. `known` has the table's columns."""
+        if not text.tokens:
+            return bool(masked)
+        # The catalog may lack a column that the login cannot read.
+        unlisted = self._named_by_mask(table, text.names - known - text.calls.keys())
+        if unlisted or not text.names.isdisjoint(name.lower() for name in masked):
+            return True
+        if self._selects_from_secret(text, table):
+            return True
+        if self._visibility.has_denials:
+            secret = tables_secret(self._schema, self._is_denied)
+            if self._routines.suspects(text, secret):
+                return True
+        return bool(self._visibility.mask and self._suspects(text))
+
+    def _selects_from_secret(self, text: Text, own: Table) -> bool:
+        """Whether a subquery may read another table that is hidden or has a masked column."""
+        others = text.names - {own.name.lower()} if "select" in text.names else ()
+        return any(self.masked(each.key) or self._is_denied(each) for each in self._schema.named(others))
 
     def _is_denied(self, table: Table) -> bool:
         return self._visibility.denies(self._schema.family(table))
@@ -131,24 +147,26 @@ class DerivedMasks:
         walk = QueryWalk(self._rules, partial(self._relation, view.schema), suspects, is_bare_call=self._is_bare_call)
         try:
             fields = self._walked(text, walk)
-            met = walk.values.suspect_calls
-            if missed := [name for name in suspects if len(met[name]) != text.times_called(name)]:
-                raise Unclear(calls_suspect(min(missed)))
+            _check_calls_were_met(text, suspects, walk)
             if walk.values.doubts:
                 self._doubts[view.key] = min(walk.values.doubts)
-            hot = self._spread(walk.values.equal)
-            derived = [self._is_masked(each.origins) or not hot.isdisjoint(each.origins) for each in fields]
-            columns = [column.name for column in view.columns if column.in_star]
-            if not any(derived):
-                return set()
-            if not is_counted(fields) or len(fields) != len(columns):
-                raise Unclear("its columns cannot be paired with those of its query")
+            return self._derived_columns(view, fields, walk)
         except Unclear:
             if doubts := walk.values.doubts.union(map(calls_suspect, suspects)):
                 raise Unclear(min(doubts)) from None
             if self._may_read_masked(text, view.key):
                 raise
             return set()
+
+    def _derived_columns(self, view: Table, fields: Sequence[Field], walk: QueryWalk) -> set[str]:
+        """The view's columns that show a masked value, or one held equal to it. Raises Unclear."""
+        revealing = self._spread(walk.values.equal)
+        derived = [self._is_masked(each.origins) or not revealing.isdisjoint(each.origins) for each in fields]
+        columns = [column.name for column in view.columns if column.in_star]
+        if not any(derived):
+            return set()
+        if not is_counted(fields) or len(fields) != len(columns):
+            raise Unclear("its columns cannot be paired with those of its query")
         return {name for name, is_derived in zip(columns, derived, strict=True) if is_derived}
 
     def _walked(self, text: Text, walk: QueryWalk) -> list[Field]:
@@ -240,10 +258,14 @@ class DerivedMasks:
             written = [".".join(part.name for part in parts)]
             patterns = self._rules.one_row_tables, self._definitions.schema_tables
             return Relation(name, [Field(None)]) if any(first_match(each, written) for each in patterns) else None
-        fields = [
-            (Field(each.name.lower(), frozenset({(table.key, each.name)})), each.in_star) for each in table.columns
-        ]
-        star, unstarred = ([field for field, in_star in fields if bool(in_star) is wanted] for wanted in (True, False))
+        star: list[Field] = []
+        unstarred: list[Field] = []
+        for column in table.columns:
+            field = Field(column.name.lower(), frozenset({(table.key, column.name)}))
+            if column.in_star:
+                star.append(field)
+            else:
+                unstarred.append(field)
         if self._rules.tables_as_values:  # A full-text table's own name stands for all its columns.
             unstarred = [Field(each.name, merged([each, *star])) for each in unstarred]
         return Relation(name, star, unstarred, table.key)

@@ -3,7 +3,7 @@
 A view that only may, as it cannot be looked into, is masked instead.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
 from sqlglot import exp
@@ -54,15 +54,22 @@ class Followers:
     def find(self) -> dict[TableKey, Follower]:
         if self._schema.definitions.parents_show_heirs:
             self._add_parents()
-        pending = [self._schema.tables[key] for key in self._schema.views]
-        pending = [view for view in pending if not self._is_denied(view) and not self._visibility.publishes(view)]
+        pending = self._views_to_examine()
         while found := {view.key: follower for view in pending if (follower := next(self._reasons(view), None))}:
             self._found |= found
-            for key in found:  # The tables in which a full-text table keeps its words.
-                for heir in self._schema.heirs.get(key, ()):
-                    self._found[heir.key] = Follower(f"it stores {key[1]}", key)
+            self._add_storage_of(found)
             pending = [view for view in pending if view.key not in found]
         return self._found
+
+    def _views_to_examine(self) -> list[Table]:
+        views = [self._schema.tables[key] for key in self._schema.views]
+        return [view for view in views if not self._is_denied(view) and not self._visibility.publishes(view)]
+
+    def _add_storage_of(self, views: Iterable[TableKey]) -> None:
+        """The tables in which a full-text table keeps its words."""
+        for key in views:
+            for heir in self._schema.heirs.get(key, ()):
+                self._found[heir.key] = Follower(f"it stores {key[1]}", key)
 
     def _is_denied(self, table: Table) -> bool:
         return table.key in self._denied or table.key in self._found
@@ -93,6 +100,13 @@ def tables_read(schema: Schema, view: Table) -> list[Table]:
         root, _ = text.tree()
     except Unclear:
         return sorted(schema.spelled(text), key=lambda table: table.key)
+    tables = _tables_in_tree(schema, view, root)
+    if any(node.args.get("field") for node in root.find_all(exp.In)):  # `x IN table`
+        tables += tables_named(schema, text)
+    return tables
+
+
+def _tables_in_tree(schema: Schema, view: Table, root: exp.Expr) -> list[Table]:
     with_items = {item.alias.lower() for item in root.find_all(exp.CTE)}
     tables = []
     for node in root.find_all(exp.Table):
@@ -102,6 +116,4 @@ def tables_read(schema: Schema, view: Table) -> list[Table]:
             tables.append(table)
         elif node.name.lower() not in with_items:
             tables.append(Table(node.db or view.schema, node.name))
-    if any(node.args.get("field") for node in root.find_all(exp.In)):  # `x IN table`
-        tables += tables_named(schema, text)
     return tables

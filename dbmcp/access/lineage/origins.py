@@ -80,10 +80,22 @@ class Scope:
         for scope in self.outwards():
             relations = [each for each in scope.relations if qualifier in ("", each.name)]
             # If a function beside it had such a column too, the name would be ambiguous.
-            having = [relation for relation in relations if any(each.name == name for each in relation.fields)]
-            having = [] if has_schema else having
-            found += [each for relation in having or relations for each in relation.fields if each.name in (name, None)]
+            having = [] if has_schema else _having_column(relations, name)
+            found += _may_be_called(having or relations, name)
             if scope is self and self.is_complete and having:
                 break
-            found += [each for each in scope.aliases if each.name == name and not qualifier]
+            if not qualifier:
+                found += scope._aliases_called(name)
         return found
+
+    def _aliases_called(self, name: str) -> list[Field]:
+        return [each for each in self.aliases if each.name == name]
+
+
+def _having_column(relations: Iterable[Relation], name: str) -> list[Relation]:
+    return [relation for relation in relations if any(each.name == name for each in relation.fields)]
+
+
+def _may_be_called(relations: Iterable[Relation], name: str) -> list[Field]:
+    """Their columns of that name, and those whose names are not known."""
+    return [each for relation in relations for each in relation.fields if each.name in (name, None)]

@@ -107,15 +107,7 @@ class QueryWalk:
 
     def _item(self, node: exp.Expr, scope: Scope) -> list[Field]:
         """Brings an item of FROM into scope, and gives the columns that a star takes from it."""
-        inner = node.this
-        if isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
-            relation = self._table(node, scope)
-        elif isinstance(node, exp.Subquery) and (isinstance(inner, exp.Subquery) or not isinstance(inner, QUERIES)):
-            relation = Relation("", self._item(inner, scope))  # A join or a derived table, in brackets.
-        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(inner, QUERIES):
-            relation = Relation("", self.fields(inner, scope))
-        else:
-            relation = self._function(node, scope)
+        relation = self._relation(node, scope)
         if isinstance(node, exp.Table | exp.Subquery | exp.Lateral):
             self._row_clauses(node, scope)
         star = [
@@ -125,6 +117,17 @@ class QueryWalk:
         scope.relations.append(relation._replace(name=node.alias.lower() or relation.name, star=star))
         return self._joins(node, star, scope)
 
+    def _relation(self, node: exp.Expr, scope: Scope) -> Relation:
+        """An item of FROM, before its alias applies."""
+        inner = node.this
+        if isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
+            return self._table(node, scope)
+        if isinstance(node, exp.Subquery) and (isinstance(inner, exp.Subquery) or not isinstance(inner, QUERIES)):
+            return Relation("", self._item(inner, scope))  # A join or a derived table, in brackets.
+        if isinstance(node, exp.Subquery | exp.Lateral) and isinstance(inner, QUERIES):
+            return Relation("", self.fields(inner, scope))
+        return self._function(node, scope)
+
     def _table(self, node: exp.Table, scope: Scope) -> Relation:
         name = node.name.lower()
         if len(node.parts) > 1 or name not in scope.with_items:
@@ -133,6 +136,10 @@ class QueryWalk:
                 return relation
             reason = f"it reads {'.'.join(part.name for part in node.parts)}, which is not in the catalog"
             return Relation(name, [Field(None, self.values.unseen(reason))])  # It may be another view.
+        return self._named_with_item(node, scope)
+
+    def _named_with_item(self, node: exp.Table, scope: Scope) -> Relation:
+        name = node.name.lower()
         fields, table = scope.with_items[name], self._find(node.parts)
         # Where letter case counts in a name, it may still be the table's.
         spellings = {each.alias for each in node.root().find_all(exp.CTE) if each.alias.lower() == name}
@@ -169,18 +176,27 @@ class QueryWalk:
 
     def _joined(self, join: exp.Join, left: list[Field], right: list[Field]) -> list[Field]:
         """The columns of a star over a join, in the engine's order. A shared column comes once."""
-        if join.side == "RIGHT" and self._rules.right_join_leads and (join.method or join.args.get("using")):
+        if self._right_side_leads(join):
             left, right = right, left
-        shared = [name.name.lower() for name in join.args.get("using") or ()]
-        if join.method == "NATURAL":
-            if not all(each.name for each in left + right):
-                raise Unclear("the columns of a NATURAL JOIN are not known")
-            shared = [each.name for each in left if each.name and each.name in {other.name for other in right}]
+        shared = _shared_names(join, left, right)
         for name in shared:
             self.values.equal.append(merged(each for each in left + right if each.name in (name, None)))
         if self._rules.using_columns_first:
             left = sorted(left, key=lambda each: shared.index(each.name) if each.name in shared else len(shared))
         return left + [each for each in right if each.name not in shared]
+
+    def _right_side_leads(self, join: exp.Join) -> bool:
+        return join.side == "RIGHT" and self._rules.right_join_leads and bool(join.method or join.args.get("using"))
+
+
+def _shared_names(join: exp.Join, left: list[Field], right: list[Field]) -> list[str]:
+    """The columns of USING, or those that both sides of a NATURAL JOIN have."""
+    if join.method != "NATURAL":
+        return [name.name.lower() for name in join.args.get("using") or ()]
+    if not all(each.name for each in left + right):
+        raise Unclear("the columns of a NATURAL JOIN are not known")
+    on_the_right = {each.name for each in right}
+    return [each.name for each in left if each.name and each.name in on_the_right]
 
 
 def _paired(node: exp.SetOperation, left: Sequence[Field], right: Sequence[Field]) -> list[Field]:

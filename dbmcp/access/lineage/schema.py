@@ -63,10 +63,14 @@ class Schema:
             return [table for table in namesakes if table.schema.lower() == qualifier]
         if qualifier:
             return namesakes
+        searched = self._schemas_searched(namesakes, text)
+        return [table for table in namesakes if table.schema in searched] or namesakes
+
+    def _schemas_searched(self, namesakes: Sequence[Table], text: Text) -> set[str]:
+        """The text's own, and the first on the search path that has one of these tables."""
         schemas = {table.schema for table in namesakes}
         on_path = [schema for schema in self._info.search_path if schema in schemas]
-        searched = {*text.schemas, *on_path[:1]}
-        return [table for table in namesakes if table.schema in searched] or namesakes
+        return {*text.schemas, *on_path[:1]}
 
     def find(self, own_schema: str, parts: Sequence[exp.Expr]) -> Table | None:
         """The table that a name in a view of that schema stands for."""

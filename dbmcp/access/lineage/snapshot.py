@@ -174,14 +174,19 @@ class Lineage:
             if (table := pending.pop()) in tables:
                 continue
             tables.add(table)
-            related = [*table.parents, *self._filled_by.get(table.key, ())]
-            pending += [schema.tables[key] for key in related if key in schema.tables]
-            pending += [heir for heir in schema.heirs.get(table.key, ()) if heir.listed]
+            pending += self._sharing_rows(table)
             if text := schema.views.get(table.key):
                 bodies = self.routines.reached(self.routines.called_by(text))
                 routines.update(body.routine.name for body in bodies)
                 pending += schema.named(text.names.union(*(body.text.names for body in bodies)))
         return tables, routines
+
+    def _sharing_rows(self, table: Table) -> list[Table]:
+        """Its parents, the tables that fill it, and its listed heirs."""
+        schema = self._schema
+        related = [*table.parents, *self._filled_by.get(table.key, ())]
+        known = [schema.tables[key] for key in related if key in schema.tables]
+        return known + [heir for heir in schema.heirs.get(table.key, ()) if heir.listed]
 
     def called_by_triggers(self, names: Iterable[str]) -> set[str]:
         """The routines that the triggers of the tables with these lower-case names call."""

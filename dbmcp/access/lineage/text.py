@@ -26,6 +26,20 @@ _WRITTEN_IN_A_STRING = re.compile(r"""(?i)\b(?:into|update)\s+(?:[\w"`\[\]]+\.)*
 _RUNS_A_STRING = frozenset({"execute", "exec", "prepare"})
 
 
+def _without_heading(tokens: list[Token]) -> list[Token]:
+    first = tokens[0].key if tokens else ""
+    if first in ("create", "alter"):
+        as_at = next((place for place, token in enumerate(tokens) if token.key == "as"), 0)
+        return tokens[as_at + 1 :]
+    if first == "return":  # A function's body.
+        return tokens[1:]
+    return tokens
+
+
+def _can_be_parsed(tokens: Sequence[Token]) -> bool:
+    return 0 < len(tokens) <= _MOST_TOKENS and not any(token.key == "/*!" for token in tokens)
+
+
 def first_word(name: str) -> str:
     """In lower case. Empty if the name has no letter or digit."""
     found = _WORD.search(name.lower())
@@ -169,11 +183,7 @@ class Text:
     @cached_property
     def query_tokens(self) -> Sequence[Token]:
         """Without `CREATE VIEW ... AS` before the query, and the view's options after it."""
-        tokens = list(self.tokens)
-        if tokens and tokens[0].key in ("create", "alter"):
-            tokens = tokens[next((place for place, token in enumerate(tokens) if token.key == "as"), 0) + 1 :]
-        elif tokens and tokens[0].key == "return":  # A function's body.
-            tokens = tokens[1:]
+        tokens = _without_heading(list(self.tokens))
         while tokens and tokens[-1].key == ";":
             tokens.pop()
         for length in (3, 4):
@@ -184,7 +194,7 @@ class Text:
     def tree(self) -> tuple[exp.Expr, list[tuple[Token, str]]]:
         """The query, and each token that is no name in it, with the key after it. Raises unless all of it is read."""
         tokens = self.query_tokens
-        if not tokens or len(tokens) > _MOST_TOKENS or any(token.key == "/*!" for token in tokens):
+        if not _can_be_parsed(tokens):
             raise Unclear("its definition cannot be parsed")
         try:
             parsed = parse(Statement(self._sql, tokens, self._rules, classify(tokens, self._rules)))

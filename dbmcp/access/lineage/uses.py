@@ -78,6 +78,13 @@ class Uses:
         before = self._key_before_name(opening - 1) if is_call else self._keys[opening - 1]
         return before in ("from", "join", "using", ",", "(", "lateral", "apply")
 
+    def _name_and_alias(self, place: int) -> list[int]:
+        """The place of a table's name, and that of its alias if it has one."""
+        alias_at = place + 2 if self._keys[place + 1] == "as" else place + 1
+        if self._words[alias_at] and self._keys[alias_at] not in _NO_ALIAS:
+            return [place, alias_at]
+        return [place]
+
     def _note_table(self, place: int, before: str) -> bool:
         keys, words, names = self._keys, self._words, self._names
         qualifier = words[place - 2] if keys[place - 1] == "." else ""
@@ -85,14 +92,14 @@ class Uses:
         if not tables:
             return False
         self.tables_at[place] = tables
-        alias_at = place + 2 if keys[place + 1] == "as" else place + 1
-        places = [place, alias_at] if words[alias_at] and keys[alias_at] not in _NO_ALIAS else [place]
+        places = self._name_and_alias(place)
         for each in places:
             self._rows[words[each]] = [*self._rows.get(words[each], ()), *tables]
         if before != "table":  # `TABLE name` reads every column.
             self._declared.update(places)
-        is_read = before not in ("into", "insert")
-        self._renames_columns |= is_read and keys[places[-1] + 1] == "(" and bool(self._masked_of(tables))
+        has_column_list = before not in ("into", "insert") and keys[places[-1] + 1] == "("
+        if has_column_list:
+            self._renames_columns |= bool(self._masked_of(tables))
         return True
 
     @property

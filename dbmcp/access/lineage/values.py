@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from sqlglot import exp
 
-from dbmcp.access.lineage.origins import NONE, UNSEEN, Field, Origins, Scope, Unclear, merged
+from dbmcp.access.lineage.origins import NONE, UNSEEN, Field, Origins, Relation, Scope, Unclear, is_counted, merged
+from dbmcp.catalog.model import TableKey
 from dbmcp.sql.rules import Rules
 
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
@@ -14,6 +15,36 @@ ROW_NUMBER = "\0row"  # Stands among a table's columns for its system columns, o
 
 def calls_suspect(name: str) -> str:
     return f"it calls {name}, which may read what is masked or hidden"
+
+
+def _fields_of_all(relations: Iterable[Relation]) -> list[Field]:
+    return [each for relation in relations for each in relation.fields]
+
+
+def _has_known_name(fields: Iterable[Field]) -> bool:
+    return any(each.name for each in fields)
+
+
+def _in_each_table(relations: Iterable[Relation], column: str) -> set[tuple[TableKey, str]]:
+    return {(each.table, column) for each in relations if each.table}
+
+
+def _every_relation(scope: Scope) -> list[Relation]:
+    return [relation for each in scope.outwards() for relation in each.relations]
+
+
+def _has_unclear_modifier(star: exp.Expr) -> bool:
+    """Any but REPLACE, and EXCEPT with bare names."""
+    others = [key for key, value in star.args.items() if value and key not in ("except_", "replace")]
+    return bool(others) or any(each.args.get("table") for each in star.args.get("except_") or ())
+
+
+def _unmarked_column(node: exp.Expr, scope: Scope) -> Origins:
+    """In a lambda or a rare form of call, sqlglot does not mark a column as one."""
+    name = node.name.lower()
+    rows = scope.named(name) if isinstance(node.parent, exp.Dot) and node.arg_key == "this" else []
+    columns = [each for each in scope.matching("", name) if each.name]
+    return merged([*columns, *_fields_of_all(rows)])
 
 
 class Values:
@@ -61,24 +92,24 @@ class Values:
         if self._may_spread(value):
             return [Field(None, origins)]
         if expression.alias:
-            scope.aliases.append(Field(expression.alias.lower(), origins))
-        name = expression.alias or (value.name if isinstance(value, exp.Column) else "")
+            aliased = Field(expression.alias.lower(), origins)
+            scope.aliases.append(aliased)
+            return [aliased]
+        name = value.name if isinstance(value, exp.Column) else ""
         return [Field(name.lower(), origins)]
 
     def _starred(self, star: exp.Expr, fields: Sequence[Field], scope: Scope) -> list[Field]:
-        left_out = star.args.get("except_") or []
-        others = [key for key, value in star.args.items() if value and key not in ("except_", "replace")]
-        if others or any(each.args.get("table") for each in left_out):
+        if _has_unclear_modifier(star):
             return [Field(None, merged(fields) | self.of(star.iter_expressions(), scope))]
         replaced = {each.alias.lower(): self.of([each.unalias()], scope) for each in star.args.get("replace") or ()}
-        names = {each.name.lower() for each in left_out}
+        left_out = {each.name.lower() for each in star.args.get("except_") or ()}
         return [
             Field(
                 each.name,
                 replaced.get(each.name, each.origins) if each.name else each.origins.union(*replaced.values()),
             )
             for each in fields
-            if each.name not in names
+            if each.name not in left_out
         ]
 
     def _may_spread(self, value: exp.Expr) -> bool:
@@ -123,22 +154,14 @@ class Values:
 
     def _beyond_its_parts(self, node: exp.Expr, scope: Scope) -> Origins:
         if isinstance(node, exp.Star | exp.Columns | exp.PositionalColumn) and not isinstance(node.parent, exp.Count):
-            return merged(each for relation in scope.relations for each in relation.fields)
+            return merged(_fields_of_all(scope.relations))
         if isinstance(node, exp.Anonymous) and (called := node.name.lower()) in self._suspects:
             self.suspect_calls[called].add(id(node))
             return self.unseen(calls_suspect(called))
         if isinstance(node, exp.Window):
             return scope.windows.get(node.alias.lower(), NONE)
         if isinstance(node, exp.Identifier | exp.Var) and not isinstance(node.parent, exp.TableAlias | exp.ColumnDef):
-            # In a lambda or a rare form of call, sqlglot does not mark a column as one.
-            name = node.name.lower()
-            rows = scope.named(name) if isinstance(node.parent, exp.Dot) and node.arg_key == "this" else []
-            return merged(
-                [
-                    *(each for each in scope.matching("", name) if each.name),
-                    *(each for row in rows for each in row.fields),
-                ]
-            )
+            return _unmarked_column(node, scope)
         return NONE
 
     def _note_equality(self, node: exp.Expr, scope: Scope) -> None:
@@ -167,25 +190,39 @@ class Values:
     def _column(self, names: Sequence[str], scope: Scope) -> Origins:
         """`a.b.c` may be a column of the table `a.b`, or a field of the column `a.b` or `a`."""
         fields = [each for pair in zip(["", *names], names, strict=False) for each in scope.matching(*pair)]
-        qualified = scope.matching(*names[-2:], has_schema=len(names) > 2) if len(names) > 1 else []
-        if any(each.name for each in qualified):
+        if len(names) == 1:
+            if _has_known_name(fields):
+                return merged(fields)
+            if whole_rows := scope.named(names[0]):
+                return merged([*fields, *_fields_of_all(whole_rows)])
+            return self._unlisted_column(names, fields, _every_relation(scope), scope)
+
+        qualified = scope.matching(*names[-2:], has_schema=len(names) > 2)
+        if _has_known_name(qualified):
             return merged(qualified)
-        whole_rows = scope.named(names[-1]) if len(names) == 1 else []
-        if any(each.name for each in fields) and (len(names) == 1 or not scope.named(names[-2])):
+        relations = scope.named(names[-2])
+        if _has_known_name(fields) and not relations:
             return merged(fields)
-        # A whole row, a call on one that is written `t.f`, or a column under a name that no catalog has.
-        relations = whole_rows or (scope.named(names[-2]) if len(names) > 1 else [])
-        relations = relations or [relation for each in scope.outwards() for relation in each.relations]
-        quirks = self._rules.quirks
-        if not whole_rows and names[-1] in quirks.system_columns | quirks.key_aliases:
-            return merged(fields) | {(each.table, ROW_NUMBER) for each in relations if each.table}
-        if not whole_rows and any(each.binds_late for each in scope.outwards()):
-            self.unbound.add(names[-1])
-            if not fields:
-                raise Unclear(f"a WITH item takes {names[-1]} from the place where it is used")
-        if not whole_rows and any(each.name is None for relation in relations for each in relation.fields):
+        return self._unlisted_column(names, fields, relations or _every_relation(scope), scope)
+
+    def _unlisted_column(
+        self, names: Sequence[str], fields: list[Field], relations: list[Relation], scope: Scope
+    ) -> Origins:
+        """A call on a whole row that is written `t.f`, or a column under a name that no catalog has."""
+        name, quirks = names[-1], self._rules.quirks
+        if name in quirks.system_columns | quirks.key_aliases:
+            return merged(fields) | _in_each_table(relations, ROW_NUMBER)
+        self._note_late_binding(name, fields, scope)
+        if not is_counted(_fields_of_all(relations)):
             relations = [each for each in relations if not each.table]  # It is one of a function's columns.
-        unlisted = {(each.table, names[-1]) for each in relations if each.table and not whole_rows and names[-1] != "*"}
-        if self._in_routine and len(names) == 1 and not whole_rows and all(each.table for each in relations):
+        unlisted = set() if name == "*" else _in_each_table(relations, name)
+        if self._in_routine and len(names) == 1 and all(each.table for each in relations):
             return merged(fields) | unlisted  # It is a parameter.
-        return merged([*fields, *(each for relation in relations for each in relation.fields)]) | unlisted
+        return merged([*fields, *_fields_of_all(relations)]) | unlisted
+
+    def _note_late_binding(self, name: str, fields: Sequence[Field], scope: Scope) -> None:
+        """Raises Unclear if the name can only be one of the place where its WITH item is used."""
+        if any(each.binds_late for each in scope.outwards()):
+            self.unbound.add(name)
+            if not fields:
+                raise Unclear(f"a WITH item takes {name} from the place where it is used")

@@ -194,11 +194,17 @@ def _starred_relations(node: exp.Column, scope: Scope) -> list[Relation]:
     return own if len(own) == 1 and own[0].certain else named
 
 
+def _has_other_modifier(star: exp.Expr, left_out: Sequence[exp.Expr]) -> bool:
+    """Any but EXCEPT with bare names."""
+    if any(value for key, value in star.args.items() if key != "except_"):
+        return True
+    return any(each.args.get("table") for each in left_out)
+
+
 def _modified_star(star: exp.Expr, columns: Sequence[Output], scope: Scope) -> Walked:
     """A star may leave columns out by their bare names. After any other modifier, its columns are not known."""
     left_out = star.args.get("except_") or []
-    has_other_modifier = any(value for key, value in star.args.items() if key != "except_")
-    if has_other_modifier or any(each.args.get("table") for each in left_out):
+    if _has_other_modifier(star, left_out):
         forbid(columns, "under a star that replaces or renames columns")
         return Walked([UNKNOWN], check_expressions(children(star), scope))
     names = {each.name.lower() for each in left_out}

@@ -131,17 +131,26 @@ def _table(node: exp.Table, table: Table | None, context: Context) -> tuple[Rela
     if node.args.get("version") and catalog.has_hidden_heir(table):  # FOR SYSTEM_TIME reads the history table.
         raise NotAvailable(f"The history of {table.name} is not available.", "Query its present rows.")
     masked = catalog.masked(table)
-    # A shadow table holds its owner's values under names of its own.
+    _check_owners_masks(table, masked, context)
+    findings: list[Finding] = [] if masked.isdisjoint(table.primary_key) else [Flag.MASKED_KEY]
+    return _stored_relation(name, table, masked, rules), findings
+
+
+def _check_owners_masks(table: Table, masked: frozenset[str], context: Context) -> None:
+    """A shadow table holds its owner's values under names of its own."""
+    catalog = context.catalog
     owner = catalog.get(table.parent) if table.parent and not table.listed else None
     if owner and (lost := catalog.masked(owner) - masked):
         raise misuse(f"{owner.name}.{min(lost)}", "through the table that stores it")
 
+
+def _stored_relation(name: str, table: Table, masked: frozenset[str], rules: Rules) -> Relation:
     def output(column: str) -> Output:
         return Output(fold(column, quoted=True, rules=rules), f"{table.name}.{column}" if column in masked else "")
 
     star = [output(column.name) for column in table.columns if column.in_star]
     unstarred = [output(column.name) for column in table.columns if not column.in_star]
-    return Relation(name, star, unstarred=unstarred), [] if masked.isdisjoint(table.primary_key) else [Flag.MASKED_KEY]
+    return Relation(name, star, unstarred=unstarred)
 
 
 def renamed(columns: list[Output], alias: exp.TableAlias, scope: Scope) -> Walked:

@@ -40,13 +40,10 @@ class Masks:
 
     def _places(self, names: Sequence[str]) -> set[int]:
         """The positions to mask in a result with these column names."""
-        outputs = list(self.outputs)
         if not self.reads_masked:
-            known = {output.lower_name for output in outputs}
-            starred = any(output.starred for output in outputs) and not self.needs_fresh_catalog
-            if starred and any(name.lower() not in known and self.catalog.could_be_masked(name) for name in names):
-                raise _other_columns()
+            self._check_no_new_masked_column(names)
             return set()
+        outputs = list(self.outputs)
         if outputs.count(UNKNOWN) == 1:
             place = outputs.index(UNKNOWN)
             outputs[place : place + 1] = [Output("")] * (len(names) - len(outputs) + 1)
@@ -56,6 +53,13 @@ class Masks:
             if output.starred and not name.lower().startswith(output.lower_name):
                 raise _other_columns()
         return {place for place, output in enumerate(outputs) if output.masked}
+
+    def _check_no_new_masked_column(self, names: Sequence[str]) -> None:
+        """A star may bring a column that the catalog does not have yet."""
+        known = {output.lower_name for output in self.outputs}
+        starred = any(output.starred for output in self.outputs) and not self.needs_fresh_catalog
+        if starred and any(name.lower() not in known and self.catalog.could_be_masked(name) for name in names):
+            raise _other_columns()
 
 
 def _other_columns() -> OtherColumns:

@@ -50,7 +50,7 @@ def walk_select_list(expressions: Sequence[exp.Expr], scope: Scope) -> SelectLis
 
 def _item(expression: exp.Expr, scope: Scope) -> _Item:
     value = expression.unalias()
-    if isinstance(value, exp.Star) or (isinstance(value, exp.Column) and isinstance(value.this, exp.Star)):
+    if _is_star(value):
         return _Item(*expand_star(value, scope))
     bare = _bare(value, scope)
     (column,), findings = bare or Walked([Output("")], [])
@@ -65,6 +65,11 @@ def _item(expression: exp.Expr, scope: Scope) -> _Item:
     if _may_spread(value, scope.context.rules):
         return _Item([column, UNKNOWN] if column.name else [UNKNOWN], findings, alias, value)
     return _Item([column], findings, alias, value)
+
+
+def _is_star(value: exp.Expr) -> bool:
+    """`*` or `t.*`."""
+    return isinstance(value, exp.Star) or (isinstance(value, exp.Column) and isinstance(value.this, exp.Star))
 
 
 def _bare(value: exp.Expr, scope: Scope) -> Walked | None:

@@ -1,6 +1,6 @@
 """Compares names, and finds the table that a name stands for, as the engine would."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
@@ -32,21 +32,33 @@ def find_table(parts: Sequence[exp.Expr], catalog: Catalog, rules: Rules) -> Tab
     """The table if there is one, hidden or not."""
     written = [part.name for part in parts]
     names = [compared(part, rules) for part in parts]
-    schema_names = [written[-2]] if len(parts) > 1 else ["", *catalog.info.search_path[-1:]]
+    _refuse_system_table(written, catalog, rules)
+    namesakes = {
+        _stored(table.schema, rules): table
+        for table in catalog.namesakes(written[-1])
+        if _stored(table.name, rules) == names[-1]
+    }
+    qualifiers = _without_database(names[:-1], namesakes, catalog, rules)
+    if len(qualifiers) > 1:
+        return None
+    schemas = qualifiers or [_stored(schema, rules) for schema in catalog.info.search_path]
+    return next((namesakes[schema] for schema in schemas if schema in namesakes), None)
+
+
+def _stored(name: str, rules: Rules) -> str:
+    return fold(name, quoted=True, rules=rules)
+
+
+def _refuse_system_table(written: Sequence[str], catalog: Catalog, rules: Rules) -> None:
+    schema_names = [written[-2]] if len(written) > 1 else ["", *catalog.info.search_path[-1:]]
     if first_match(rules.system_tables, [f"{schema}.{written[-1]}" for schema in schema_names]):
         raise closed(f"The system catalog {'.'.join(written)}")
 
-    def stored(name: str) -> str:
-        return fold(name, quoted=True, rules=rules)
 
-    namesakes = {
-        stored(table.schema): table for table in catalog.namesakes(written[-1]) if stored(table.name) == names[-1]
-    }
-    qualifiers = names[:-1]
-    names_a_schema = len(qualifiers) == 1 and qualifiers[0] in {*namesakes, *map(stored, catalog.schemas)}
-    if qualifiers[:1] == [stored(catalog.info.database)] and not names_a_schema:
-        qualifiers = qualifiers[1:]
-    if len(qualifiers) > 1:
-        return None
-    schemas = qualifiers or [stored(schema) for schema in catalog.info.search_path]
-    return next((namesakes[schema] for schema in schemas if schema in namesakes), None)
+def _without_database(qualifiers: list[str], schemas: Iterable[str], catalog: Catalog, rules: Rules) -> list[str]:
+    """Drops this database's name, unless it stands alone and is also that of a schema, listed or among `schemas`."""
+    if len(qualifiers) == 1 and qualifiers[0] in {*schemas, *(_stored(each, rules) for each in catalog.schemas)}:
+        return qualifiers
+    if qualifiers[:1] == [_stored(catalog.info.database, rules)]:
+        return qualifiers[1:]
+    return qualifiers

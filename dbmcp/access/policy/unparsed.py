@@ -22,18 +22,26 @@ _OTHER_WAYS_TO_A_TABLE = frozenset(
 def is_harmless(statement: Statement, catalog: Catalog) -> bool:
     """Whether each table that it reads is in the catalog, and none of its words names one with something to hide."""
     tokens, rules = statement.tokens, statement.rules
-    if not statement.verdict.is_query or statement.verdict.writes_at or not _has_plain_sources(tokens):
+    if not _only_reads(statement) or not _has_plain_sources(tokens):
         return False
     names = [token.name for token in tokens if token.name]
-    qualified = [f"{first.name}.{last.name}" for first, last in _dotted(tokens)]
-    if first_match(rules.system_tables, [*qualified, *(f".{name}" for name in names)]):
-        return False
-    if first_match(rules.catalog_functions, names):
+    if _may_read_system_catalog(tokens, names, rules):
         return False
     named = [table for name in names for table in catalog.namesakes(name)]
     if not all(is_open(table, catalog) for table in named):
         return False
     return _reads_known_tables(tokens, named, catalog, rules)
+
+
+def _only_reads(statement: Statement) -> bool:
+    return statement.verdict.is_query and not statement.verdict.writes_at
+
+
+def _may_read_system_catalog(tokens: Sequence[Token], names: list[str], rules: Rules) -> bool:
+    qualified = [f"{first.name}.{last.name}" for first, last in _dotted(tokens)]
+    if first_match(rules.system_tables, [*qualified, *(f".{name}" for name in names)]):
+        return True
+    return bool(first_match(rules.catalog_functions, names))
 
 
 def is_open(table: Table, catalog: Catalog) -> bool:
@@ -66,13 +74,22 @@ def _dotted(tokens: Sequence[Token]) -> list[tuple[Token, Token]]:
 def _reads_known_tables(tokens: Sequence[Token], named: Sequence[Table], catalog: Catalog, rules: Rules) -> bool:
     """What is not in the catalog may be a synonym, or a table of another database."""
     columns = {column.name.lower() for table in named for column in table.columns}
-    called = {token.name.lower() for token, after in pairwise(tokens) if after.key == "("}
-    others = columns | _with_items(tokens) | (set() if rules.tables_as_values else called)
+    others = columns | _with_items(tokens)
+    if not rules.tables_as_values:
+        others |= _called(tokens)
     for parts in sources(tokens, rules):
         is_table = find_table([exp.to_identifier(part, quoted=True) for part in parts], catalog, rules)
         if not is_table and not (len(parts) == 1 and parts[0].lower() in others):
             return False
-    known = columns | {table.name.lower() for table in named}
+    return _has_known_members(tokens, columns | {table.name.lower() for table in named})
+
+
+def _called(tokens: Sequence[Token]) -> set[str]:
+    return {token.name.lower() for token, after in pairwise(tokens) if after.key == "("}
+
+
+def _has_known_members(tokens: Sequence[Token], known: set[str]) -> bool:
+    """Whether each name after a dot is a star or one of these."""
     return all(last.key == "*" or last.name.lower() in known for _, last in _dotted(tokens))
 
 

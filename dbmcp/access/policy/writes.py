@@ -47,10 +47,15 @@ def _assignments(write: exp.Expr, scope: Scope) -> tuple[Scope, list[Finding]]:
         if _is_proposed_value(node):
             names += [each for each in node.expressions if isinstance(each, exp.Identifier)]
         for target in _assigned_by(node):
-            members = target.expressions if isinstance(target, exp.Tuple) else [target]
-            columns += [each for each in members if isinstance(each, exp.Column)]
+            columns += _columns_of(target)
     names += [part for column in columns for part in column.parts]
     return replace(scope, assigned=scope.assigned.union(map(id, columns))), [Accounted(names)]
+
+
+def _columns_of(target: exp.Expr) -> list[exp.Column]:
+    """What is set is one column, or several in brackets."""
+    members = target.expressions if isinstance(target, exp.Tuple) else [target]
+    return [each for each in members if isinstance(each, exp.Column)]
 
 
 def _assigned_by(node: exp.Expr) -> Sequence[exp.Expr]:
