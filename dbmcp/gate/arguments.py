@@ -99,6 +99,20 @@ OFFSET = Argument("offset", "integer", minimum=0)
 
 def _as_type(value: Any, kind: str) -> Any:
     """None if the value is not of that type, and is not the JSON text of one either."""
+    value = _converted(value, kind)
+    is_of_type = isinstance(value, _TYPES[kind]) and isinstance(value, bool) == (kind == "boolean")
+    if not is_of_type or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    try:
+        text = json.dumps(value, ensure_ascii=False) if kind in ("object", "array") else str(value)
+        text.encode()
+    except UnicodeEncodeError:
+        raise InvalidArgument("An argument holds text that is not valid Unicode.", "Send it as UTF-8.") from None
+    return value
+
+
+def _converted(value: Any, kind: str) -> Any:
+    """The value in that type, where it is only written in another."""
     if isinstance(value, str) and kind != "string":
         with suppress(ValueError, ArithmeticError, RecursionError):
             value = json.loads(
@@ -109,13 +123,6 @@ def _as_type(value: Any, kind: str) -> Any:
     if kind == "integer" and isinstance(value, float) and value.is_integer():
         written = Decimal(repr(value))
         value = int(written) if written == int(written) else value
-    is_of_type = isinstance(value, _TYPES[kind]) and isinstance(value, bool) == (kind == "boolean")
-    if not is_of_type or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    try:
-        json.dumps(value, ensure_ascii=False).encode() if kind in ("object", "array") else str(value).encode()
-    except UnicodeEncodeError:
-        raise InvalidArgument("An argument holds text that is not valid Unicode.", "Send it as UTF-8.") from None
     return value
 
 

@@ -264,21 +264,10 @@ def open_gate(
 ) -> Iterator[Gate]:
     """Takes a connection and admits the statements of `sql`, or raises unless all of them may run."""
     check_text(sql)
-    allow_multi = request.options.allow_multi or single  # With `single` the flag would not help, so it goes unnamed.
+    judge = partial(_judge, request, sql, reads_only=reads_only, single=single, planning=planning)
     judged: Sequence[Statement] = ()
     gate: Gate | None = None
     failed: Rows | None = None
-
-    def judge(rules: Rules) -> list[Statement]:
-        try:
-            statements = admit(
-                sql, rules, request.mode, allow_multi=allow_multi, reads_only=reads_only, planning=planning
-            )
-        except ModeTooLow as error:
-            raise Refused(error.message, mode_hint(request, error)) from None
-        if single and len(statements) > 1:
-            raise Refused(f"The SQL holds {len(statements)} statements, and this tool takes one.", "Send one alone.")
-        return statements
 
     try:
         with request.lease() as lease:
@@ -298,6 +287,20 @@ def open_gate(
         if failed:
             error.fields |= with_messages(request, {}, failed, _ERROR_MESSAGES_BYTES)
         raise error from None
+
+
+def _judge(
+    request: Request, sql: str, rules: Rules, *, reads_only: bool, single: bool, planning: Planning | None
+) -> list[Statement]:
+    """The statements of `sql`, if its text alone gives no reason to refuse them."""
+    allow_multi = request.options.allow_multi or single  # With `single` the flag would not help, so it goes unnamed.
+    try:
+        statements = admit(sql, rules, request.mode, allow_multi=allow_multi, reads_only=reads_only, planning=planning)
+    except ModeTooLow as error:
+        raise Refused(error.message, mode_hint(request, error)) from None
+    if single and len(statements) > 1:
+        raise Refused(f"The SQL holds {len(statements)} statements, and this tool takes one.", "Send one alone.")
+    return statements
 
 
 def _in_context(

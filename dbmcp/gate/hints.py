@@ -1,7 +1,7 @@
 """Turns an engine's error into one that saves a round trip, and that keeps to the policy."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from dbmcp.catalog.catalog import Catalog, name_parts
@@ -65,9 +65,7 @@ def _with_hint(
     if without_values:
         withheld = "The database rejected the statement. Its message is withheld, as it may show a masked value."
         error = SqlError(error.without_values or withheld, missing=error.missing)
-    slip = next(filter(None, map(slip_hint, statements)), "")
-    # A name that is missing is the engine's own finding, unless it has taken $1, or the s of %s, for a column.
-    if slip and (not error.missing or slip.split()[0] in (error.missing[1], f"%{error.missing[1]}")):
+    if slip := _slip_behind(error, statements):
         error.hint, error.missing = slip, None
     if not error.missing and not request.hides_tables:
         return error
@@ -82,6 +80,16 @@ def _with_hint(
     with suppress(DbmcpError):
         return _with_catalog(error, request.catalog(fresh=fresh), statements, has_policy=False)
     return error
+
+
+def _slip_behind(error: SqlError, statements: Sequence[Statement]) -> str:
+    """The hint for a slip in the SQL that explains the error, if there is one."""
+    slip = next(filter(None, map(slip_hint, statements)), "")
+    if not slip or not error.missing:
+        return slip
+    # A name that is missing is the engine's own finding, unless it has taken $1, or the s of %s, for a column.
+    name = error.missing[1]
+    return slip if slip.split()[0] in (name, f"%{name}") else ""
 
 
 def mode_hint(request: Request, error: ModeTooLow) -> str:
@@ -109,22 +117,30 @@ def _with_catalog(
         error.hint = catalog.table_hint(parts[-1]) or "list_tables and search_schema show the tables."
     elif kind == "column":
         error.hint = _column_hint(catalog, parts[-1], _named_tables(catalog, statements)) or error.hint
-    written = " ".join(statement.sql for statement in statements[:1])
-    told = f"{error.message} {error.hint}"
-    # A role may be kept from thousands of tables, and some will have a name that is also a word of the message.
-    if catalog.mentions_hidden(told if has_policy else " ".join(_QUOTED_NAME.findall(told)), beyond=written):
+    if _tells_of_hidden(error, catalog, statements, has_policy=has_policy):
         return SqlError("The database rejected the statement, for a reason that lies in a table that is not available.")
     return error
 
 
+def _tells_of_hidden(error: SqlError, catalog: Catalog, statements: Sequence[Statement], *, has_policy: bool) -> bool:
+    written = statements[0].sql if statements else ""
+    told = f"{error.message} {error.hint}"
+    if not has_policy:
+        # A role may be kept from thousands of tables, and some will have a name that is also a word of the message.
+        told = " ".join(_QUOTED_NAME.findall(told))
+    return catalog.mentions_hidden(told, beyond=written)
+
+
 def _named_tables(catalog: Catalog, statements: Sequence[Statement]) -> list[Table]:
     names = dict.fromkeys(token.name.lower() for statement in statements for token in statement.tokens)
-    tables = []
-    for name in names:
-        shown = [table for table in catalog.namesakes(name) if not catalog.is_hidden(table)]
-        qualified = [table for table in shown if table.schema.lower() in names]
-        tables += qualified or [table for table in shown if table.schema in catalog.info.search_path]
-    return tables
+    return [table for name in names for table in _tables_called(catalog, name, names)]
+
+
+def _tables_called(catalog: Catalog, name: str, words: Container[str]) -> list[Table]:
+    """Those in a schema that is among the SQL's `words`, or else those on the search path."""
+    shown = [table for table in catalog.namesakes(name) if not catalog.is_hidden(table)]
+    qualified = [table for table in shown if table.schema.lower() in words]
+    return qualified or [table for table in shown if table.schema in catalog.info.search_path]
 
 
 def _column_hint(catalog: Catalog, name: str, tables: Sequence[Table]) -> str:
@@ -137,8 +153,10 @@ def _column_hint(catalog: Catalog, name: str, tables: Sequence[Table]) -> str:
         shown = [f"{catalog.spell(column)} (in {catalog.sql_name(owners[column][0])})" for column in similar]
         return f"Did you mean {' or '.join(shown)}?"
     if 0 < len(owners) <= _LISTED_COLUMNS:
-        return " ".join(
-            f"{catalog.sql_name(table)} has: {', '.join(catalog.spell(column.name) for column in table.columns)}."
-            for table in tables
-        )
+        return " ".join(_columns_sentence(catalog, table) for table in tables)
     return ""
+
+
+def _columns_sentence(catalog: Catalog, table: Table) -> str:
+    columns = ", ".join(catalog.spell(column.name) for column in table.columns)
+    return f"{catalog.sql_name(table)} has: {columns}."

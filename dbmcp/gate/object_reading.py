@@ -8,7 +8,7 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Details, Table
 from dbmcp.engine.abilities import has
-from dbmcp.engine.objects import HasObjects, ObjectReader, StoredObject, Unreadable
+from dbmcp.engine.objects import Ddl, HasObjects, ObjectReader, StoredObject, Unreadable
 from dbmcp.errors import NotAvailable
 from dbmcp.gate.redaction.masked_constants import without_constants
 from dbmcp.gate.request import Answer, Request
@@ -34,9 +34,7 @@ def visible_objects(reader: ObjectReader, catalog: Catalog, kinds: Sequence[str]
     shown = [
         each._replace(comment=None) if each.comment and catalog.mentions_hidden(each.comment) else each
         for each in reader.objects(kinds)
-        if (each.is_granted or not isinstance(catalog, GrantedCatalog))
-        and not (each.table and catalog.hides(each.table))
-        and not catalog.mentions_hidden(f"{each.schema}.{each.name} {each.arguments or ''}")
+        if _is_visible(each, catalog)
     ]
 
     def place(each: StoredObject) -> tuple[object, ...]:
@@ -44,6 +42,14 @@ def visible_objects(reader: ObjectReader, catalog: Catalog, kinds: Sequence[str]
         return on_path, each.schema, each.name, each.table or (), each.arguments or ""
 
     return sorted(shown, key=place)
+
+
+def _is_visible(stored: StoredObject, catalog: Catalog) -> bool:
+    if not stored.is_granted and isinstance(catalog, GrantedCatalog):
+        return False
+    if stored.table and catalog.hides(stored.table):
+        return False
+    return not catalog.mentions_hidden(f"{stored.schema}.{stored.name} {stored.arguments or ''}")
 
 
 def table_name(catalog: Catalog, stored: StoredObject) -> Answer:
@@ -89,6 +95,11 @@ def table_ddl(request: Request, catalog: Catalog, table: Table, details: Details
         return {"ddlUnavailable": "The definition holds a constant that may be a value of a masked column."}
     others = [*ddl.additions, *(ddl.access if request.caller.role is None else ())]
     shown = [*ddl.table, *filter(is_shown, others)]
+    return _ddl_answer(ddl, shown, max_bytes)
+
+
+def _ddl_answer(ddl: Ddl, shown: list[str], max_bytes: int) -> Answer:
+    """As many of the `shown` statements as fit, with a count of those left out."""
     statements = fitting(map(terminated, shown), max_bytes)
     if len(statements) < len(ddl.table):
         return {"ddlUnavailable": f"It takes {size(shown)} bytes, which --max-bytes leaves no room for."}

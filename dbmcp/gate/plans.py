@@ -31,6 +31,10 @@ def plan_of(gate: Gate, admitted: Admitted, max_bytes: int, *, analyze: bool) ->
         notes = {"hint": _NOT_MEASURED}
     if hides_rows and not admitted.statement.stands_in_for:
         notes = {"hint": _NO_FIGURES}
+    return _cut_to_fit(plan, notes, max_bytes)
+
+
+def _cut_to_fit(plan: str, notes: Answer, max_bytes: int) -> Answer:
     answer: Answer = {"plan": plan} | notes
     while plan and size(answer) > max_bytes:
         plan = plan[: min(max_bytes, len(plan) * 9 // 10)]

@@ -54,8 +54,8 @@ def is_spelt(text: str) -> bool:
     return len(text) <= LONGEST and bool(_LETTER.search(text)) and not _NOT_SPELT.fullmatch(text)
 
 
-def nearest_hint(column: str, asked: str, words: str, candidates: Iterator[list[Any]], *, is_absent: bool) -> str:
-    """`words` is `asked` without its wildcards. If `candidates` runs out of time, those that it has given count."""
+def _spellings_among(candidates: Iterator[list[Any]], asked: str, words: str) -> dict[str, Difference]:
+    """Stops once one differs in form alone."""
     found: dict[str, Difference] = {}
     with suppress(DbmcpError):
         for values in candidates:
@@ -63,6 +63,12 @@ def nearest_hint(column: str, asked: str, words: str, candidates: Iterator[list[
             found |= other_spellings(words, texts, as_part=asked.startswith("%"))
             if found and min(found.values()) is Difference.FORM:
                 break
+    return found
+
+
+def nearest_hint(column: str, asked: str, words: str, candidates: Iterator[list[Any]], *, is_absent: bool) -> str:
+    """`words` is `asked` without its wildcards. If `candidates` runs out of time, those that it has given count."""
+    found = _spellings_among(candidates, asked, words)
     if not found:
         return ""
     least = min(found.values())

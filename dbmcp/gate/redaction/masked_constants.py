@@ -22,9 +22,7 @@ def without_constants(text: str, request: Request, catalog: Catalog, own: Table 
     driver = request.source.driver
     if not request.source.visibility.mask or not isinstance(driver, SqlDriver):
         return text
-    words = set(re.findall(r"\w+", text.lower()))
-    tables = [*filter(None, [own]), *(table for word in words for table in catalog.namesakes(word))]
-    masked = {name.lower() for table in tables for name in catalog.masked(table)}
+    masked = _masked_names(text, catalog, own)
     if not any(name in text.lower() for name in masked):
         return text
     code = _DOLLAR_QUOTE.sub(lambda found: " " * len(found[0]), text)  # A routine's body is one such string.
@@ -32,11 +30,21 @@ def without_constants(text: str, request: Request, catalog: Catalog, own: Table 
         tokens = tokenize(code, driver.rules.lexicon)
     except DbmcpError:
         return HIDDEN
-    near = [term for term in _terms(tokens) if any(token.name.lower() in masked for token in term)]
-    constants = [token for term in near for token in term if token.kind in ("string", "number")]
-    for token in reversed(constants):
+    for token in reversed(_constants_near(tokens, masked)):
         text = f"{text[: token.start]}{HIDDEN}{text[token.end :]}"
     return text
+
+
+def _masked_names(text: str, catalog: Catalog, own: Table | None) -> set[str]:
+    """The masked columns of its own table and of each that it may name, in lower case."""
+    words = set(re.findall(r"\w+", text.lower()))
+    tables = [*filter(None, [own]), *(table for word in words for table in catalog.namesakes(word))]
+    return {name.lower() for table in tables for name in catalog.masked(table)}
+
+
+def _constants_near(tokens: Sequence[Token], masked: set[str]) -> list[Token]:
+    near = [term for term in _terms(tokens) if any(token.name.lower() in masked for token in term)]
+    return [token for term in near for token in term if token.kind in ("string", "number")]
 
 
 def details_without_constants(details: Details, request: Request, catalog: Catalog, table: Table) -> Details:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from dbmcp.catalog.catalog import Catalog
-from dbmcp.catalog.model import TableKey
+from dbmcp.catalog.model import Table, TableKey
 from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import Refused
 from dbmcp.gate.redaction.quoted_sql import table_names
@@ -46,7 +46,7 @@ def may_pass_hidden_rows(
     request: Request, statement: Statement, catalog: Catalog, filtered: Collection[TableKey]
 ) -> bool:
     """Whether the engine may go through rows that the caller cannot see. `filtered` has row-level security."""
-    tables = [table for token in statement.tokens if token.name for table in catalog.namesakes(token.name)]
+    tables = _tables_named(statement, catalog)
     if any(table.key in filtered for table in tables):
         return True
     visibility = request.source.visibility
@@ -74,15 +74,12 @@ class PlanCensor:
                 "Pass a query alone with analyze: true, for its steps and its time.",
             )
         self.hides_rows = hides_rows
-        tables = [table for token in statement.tokens if token.name for table in catalog.namesakes(token.name)]
+        tables = _tables_named(statement, catalog)
         has_view = any(table.type == "view" for table in tables)
         self._catalog = catalog
         self._hides_names = has_policy or has_view  # A role may not read the partitions of a table that it may.
         self._hides_values = has_policy and (has_view or any(map(catalog.masked, tables)))
-        written = [
-            statement.sql[each.start : each.end] for each in statement.tokens if each.kind in ("string", "number")
-        ]
-        self._written = {_bare(str(value)) for value in (*written, *values)}
+        self._written = {_bare(str(value)) for value in (*_constants(statement), *values)}
         self._is_in_string = False  # A value with a line break goes on in the next line, which may be the next row.
 
     def rows(self, result: Rows) -> Rows:
@@ -128,6 +125,15 @@ class PlanCensor:
         return _NUMBER.sub(
             lambda found: found[0] if found["figure"] or _bare(found[0]) in self._written else HIDDEN, text
         )
+
+
+def _tables_named(statement: Statement, catalog: Catalog) -> list[Table]:
+    return [table for token in statement.tokens if token.name for table in catalog.namesakes(token.name)]
+
+
+def _constants(statement: Statement) -> list[str]:
+    """Its strings and numbers, as they are written."""
+    return [statement.sql[each.start : each.end] for each in statement.tokens if each.kind in ("string", "number")]
 
 
 def _without_figures(line: str) -> str:
