@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 
 from dbmcp.catalog.model import ForeignKey, ServerInfo, Table, TableKey
@@ -11,6 +11,22 @@ from dbmcp.catalog.visibility import Visibility
 from dbmcp.errors import InvalidArgument, NotAvailable
 
 _NAME_PART = re.compile(r'\s*(?:"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|\[([^\]]+)\]|([^.]+?))\s*(?:\.|\Z)')
+
+
+def _list_partitions(tables: Sequence[Table], parents: Container[TableKey | None]) -> None:
+    """A partition of one of these now stands for itself."""
+    for table in tables:
+        if table.parent in parents:
+            table.listed = True
+
+
+def _drop_keys_to(tables: Sequence[Table], hidden: Container[TableKey]) -> None:
+    for table in tables:
+        table.foreign_keys = [key for key in table.foreign_keys if key.target not in hidden]
+
+
+def _spelled_exactly(tables: Sequence[Table], schema: str | None, name: str) -> list[Table]:
+    return [table for table in tables if table.name == name and schema in (None, table.schema)]
 
 
 class Catalog:
@@ -28,12 +44,9 @@ class Catalog:
         self.spell = spell
         self._visibility = visibility
         self._every = {table.key: table for table in tables}
-        self._hidden = {table.key for table in tables if visibility.active and visibility.hides(self._family(table))}
-        joining = [table for table in tables if table.joined and not visibility.is_published_collection(table)]
-        self._hidden |= {table.key for table in joining if not self._hidden.isdisjoint(table.joined)}
-        for table in tables if visibility.followers else ():
-            if table.parent in visibility.followers:
-                table.listed = True  # A partition now stands for itself.
+        self._hidden = self._hidden_among(tables)
+        if visibility.followers:
+            _list_partitions(tables, visibility.followers)
         self._masked: dict[TableKey, frozenset[str]] = {}
         self.derived_masks: Callable[[TableKey], frozenset[str]] | None = None  # Set under a policy.
         self.as_stored: dict[TableKey, Table] = {}  # Those whose comments were added to, as the database has them.
@@ -41,12 +54,21 @@ class Catalog:
         for table in tables:
             self._by_name[table.name.lower()].append(table)
         self._every_key = [(table, table.foreign_keys) for table in tables]
-        for table in tables if self._hidden else ():
-            table.foreign_keys = [key for key in table.foreign_keys if key.target not in self._hidden]
+        if self._hidden:
+            _drop_keys_to(tables, self._hidden)
         self._path = {schema: place for place, schema in reversed(list(enumerate(info.search_path)))}
         self.tables = sorted(
             (table for table in tables if table.key not in self._hidden and table.listed), key=self._place
         )
+
+    def _hidden_among(self, tables: Sequence[Table]) -> set[TableKey]:
+        """Those that the policy hides, and those that join one of them."""
+        visibility = self._visibility
+        hidden: set[TableKey] = set()
+        if visibility.active:
+            hidden = {table.key for table in tables if visibility.hides(self._family(table))}
+        joining = [table for table in tables if table.joined and not visibility.is_published_collection(table)]
+        return hidden | {table.key for table in joining if not hidden.isdisjoint(table.joined)}
 
     def _place(self, table: Table) -> tuple[int, TableKey]:
         """The schemas on the search path come first."""
@@ -134,19 +156,22 @@ class Catalog:
         raise self.missing(parts)
 
     def lookup(self, schema: str | None, name: str, *, hidden_too: bool = False) -> Table | None:
-        found = [
-            table
-            for table in self.namesakes(name)
-            if (hidden_too or not self.is_hidden(table)) and (schema is None or table.schema.lower() == schema.lower())
-        ]
-        if schema is None:
-            path = self.info.search_path
-            found = next((there for each in path if (there := [t for t in found if t.schema == each])), found)
-        found = [table for table in found if table.name == name and schema in (None, table.schema)] or found
+        found = [table for table in self.namesakes(name) if hidden_too or not self.is_hidden(table)]
+        found = self._in_schema(found, schema)
+        found = _spelled_exactly(found, schema, name) or found
         if len(found) > 1:
             names = ", ".join(self.qualified(table) for table in found[:20])
             raise InvalidArgument(f"Several tables are called {name}.", f"Name one of: {names}.")
         return found[0] if found else None
+
+    def _in_schema(self, tables: list[Table], schema: str | None) -> list[Table]:
+        """Without a schema, those in the first one on the search path that has any, or else all."""
+        if schema is not None:
+            return [table for table in tables if table.schema.lower() == schema.lower()]
+        for searched in self.info.search_path:
+            if there := [table for table in tables if table.schema == searched]:
+                return there
+        return tables
 
     def missing(self, parts: Sequence[str]) -> NotAvailable:
         """The same for a hidden table as for one that does not exist. Only a closed one says why."""

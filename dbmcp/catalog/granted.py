@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dbmcp.catalog.catalog import Catalog
-from dbmcp.catalog.model import Details, ServerInfo, Table, TableKey
+from dbmcp.catalog.model import Details, ForeignKey, ServerInfo, Table, TableKey
 from dbmcp.catalog.visibility import Visibility
 
 
@@ -52,12 +52,15 @@ class GrantedCatalog(Catalog):
             table.columns = [column for column in table.columns if column.name in granted]
         if not self._may_read(table.key, table.primary_key):
             table.primary_key = ()
-        table.foreign_keys = [
+        table.foreign_keys = self._readable_keys(table)
+        table.listed |= table.parent is not None and table.parent not in self._readable
+
+    def _readable_keys(self, table: Table) -> list[ForeignKey]:
+        return [
             key
             for key in table.foreign_keys
             if self._may_read(table.key, key.columns) and self._may_read(key.target, key.references)
         ]
-        table.listed |= table.parent is not None and table.parent not in self._readable
 
     def withholds_from(self, text: str, tables: Sequence[Table]) -> bool:
         """A column counts if its table is one of `tables`, or is named as well."""

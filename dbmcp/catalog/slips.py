@@ -69,6 +69,10 @@ def meant_by(entry: Entry, tables: Sequence[Table]) -> list[Table]:
     named = [table for table in tables if entry.is_mask and entry.columns_named(table)]
     if named:
         return [table for table in named if table.type != "collection" or _nearest_columns(entry, table)]
+    return _most_nearly_named(entry, tables)
+
+
+def _most_nearly_named(entry: Entry, tables: Sequence[Table]) -> list[Table]:
     likeness = {table: max(_likenesses(entry, table), default=0.0) for table in tables}
     near = [table for table in tables if likeness[table] >= _NEAR]
     best = max(likeness.values(), default=0.0)
