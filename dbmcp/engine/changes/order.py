@@ -21,7 +21,7 @@ def parents_first(layouts: Sequence[Layout], links: Sequence[Link]) -> list[Layo
 
 def referred_rows_first(layout: Layout, rows: Sequence[Row], links: Sequence[Link]) -> list[Row]:
     """For a table that refers to itself."""
-    own = [link for link in links if link.child is layout and link.parent is layout]
+    own = _links_to_itself(layout, links)
     if not own:
         return list(rows)
     places = {(link, values_of(row, link.references)): n for link in own for n, row in enumerate(rows)}
@@ -31,6 +31,10 @@ def referred_rows_first(layout: Layout, rows: Sequence[Row], links: Sequence[Lin
         return [places[each] for each in referred if each in places]
 
     return [rows[place] for place in _sorted(range(len(rows)), parents)]
+
+
+def _links_to_itself(layout: Layout, links: Sequence[Link]) -> list[Link]:
+    return [link for link in links if link.child is layout and link.parent is layout]
 
 
 def _sorted(items: Iterable[_T], parents: Callable[[_T], Iterable[_T]]) -> list[_T]:

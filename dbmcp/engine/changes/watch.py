@@ -55,9 +55,8 @@ class Watch:
         self._add(layout, rows)
         for parent, parents, is_deleted, columns in pending:  # The list grows meanwhile.
             for link in self._scope.links:
-                action = link.on_delete if is_deleted else link.on_update
-                is_affected = link.parent is parent and action and (is_deleted or columns.intersection(link.references))
-                if not is_affected:
+                action = _action(link, parent, columns, is_deleted=is_deleted)
+                if not action:
                     continue
                 are_deleted = is_deleted and action == "CASCADE"
                 if children := self._children(link, parents, is_deleted, go_too=are_deleted):
@@ -95,9 +94,12 @@ class Watch:
             now = dict(self._found(layout, keys))
             moved = {old: now.pop(new) for old, new in expected.items() if new in now}
             found[layout] = [(row, moved.get(key) or now.get(key)) for key, row in rows.items()]
-            if "DELETE" not in self._scope.events[layout] and any(after is None for _, after in found[layout]):
-                raise RowLost
+            self._check_none_lost(layout, found[layout])
         return found
+
+    def _check_none_lost(self, layout: Layout, pairs: Sequence[Pair]) -> None:
+        if "DELETE" not in self._scope.events[layout] and any(after is None for _, after in pairs):
+            raise RowLost
 
     def _found(self, layout: Layout, keys: Sequence[Values]) -> Iterator[tuple[Values, Row]]:
         """A value that is as it was is held in memory once."""
@@ -114,11 +116,7 @@ class Watch:
         for link in self._scope.links:
             if link.child is not layout or link.on_update != "CASCADE" or set(link.columns).isdisjoint(layout.key):
                 continue
-            renamed = {
-                values_of(before, link.references): values_of(after, link.references)
-                for before, after in found.get(link.parent, ())
-                if before and after
-            }
+            renamed = _renamed_references(link, found.get(link.parent, ()))
             for key, row in self.rows[layout].items():
                 old = values_of(row, link.columns)
                 if (new := renamed.get(old, old)) != old:
@@ -171,13 +169,37 @@ def compared(scope: Scope, watch: Watch, written: Tables, now: Tables) -> dict[L
     return {layout: [*changed(layout, found.get(layout, ())), *inserted.get(layout, ())] for layout in scope.events}
 
 
+def _action(link: Link, parent: Layout, columns: frozenset[int], *, is_deleted: bool) -> str:
+    """What the link does when rows of `parent` are deleted, or have these columns set. Empty if nothing."""
+    if link.parent is not parent:
+        return ""
+    if is_deleted:
+        return link.on_delete
+    return link.on_update if columns.intersection(link.references) else ""
+
+
+def _renamed_references(link: Link, parents: Sequence[Pair]) -> dict[Values, Values]:
+    """The referred values of each parent that stays, from old to new."""
+    return {
+        values_of(before, link.references): values_of(after, link.references)
+        for before, after in parents
+        if before and after
+    }
+
+
+def _steady_places(layout: Layout, scope: Scope) -> list[int]:
+    """The columns that neither the statement, a cascade nor the engine sets."""
+    assigned = layout.among(scope.assigned) | {place for link in scope.links for place in link.columns}
+    return [place for place, each in enumerate(layout.fields) if place not in assigned and not each.is_stamped]
+
+
 def _paired_by_likeness(layout: Layout, gone: Mapping[Values, Row], new: dict[Values, Row], scope: Scope) -> Moves:
     """A row whose key changed still has the values that were not set. Its partner is taken out of `new`."""
-    assigned = layout.among(scope.assigned) | {place for link in scope.links for place in link.columns}
-    steady = [n for n, each in enumerate(layout.fields) if n not in assigned and not each.is_stamped]
+    steady = _steady_places(layout, scope)
     alike = defaultdict(list)
-    for key, row in reversed(new.items()) if gone else ():
-        alike[values_of(row, steady)].append(key)
+    if gone:
+        for key, row in reversed(new.items()):
+            alike[values_of(row, steady)].append(key)
     moves = {key: partners.pop() for key, row in gone.items() if (partners := alike[values_of(row, steady)])}
     for key in moves.values():
         del new[key]
