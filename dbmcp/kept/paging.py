@@ -144,7 +144,7 @@ def _result_to_continue(request: Request, origin: Origin, offset: int) -> KeptRe
     session = request.client.session
     if latest.session == session and offset <= latest.next_offset:
         return latest
-    earlier = (request.results.named(request.caller, name) for name in latest.earlier)
+    earlier: Iterator[KeptResult | None] = (request.results.named(request.caller, name) for name in latest.earlier)
     recent = [latest, *filter(None, earlier)]
     newest, *older = [kept for kept in recent if kept.session == session] or recent
     if offset <= newest.next_offset:

@@ -36,6 +36,7 @@ __all__ = ["RULES", "MySQLDialect", "error_meaning", "row_limit", "session_rules
 _NO_ROW_LIMIT = 2**64 - 1
 
 SHOW_WARNINGS = "SHOW WARNINGS LIMIT 1000"  # Its own LIMIT overrides the session's.
+_MAINTENANCE = ("optimize", "analyze", "repair")
 _LAST_ID = "SELECT last_insert_id()"
 
 KILLED = 1317
@@ -152,6 +153,8 @@ class MySQLDialect(MySQLWrites):
         must_ask = statement.verdict.verb in ("insert", "replace") and not self.is_told_insert_id(query)
         last_id = self.fetch(_LAST_ID)[0][0] if must_ask else None
         with running as result:
+            if statement.verdict.verb in _MAINTENANCE:
+                result.rows = iter(_without_failure(list(result.rows)))
             yield result
         if result.warnings and statement.verdict.writes_at and "ignore" not in {each.key for each in statement.tokens}:
             cuts.refuse_cut_to_fit(self.fetch(SHOW_WARNINGS))
@@ -273,3 +276,12 @@ def _sql_error(number: int, message: str) -> SqlError:
     if number in (*_MISSING_TABLE, _MISSING_COLUMN) and (name := re.search(r"'(.+?)'", message)):
         error.missing = ("table" if number in _MISSING_TABLE else "column", name[1])
     return error
+
+
+def _without_failure(rows: list[Sequence[Any]]) -> list[Sequence[Any]]:
+    """OPTIMIZE TABLE and its like succeed even when they fail, and say so only in a row: table, step, kind and text."""
+    failures = [f"{row[0]}: {row[3]}" for row in rows if len(row) == 4 and str(row[2]).lower() == "error"]
+    if failures:
+        hint = "Any other table that it names is done. If it waited for a lock, try again or raise --lock-timeout."
+        raise SqlError(" ".join(failures), hint)
+    return rows

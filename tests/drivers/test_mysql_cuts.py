@@ -78,3 +78,11 @@ def test_a_call_that_runs_out_of_time_while_connecting_is_a_timeout(engine, sess
         server = session("--conn", engine.url("shop", silent.getsockname()[1]), "--timeout", "1000")
         server.fails("timeout", "db_info")  # This one may have spent its time on imports.
         assert "connecting" in server.fails("timeout", "run_query", sql="SELECT 1")["message"]
+
+
+def test_maintenance_that_fails_in_its_rows_is_an_error(engine, session):
+    database = engine.empty_database()
+    database.run("CREATE TABLE t (n INT)")
+    server = session("--conn", database.conn, "--mode", "full")
+    assert server.ok("run_statement", sql="OPTIMIZE TABLE t")["rows"][-1]["Msg_text"] == "OK"
+    assert "absent" in server.fails("sql_error", "run_statement", sql="OPTIMIZE TABLE absent")["message"]
