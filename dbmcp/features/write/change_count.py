@@ -181,11 +181,11 @@ class ChangeCount:
             return self._cascaded.by_route
         steps = [step for step in self._reach.steps if step.is_write]
         vias = _vias_by_event(steps)
-        is_one_event = len({(step.key, step.event) for step in steps if not step.via}) == 1
+        own_rows = affected if _has_one_own_event(steps) else None
 
         counts, unknown = Counter[Route](), set()
         for step in _indirect_steps(steps):
-            count = _rows_by(step, meter, vias, affected if is_one_event else None)
+            count = _rows_by(step, meter, vias, own_rows)
             if count is None:
                 unknown.add(step.route)
             else:
@@ -198,6 +198,11 @@ def _vias_by_event(steps: Sequence[Step]) -> _Vias:
     for step in steps:
         vias[tallied_as(step), step.event].add(step.via)
     return vias
+
+
+def _has_one_own_event(steps: Sequence[Step]) -> bool:
+    """Whether the statement itself writes one table, in one way."""
+    return len({(step.key, step.event) for step in steps if not step.via}) == 1
 
 
 def _indirect_steps(steps: Sequence[Step]) -> list[Step]:
