@@ -13,8 +13,10 @@ from . import options
 from .roles import ROLE_RULES
 from .rules import RULES
 
-# Of Django, Rails, Laravel, Doctrine and Tortoise.
-_FRAMEWORK_SCHEMES = "postgis pgsql psql pdo-pgsql pdo_pgsql timescale timescalegis asyncpg psycopg".split()
+# Of Django, Rails, Laravel, Doctrine, Tortoise and PostGIS's JDBC driver.
+_FRAMEWORK_SCHEMES = (
+    "postgis postgresql_postgis pgsql psql pdo-pgsql pdo_pgsql timescale timescalegis asyncpg psycopg"
+).split()
 
 
 class PostgreSQL(SqlDriver):
@@ -33,7 +35,7 @@ class PostgreSQL(SqlDriver):
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
-        self._options = target.known_options(options.KNOWN)
+        self._options = options.with_search_path(target.known_options(options.KNOWN))
         self._told_pooled = switch("pgbouncer", self._options.pop("pgbouncer", "no"))
 
     @classmethod

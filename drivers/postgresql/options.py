@@ -11,7 +11,7 @@ SAFE = frozenset(
     {"sslmode", "sslsni", "sslnegotiation", "ssl_min_protocol_version", "ssl_max_protocol_version", "channel_binding"}
     | {"gssencmode", "require_auth", "connect_timeout", "application_name", "target_session_attrs", "client_encoding"}
     | {"keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout"}
-    | {"load_balance_hosts", "hostaddr", "pgbouncer"}
+    | {"load_balance_hosts", "hostaddr", "pgbouncer", "search_path"}
 )
 KNOWN = SAFE | frozenset(
     {"sslcert", "sslkey", "sslpassword", "sslrootcert", "sslcrl", "sslcrldir", "sslcertmode", "sslcompression"}
@@ -26,11 +26,12 @@ _RENAMED = {
     "ssl mode": "sslmode",
     "characterset": "client_encoding",
     "encoding": "client_encoding",
+    "currentschema": "search_path",
+    "schema": "search_path",
+    "schema_search_path": "search_path",
 }
 # The server's settings that other clients take as keys of their own.
-_SETTINGS = dict.fromkeys(("currentschema", "schema", "search_path", "schema_search_path"), "search_path") | {
-    name: name for name in ("timezone", "statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout")
-}
+_SETTINGS = ("timezone", "statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout")
 # How PostgreSQL's own clients and hosts tune pools and statement caches. `Target` knows the keys of all engines.
 _FRAMEWORK_KEY = re.compile(
     r"pool_\w+|(min|max)_(size|connections)|(idle_|query_)?timeout|idle_interval|queue_(target|interval)|min_messages"
@@ -51,7 +52,7 @@ def in_libpq_spelling(target: Target) -> dict[str, str]:
     for key, value in given.items():
         name = key.lower()
         if name in _SETTINGS:
-            settings.append(f"-c {_SETTINGS[name]}=" + re.sub(r"[\s\\]", r"\\\g<0>", value))
+            settings.append(_setting(name, value))
         elif _FRAMEWORK_KEY.fullmatch(name) and key != target.doubtful_key:
             log.warning("Ignoring %s, which only an application's framework knows.", key)
         elif name not in ("pgadvanced", "osauthent", "ssl", "sslaccept"):
@@ -69,6 +70,19 @@ def _libpq_option(key: str, value: str) -> tuple[str, str]:
     if name.endswith("mode"):
         value = value.lower()
     return spelling, value
+
+
+def with_search_path(options: Mapping[str, str]) -> dict[str, str]:
+    """Moves it into `options` only now, as the connect tool may name a schema but no other setting."""
+    given = dict(options)
+    if (path := given.pop("search_path", None)) is not None:
+        given["options"] = f"{given.get('options', '')} {_setting('search_path', path)}".lstrip()
+    return given
+
+
+def _setting(name: str, value: str) -> str:
+    escaped = re.sub(r"[\s\\]", r"\\\g<0>", value)
+    return f"-c {name}={escaped}"
 
 
 def _ssl_mode(stated: str, given: Mapping[str, str]) -> str:

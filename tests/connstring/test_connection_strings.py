@@ -181,6 +181,7 @@ def test_any_text_is_read_or_gets_a_clear_error(text, form):
     [
         *((f"{scheme}://app@db/sales", "PG") for scheme in ("postgis", "pgsql", "psql", "pdo-pgsql", "timescale")),
         *((f"{scheme}://app@db/sales", "MySQL") for scheme in ("mysqlgis", "mysql-connector", "pdo_mysql")),
+        ("jdbc:postgresql_postGIS://db/sales?user=app", "PG"),
         ("r2dbc:pool:postgresql://app@db/sales", "PG"),
         ("pgsql:host=db;dbname=sales;user=app", "PG"),
         ("mysql:host=db;dbname=sales;user=app;charset=utf8mb4", "MySQL"),
@@ -288,3 +289,11 @@ def test_connect_takes_what_an_application_holds(shop, session):
     for text in (pairs, pairs.replace(";", "\r\n"), shop.conn.replace("postgresql", "postgis", 1)):
         server.ok("connect", connection_string=text)
         assert server.rows("SELECT count(*) FROM note") == [[5]]
+
+
+@pytest.mark.engines("postgresql")
+def test_connect_takes_a_schema_as_prisma_writes_it_and_no_other_setting(shop, session):
+    server = session()
+    server.ok("connect", connection_string=f"{shop.conn}?schema=sales,%20public&connection_limit=5")
+    assert server.rows("SHOW search_path") == [["sales, public"]]
+    server.fails("refused", "connect", connection_string=f"{shop.conn}?options=-c%20work_mem%3D77MB")
