@@ -51,18 +51,12 @@ def answer(request: Request, advice: Advice) -> Answer:
     workload = advice.workload
     if not workload.is_recorded and not workload.members:
         raise _told(request, workload, min(workload.skipped))
-    result: Answer = {"indexes": []}
-    if not advice.hides_rows:
-        result |= {"costBefore": _total(advice.before), "costAfter": _total(advice.choice.plans)}
-    result["verified"] = advice.is_verified and bool(advice.before)
-    if not advice.hides_rows and not advice.has_engine_costs:
-        result["costUnit"] = "rows read, as dbmcp estimates them"
-    result |= {"truncated": True} if advice.ran_out else {}
-    result |= {"note": note} if (note := " ".join(_notes(advice))) else {}
+    result = _summary(advice)
     lists = {"indexes": _indexes(advice, request.answer_bytes // _ONLINE_SHARE)}
     if workload.is_recorded:
         result["queriesRead"] = len(workload.members)
-        result |= {"queriesSkipped": len(workload.skipped)} if workload.skipped else {}
+        if workload.skipped:
+            result["queriesSkipped"] = len(workload.skipped)
         lists["queries"] = _recorded(request, advice)
     else:
         lists["skipped"] = [_skipped(request, workload, position) for position in sorted(workload.skipped)]
@@ -71,6 +65,20 @@ def answer(request: Request, advice: Advice) -> Answer:
             result[name] = kept
         if len(kept) < len(items):
             result[f"{name}LeftOut"] = len(items) - len(kept)
+    return result
+
+
+def _summary(advice: Advice) -> Answer:
+    result: Answer = {"indexes": []}
+    if not advice.hides_rows:
+        result |= {"costBefore": _total(advice.before), "costAfter": _total(advice.choice.plans)}
+    result["verified"] = advice.is_verified and bool(advice.before)
+    if not advice.hides_rows and not advice.has_engine_costs:
+        result["costUnit"] = "rows read, as dbmcp estimates them"
+    if advice.ran_out:
+        result["truncated"] = True
+    if note := " ".join(_notes(advice)):
+        result["note"] = note
     return result
 
 
@@ -83,10 +91,7 @@ def _notes(advice: Advice) -> Iterator[str]:
         yield advice.caveat
     if advice.hides_rows:
         yield "Costs and sizes are left out, as they would count rows that are not available to you."
-    if positions := ", ".join(map(str, sorted({member.position for member in advice.judged_in_part}))):
-        yield f"For query {positions}, the planner judged an index on the part that reads its table."
-    if advice.has_engine_costs and any(key.is_expression for index in advice.choice.indexes for key in index.keys):
-        yield "Analyse a table after indexing an expression, so that the planner learns of its values."
+    yield from _planner_notes(advice)
     yield from _blind_spots(advice)
     if advice.ran_out:
         yield "The time ran out, so this is the best that was found until then."
@@ -98,23 +103,36 @@ def _notes(advice: Advice) -> Iterator[str]:
         yield "No new index would save enough for its size and the writes to its table."
 
 
+def _planner_notes(advice: Advice) -> Iterator[str]:
+    if positions := sorted({member.position for member in advice.judged_in_part}):
+        listed = ", ".join(map(str, positions))
+        yield f"For query {listed}, the planner judged an index on the part that reads its table."
+    keys = (key for index in advice.choice.indexes for key in index.keys)
+    if advice.has_engine_costs and any(key.is_expression for key in keys):
+        yield "Analyse a table after indexing an expression, so that the planner learns of its values."
+
+
 def _blind_spots(advice: Advice) -> Iterator[str]:
     """Why an index that would help may be missing."""
     unhelped = [member for member, plan in advice.choice.plans.items() if not plan.used]
     if positions := [str(member.position) for member in unhelped if _has_open_pattern(member)]:
         yield f"For query {', '.join(positions)}: only a LIKE with a given, fixed beginning gets advice."
-    tables = {
-        advice.catalog.sql_name(access.table)
-        for member in (unhelped if advice.has_engine_costs else ())
-        for access in member.accesses
-        if advice.facts[access.table.key].is_partitioned
-        and any(each.key.is_expression or each.may_be_partial for each in access.filters)
-    }
-    if tables:
+    if advice.has_engine_costs and (tables := _untried_tables(advice, unhelped)):
         yield (
             f"The planner cannot try a partial or expression index on a partitioned table: {', '.join(sorted(tables))}."
             " Pass the query on one partition."
         )
+
+
+def _untried_tables(advice: Advice, members: Sequence[Member]) -> set[str]:
+    """The partitioned tables on which these queries might use a partial or expression index."""
+    return {
+        advice.catalog.sql_name(access.table)
+        for member in members
+        for access in member.accesses
+        if advice.facts[access.table.key].is_partitioned
+        and any(each.key.is_expression or each.may_be_partial for each in access.filters)
+    }
 
 
 def _has_open_pattern(member: Member) -> bool:
@@ -129,21 +147,26 @@ def _indexes(advice: Advice, online_bytes: int) -> list[Answer]:
     for index in sorted(advice.choice.indexes, key=lambda index: (-advice.saving(index), index.body)):
         name = next(name for name in _names(index, advice.rules) if name not in taken and not catalog.namesakes(name))
         taken.add(name)
-        table, own = catalog.sql_name(index.table), catalog.spell(index.table.name)
-        if advice.rules.qualifies_index:
-            name, table = table.removesuffix(own) + name, own
-        definition = f"{name} ON {table} {index.body}"
-        entry: Answer = {"create": f"CREATE INDEX {definition}"}
-        online = _online(advice, index, definition)
-        if online and size(online) <= online_bytes:
-            entry["online"] = online
-        if not advice.hides_rows:
-            entry["sizeBytes"] = index.size_bytes
-        entry["helps"] = [member.position for member in advice.helped(index)]
-        if replaced := _replaced(index, advice.facts[index.table.key]):
-            entry["extends"] = replaced
-        listed.append(entry)
+        listed.append(_index_entry(advice, index, name, online_bytes))
     return listed
+
+
+def _index_entry(advice: Advice, index: Proposal, name: str, online_bytes: int) -> Answer:
+    table = advice.catalog.sql_name(index.table)
+    bare_table = advice.catalog.spell(index.table.name)
+    if advice.rules.qualifies_index:
+        name, table = table.removesuffix(bare_table) + name, bare_table
+    definition = f"{name} ON {table} {index.body}"
+    entry: Answer = {"create": f"CREATE INDEX {definition}"}
+    online = _online(advice, index, definition)
+    if online and size(online) <= online_bytes:
+        entry["online"] = online
+    if not advice.hides_rows:
+        entry["sizeBytes"] = index.size_bytes
+    entry["helps"] = [member.position for member in advice.helped(index)]
+    if replaced := _replaced(index, advice.facts[index.table.key]):
+        entry["extends"] = replaced
+    return entry
 
 
 def _online(advice: Advice, index: Proposal, definition: str) -> list[str]:

@@ -74,14 +74,17 @@ class Conditions:
                 self._equal(*pair)
             return
         for term in self._scope.terms(side):
-            if isinstance(other, exp.Any) and isinstance(other.this, exp.Query):
-                self._link_to_result([side], other.this)
-            elif _columns(other):
-                link([term], [each for column in _columns(other) for each in self._scope.column(column)])
-            elif isinstance(other, exp.Any):
-                self._add(term, Filter(term.key, "among"))
-            else:
-                self._add(term, Filter(term.key, "equal", self._sql(term, "= {}", [other]), True))
+            self._term_equal(term, side, other)
+
+    def _term_equal(self, term: Term, side: exp.Expr, other: exp.Expr) -> None:
+        if isinstance(other, exp.Any) and isinstance(other.this, exp.Query):
+            self._link_to_result([side], other.this)
+        elif columns := _columns(other):
+            link([term], [each for column in columns for each in self._scope.column(column)])
+        elif isinstance(other, exp.Any):
+            self._add(term, Filter(term.key, "among"))
+        else:
+            self._add(term, Filter(term.key, "equal", self._sql(term, "= {}", [other]), True))
 
     def _among(self, node: exp.In) -> None:
         sides = node.this.expressions if isinstance(node.this, exp.Tuple) else [node.this]
@@ -119,11 +122,12 @@ class Conditions:
     def _sql(self, term: Term, form: str, values: Sequence[exp.Expr]) -> str:
         """Empty unless the values are plain constants that may be shown. The parser is given '' for an odd string."""
         text = self._scope.text
-        parts = [part for value in values for part in value.walk()]
-        if not all(isinstance(part, _CONSTANT_PARTS) for part in parts):
-            return ""
-        if any(isinstance(part, exp.Literal) and not (text.shows_constants and part.name) for part in parts):
-            return ""
+        for value in values:
+            for part in value.walk():
+                if not isinstance(part, _CONSTANT_PARTS):
+                    return ""
+                if isinstance(part, exp.Literal) and not (text.shows_constants and part.name):
+                    return ""
         key = f"({term.key.sql})" if term.key.is_expression else term.key.sql
         return f"{key} {form.format(*(_plain(value).sql(text.dialect) for value in values))}"
 

@@ -44,14 +44,31 @@ def _joined(start: "_Table", tables: Sequence["_Table"]) -> _Path:
     cost, used, fraction = start.first
     rows, done = start.kept * fraction, {start.access}
     while waiting := [table for table in tables if table.access not in done]:
-        linked = [table for table in waiting if table.keys_from(done)] or waiting
-        path, table = min(((each.after(done, rows), each) for each in linked), key=lambda pair: pair[0].cost)
+        path, table = _cheapest_next(waiting, done, rows)
         keys = table.keys_from(done)
         rows = max(rows * table.kept / table.facts.distinct(keys), 1) if keys else table.kept * path.fraction
         cost, used = cost + path.cost, used | path.used
         done.add(table.access)
     sorts_later = any(each.limit and not each.is_correlated for each in done if each is not start.access)
     return _Path(cost + rows * _SORT * sorts_later, used)
+
+
+def _cheapest_next(waiting: Sequence["_Table"], done: set[Access], rows: float) -> tuple[_Path, "_Table"]:
+    """The table to join next, and the way into it. One that is linked to those before it is preferred."""
+    linked = [table for table in waiting if table.keys_from(done)]
+    choices = ((table.after(done, rows), table) for table in linked or waiting)
+    return min(choices, key=lambda pair: pair[0].cost)
+
+
+def _usable_indexes(
+    access: Access, facts: Facts, proposals: Collection[Proposal], filters: Sequence[Filter]
+) -> list[_Index]:
+    """The table's indexes, existing and proposed, but for partial ones whose condition the query lacks."""
+    existing = [_Index(each.keys, [False] * len(each.keys), each.where, each.keys, None) for each in facts.existing]
+    proposed = [each for each in proposals if each.table is access.table]
+    proposed.sort(key=lambda each: each.size_bytes)
+    conditions = {"", *(comparable(each.sql) for each in filters)}
+    return [index for index in [*existing, *map(_as_index, proposed)] if index.where in conditions]
 
 
 class _Table:
@@ -64,10 +81,7 @@ class _Table:
         self.kept = max(facts.rows * math.prod(map(facts.share, self._filters)), 1)
         self._needed = set(map(comparable, access.needed))
         self._needed -= set(map(comparable, access.table.primary_key))  # Many engines have it in every index.
-        indexes = [_Index(each.keys, [False] * len(each.keys), each.where, each.keys, None) for each in facts.existing]
-        own = sorted((each for each in proposals if each.table is access.table), key=lambda each: each.size_bytes)
-        conditions = {"", *(comparable(each.sql) for each in self._filters)}
-        self._indexes = [index for index in [*indexes, *map(_as_index, own)] if index.where in conditions]
+        self._indexes = _usable_indexes(access, facts, proposals, self._filters)
         self.alone = min([self._best(self._filters), *self._unions()], key=lambda path: path.cost)
         self.first = self._sorted(self.alone, self._filters, self.kept)
 
@@ -99,7 +113,7 @@ class _Table:
 
     def _share(self, index: _Index, filters: Sequence[Filter]) -> float:
         """Of the table's rows, those that are fetched through the index."""
-        share = next((self.facts.share(each) for each in filters if index.where == (comparable(each.sql) or None)), 1)
+        share = self._share_held(index, filters)
         for key in index.keys:
             matching = [each for each in filters if each.kind != "other" and _key_text(each.key, index) == key]
             equal = [each for each in matching if each.kind != "range"]
@@ -107,6 +121,14 @@ class _Table:
                 return share * math.prod(map(self.facts.share, matching))
             share *= min(map(self.facts.share, equal))
         return share
+
+    def _share_held(self, index: _Index, filters: Sequence[Filter]) -> float:
+        """Of the table's rows, those that are in the index: all, unless it is partial."""
+        if index.where:
+            for each in filters:
+                if comparable(each.sql) == index.where:
+                    return self.facts.share(each)
+        return 1
 
     def _unions(self) -> list[_Path]:
         """An OR can be served if each of its sides is."""
@@ -130,13 +152,17 @@ class _Table:
         return min(paths, key=lambda path: path.cost)
 
     def _gives_order(self, index: _Index, filters: Sequence[Filter]) -> bool:
-        fixed = {comparable(each.key.sql) for each in filters if each.kind == "equal"}
+        fixed = _fixed_keys(filters)
         wanted = [key for key in self.access.orders[0] if comparable(key.sql) not in fixed]
         given = [pair for pair in zip(index.keys, index.descending, strict=True) if pair[0] not in fixed][: len(wanted)]
         if [key for key, _ in given] != [comparable(key.sql) for key in wanted]:
             return False
         turned = {descends != key.descending for (_, descends), key in zip(given, wanted, strict=True)}
         return len(turned) <= 1 or not index.proposal  # The catalog does not tell an existing index's directions.
+
+
+def _fixed_keys(filters: Sequence[Filter]) -> set[str]:
+    return {comparable(each.key.sql) for each in filters if each.kind == "equal"}
 
 
 def _key_text(key: Key, index: _Index) -> str:

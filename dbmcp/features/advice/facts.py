@@ -93,11 +93,9 @@ def gather(
     facts = Facts(table, _existing(table, details), [index.name for index in details.indexes])
     facts.rows, facts.stored_bytes = details.row_estimate or 0, details.size_bytes
     facts.is_partitioned = bool(details.partition_key)
-    narrow = [access.needed - catalog.masked(table) for access in accesses if len(access.needed) <= MOST_COVERED]
-    wanted = [key for access in accesses for key in access.keys]
-    wanted += [Key(catalog.spell(name), (name,)) for needed in narrow for name in sorted(needed)]
+    wanted = _wanted_keys(catalog, table, accesses)
     keys = list({key.sql: key for key in wanted if facts.can_hold(key, rules)}.values())
-    conditions = list(dict.fromkeys(each.sql for access in accesses for each in access.filters if each.sql))
+    conditions = _conditions(accesses)
     with tolerating(gate):
         _add_statistics(facts, gate, keys, conditions, clock)
     if keys and not (facts.spreads and facts.rows):
@@ -105,10 +103,31 @@ def gather(
             _add_sample(facts, gate, catalog, [key.sql for key in keys], conditions, clock)
     if not facts.rows:
         facts.rows, facts.is_assumed, facts.spreads, facts.shares = ASSUMED_ROWS, True, {}, {}
-    for key in keys:
-        if any(index.is_unique and not index.where and index.keys == [comparable(key.sql)] for index in facts.existing):
-            facts.spreads[key.sql] = facts.spread(key.sql)._replace(distinct=facts.rows)
+    _correct_unique_keys(facts, keys)
     return facts
+
+
+def _wanted_keys(catalog: Catalog, table: Table, accesses: Sequence[Access]) -> list[Key]:
+    """What the queries search by, and then the columns that a covering index might hold."""
+    wanted = [key for access in accesses for key in access.keys]
+    for access in accesses:
+        if len(access.needed) <= MOST_COVERED:
+            names = sorted(access.needed - catalog.masked(table))
+            wanted += [Key(catalog.spell(name), (name,)) for name in names]
+    return wanted
+
+
+def _conditions(accesses: Sequence[Access]) -> list[str]:
+    texts = (each.sql for access in accesses for each in access.filters if each.sql)
+    return list(dict.fromkeys(texts))
+
+
+def _correct_unique_keys(facts: Facts, keys: Sequence[Key]) -> None:
+    """A unique key has as many values as the table has rows, whatever a sample says."""
+    unique = [index.keys for index in facts.existing if index.is_unique and not index.where]
+    for key in keys:
+        if [comparable(key.sql)] in unique:
+            facts.spreads[key.sql] = facts.spread(key.sql)._replace(distinct=facts.rows)
 
 
 def _existing(table: Table, details: Details) -> list[Existing]:

@@ -30,13 +30,17 @@ class Probes:
 
     def corrected(self, member: Member, indexes: Indexes, planned: Costed) -> Costed:
         cost, used = planned
-        for access in [access for access in member.accesses if not access.is_first]:
-            offered = frozenset(index for index in indexes if could_serve(index, access))
+        for access in member.accesses:
+            if access.is_first:
+                continue
+            offered = _serving(indexes, access)
             special = frozenset(filter(_is_special, offered - planned.used))
             if not special or not (sql := self._part(access)):
                 continue
-            without, part = (self._plan(sql + _order(access), each) for each in (offered - special, offered))
-            if not (found := part.used & special) or cost < without.cost * _LEAST_SHARE:
+            without = self._plan(sql + _order(access), offered - special)
+            part = self._plan(sql + _order(access), offered)
+            found = part.used & special
+            if not found or cost < without.cost * _LEAST_SHARE:
                 continue
             # In a subquery it is no longer the first. If the planner still sees the index, it had declined it.
             if not self._plan(f"SELECT * FROM ({sql}) t{_order(access)}", offered).used & found:
@@ -52,6 +56,10 @@ class Probes:
 
     def _admitted(self, sql: str) -> Query:
         return self._gate.admit_own(sql, dict.fromkeys(re.findall(r":(p\d+)", sql))).query
+
+
+def _serving(indexes: Indexes, access: Access) -> Indexes:
+    return frozenset(index for index in indexes if could_serve(index, access))
 
 
 def _is_special(index: Proposal) -> bool:

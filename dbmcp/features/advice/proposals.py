@@ -29,15 +29,22 @@ class Proposer:
         self._known: dict[str, Proposal] = {}
 
     def proposals(self, access: Access) -> list[Proposal]:
-        found = []
+        found: list[Proposal] = []
         for keys in dict.fromkeys(map(self._tidied, self._key_lists(access))):
-            for part in [None, *self._parts(access)] if keys else ():
-                own = [key for key in keys if not part or part.kind != "equal" or key.sql != part.key.sql] or keys
-                if not self._is_served(own, part):
-                    found.append(self._proposal(own, (), part))
-                if (rest := self._uncovered(access, own, part)) and not self._finds_one_row(own):
-                    found.append(self._proposal(own, rest, part))
+            if not keys:
+                continue
+            for part in [None, *self._parts(access)]:
+                found += self._plain_and_covering(access, keys, part)
         return [index for index in dict.fromkeys(found) if not self._only_adds_primary_key(index, access)]
+
+    def _plain_and_covering(self, access: Access, keys: Sequence[Key], part: Filter | None) -> Iterator[Proposal]:
+        if part and part.kind == "equal":
+            keys = [key for key in keys if key.sql != part.key.sql] or keys
+        if not self._is_served(keys, part):
+            yield self._proposal(keys, (), part)
+        rest = self._uncovered(access, keys, part)
+        if rest and not self._finds_one_row(keys):
+            yield self._proposal(keys, rest, part)
 
     def _only_adds_primary_key(self, index: Proposal, access: Access) -> bool:
         """To an existing index. That is worth a second one only if the query sorts or filters by it."""
@@ -49,20 +56,26 @@ class Proposer:
     def _key_lists(self, access: Access) -> Iterator[Sequence[Key]]:
         """Keys that are equal to something come first. After them an index serves one range, or one order."""
         usable = [each for each in access.filters if each.kind != "other" and self._can_hold(each.key)]
-        if not self._rules.ordered:
-            yield from ([each.key] for each in usable if each.kind != "range")
-            return
-        yield from ([each.key] for each in usable)
-        for branch in dict.fromkeys([None, *(each.branch for each in usable)]):
-            own = sorted((each for each in usable if each.branch in (None, branch)), key=self._facts.share)
-            equal = _first(each.key for each in own if each.kind == "equal")
-            listed = _first(each.key for each in own if each.kind != "range")
-            ranges = _first(each.key for each in own if each.kind == "range")
-            for start in [[], *self._joined(access)]:
-                yield from ([*start, *listed], [*listed, *start], [*start, *listed[::-1]], [*start, *listed[:1]], start)
-                yield from ([*start, *middle, key] for key in ranges for middle in (listed, listed[:1]))
-                yield from ([*start, *equal, *order] for order in access.orders[:_MOST_OF_A_KIND])
-            yield from ([*equal[:length], *order] for order in access.orders[:1] for length in (0, 1))
+        for each in usable:
+            if self._rules.ordered or each.kind != "range":
+                yield [each.key]
+        if self._rules.ordered:
+            for filters in _by_branch(usable):
+                yield from self._compound_keys(access, sorted(filters, key=self._facts.share))
+
+    def _compound_keys(self, access: Access, filters: Sequence[Filter]) -> Iterator[Sequence[Key]]:
+        """For filters that hold together, the most selective first."""
+        equal, listed, ranges = _keys_by_kind(filters)
+        for start in [[], *self._joined(access)]:
+            yield from ([*start, *listed], [*listed, *start], [*start, *listed[::-1]], [*start, *listed[:1]], start)
+            for key in ranges:
+                yield [*start, *listed, key]
+                yield [*start, *listed[:1], key]
+            for order in access.orders[:_MOST_OF_A_KIND]:
+                yield [*start, *equal, *order]
+        for order in access.orders[:1]:
+            yield [*order]
+            yield [*equal[:1], *order]
 
     def _joined(self, access: Access) -> list[list[Key]]:
         """Each key of a join alone, and all those together that lead to one other table."""
@@ -85,10 +98,7 @@ class Proposer:
                 kept.append(key._replace(nulls_low=key.nulls_low and self._rules.orders_nulls))
         if not self._rules.reads_backward and any(key.descending for key in kept):
             return ()
-        turn = next((place for place, key in enumerate(kept) if key.descending), len(kept))
-        if all(key.descending for key in kept[turn:]) and not _is_sorted_by(kept[:turn]):
-            return tuple(key._replace(descending=False, is_sorted=False) for key in kept)
-        return tuple(key._replace(is_sorted=False) for key in kept)
+        return _ascending_if_possible(kept)
 
     def _parts(self, access: Access) -> list[Filter]:
         """The conditions for a partial index: those on a state, such as `status = 'open'`, that few rows are in."""
@@ -116,19 +126,31 @@ class Proposer:
     def _uncovered(self, access: Access, keys: Sequence[Key], part: Filter | None) -> list[str]:
         """The other columns that the query reads, if they are few and narrow enough to go in the index."""
         facts, rules = self._facts, self._rules
-        held = {name for key in keys for name in key.columns}
-        held |= set(facts.table.primary_key if rules.holds_primary_key else ())
-        held |= set(part.key.columns if part and rules.includes and part.kind == "equal" else ())
+        held = self._held_columns(keys, part)
         rest = [Key(self._spell(name), (name,)) for name in sorted(access.needed - held)]
         if not rules.ordered or len(access.needed) > MOST_COVERED or len(access.needed) == len(facts.table.columns):
             return []
         # A planner has no statistics for a supposed expression, and overrates the visits to the table.
         if any(key.is_expression for key in keys):
             return []
-        if access.needed & self._masked or not all(self._can_hold(key) and not self._is_long(key) for key in rest):
+        if access.needed & self._masked or not self._can_cover(rest):
             return []
-        is_narrow = sum(facts.spread(key.sql).width for key in rest) <= _WIDEST_COVERED_BYTES
-        return [key.columns[0] for key in rest] if is_narrow else []
+        return [key.columns[0] for key in rest]
+
+    def _held_columns(self, keys: Sequence[Key], part: Filter | None) -> set[str]:
+        """The columns whose values an index on these keys gives anyway."""
+        held = {name for key in keys for name in key.columns}
+        if self._rules.holds_primary_key:
+            held.update(self._facts.table.primary_key)
+        if part and self._rules.includes and part.kind == "equal":
+            held.update(part.key.columns)
+        return held
+
+    def _can_cover(self, columns: Sequence[Key]) -> bool:
+        if not all(self._can_hold(key) and not self._is_long(key) for key in columns):
+            return False
+        width = sum(self._facts.spread(key.sql).width for key in columns)
+        return width <= _WIDEST_COVERED_BYTES
 
     def _is_long(self, key: Key) -> bool:
         long_types = self._rules.long_types
@@ -163,6 +185,27 @@ class Proposer:
         if rules.repeat_bytes and not included and not any(re.fullmatch(rules.unmerged_types, each) for each in types):
             entry = min(entry, entry / rows_per_key + rules.repeat_bytes)
         return (math.ceil(entries * entry / _FILL / _PAGE_BYTES) + 1) * _PAGE_BYTES
+
+
+def _by_branch(filters: Sequence[Filter]) -> Iterator[list[Filter]]:
+    """The filters that always hold, and then those together with the filters of each branch of an OR."""
+    for branch in dict.fromkeys([None, *(each.branch for each in filters)]):
+        yield [each for each in filters if each.branch in (None, branch)]
+
+
+def _keys_by_kind(filters: Sequence[Filter]) -> tuple[list[Key], list[Key], list[Key]]:
+    """The first few that equal one value, that equal one or several, and that lie in a range."""
+    equal = _first(each.key for each in filters if each.kind == "equal")
+    listed = _first(each.key for each in filters if each.kind != "range")
+    ranges = _first(each.key for each in filters if each.kind == "range")
+    return equal, listed, ranges
+
+
+def _ascending_if_possible(keys: Sequence[Key]) -> tuple[Key, ...]:
+    turn = next((place for place, key in enumerate(keys) if key.descending), len(keys))
+    if all(key.descending for key in keys[turn:]) and not _is_sorted_by(keys[:turn]):
+        return tuple(key._replace(descending=False, is_sorted=False) for key in keys)
+    return tuple(key._replace(is_sorted=False) for key in keys)
 
 
 def _first(keys: Iterable[Key]) -> list[Key]:

@@ -109,21 +109,33 @@ class Scope:
     def _expression(self, node: exp.Expr) -> Sequence[Term]:
         parts = list(node.walk())
         columns = [part for part in parts if isinstance(part, exp.Column)]
-        if not columns or not all(isinstance(part, _KEY_PARTS) for part in parts):
-            return ()
-        if not self.text.shows_constants and any(isinstance(part, _CONSTANTS) for part in parts):
+        if not columns or not all(map(self._may_be_in_key, parts)):
             return ()
         found = [self.column(column) for column in columns]
         if any(len(terms) != 1 or terms[0].access is not found[0][0].access for terms in found):
             return ()
         if not (span := self.text.span(node)):
             return ()
+        key = self._expression_key(span, columns, found)
+        return [Term(found[0][0].access, key)]
+
+    def _may_be_in_key(self, part: exp.Expr) -> bool:
+        if not isinstance(part, _KEY_PARTS):
+            return False
+        return self.text.shows_constants or not isinstance(part, _CONSTANTS)
+
+    def _expression_key(
+        self, span: tuple[int, int], columns: Sequence[exp.Column], found: Sequence[Sequence[Term]]
+    ) -> Key:
+        """The expression as it was written, with each column replaced by the one key that it stands for."""
         sql, position = "", span[0]
         for (start, end), (term,) in sorted(zip(map(_span_of, columns), found, strict=True), key=lambda pair: pair[0]):
-            sql += self.text.sql[position:start] + (f"({term.key.sql})" if term.key.is_expression else term.key.sql)
+            sql += self.text.sql[position:start]
+            sql += f"({term.key.sql})" if term.key.is_expression else term.key.sql
             position = end
-        names = tuple(dict.fromkeys(name for (term,) in found for name in term.key.columns))
-        return [Term(found[0][0].access, Key(sql + self.text.sql[position : span[1]], names, is_expression=True))]
+        sql += self.text.sql[position : span[1]]
+        names = dict.fromkeys(name for (term,) in found for name in term.key.columns)
+        return Key(sql, tuple(names), is_expression=True)
 
 
 def _span_of(column: exp.Column) -> tuple[int, int]:

@@ -77,7 +77,17 @@ class _Walk:
         result = Relation([column for item in node.expressions for column in _outputs(item, scope)])
         if not isinstance(node.parent, exp.Exists):
             for item in node.expressions:
-                _need([term for _, terms in _outputs(item, scope) for term in terms] if item.is_star else ())
+                if item.is_star:
+                    for _, terms in _outputs(item, scope):
+                        _need(terms)
+        self._parts(node, scope, result)
+        _note_orders(node, scope, result)
+        for access in self.accesses[len(outside) :]:
+            access.is_correlated |= any(link.partner in outside for link in access.links)
+        return result
+
+    def _parts(self, node: exp.Select, scope: Scope, result: Relation) -> None:
+        """Notes the columns, subqueries and windows, wherever in the query they stand."""
         for part in node.walk(prune=lambda part: part is not node and _is_walked_apart(part)):
             if isinstance(part, exp.Column):
                 _need(scope.column(part))
@@ -85,10 +95,6 @@ class _Walk:
                 self._subquery(part, scope)
             elif isinstance(part, exp.Window):
                 _note_order([*part.args.get("partition_by", ()), *_items(part, "order")], scope, result)
-        _note_orders(node, scope, result)
-        for access in self.accesses[len(outside) :]:
-            access.is_correlated |= any(link.partner in outside for link in access.links)
-        return result
 
     def _subquery(self, node: exp.Expr, scope: Scope) -> None:
         if not isinstance(node.parent, exp.From | exp.Join | exp.Lateral) or node.arg_key != "this":
@@ -103,14 +109,7 @@ class _Walk:
             self._from(join.this, scope)
             if condition := join.args.get("on"):
                 self._conditions(condition, scope)
-            joined = scope.relations[-1][1]
-            shared = [name.name.lower() for name in join.args.get("using") or ()]
-            for name in [name for name, _ in joined.columns] if join.method == "NATURAL" else shared:
-                if left := next(filter(None, (relation.get(name) for relation in earlier)), None):
-                    right = joined.get(name) or ()
-                    link(left, right)
-                    link(right, left)
-                    _need([*left, *right])
+            _link_shared_columns(join, earlier, scope.relations[-1][1])
 
     def _from(self, node: exp.Expr, scope: Scope) -> None:
         if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):  # Joins in brackets.
@@ -126,14 +125,21 @@ class _Walk:
 
     def _named(self, node: exp.Table, scope: Scope) -> Relation:
         name = node.name.lower()
-        for each in () if node.db else scope.outwards():
-            if name in each.with_items:
-                return each.with_items[name]
+        if not node.db:
+            for each in scope.outwards():
+                if name in each.with_items:
+                    return each.with_items[name]
         table = self._catalog.lookup(node.db or None, node.name)
-        if table and table.type == "view":
+        if not table:
+            return Relation([])
+        if table.type == "view":
             return self._view(table, scope.text.dialect)
-        if not table or table.type not in _INDEXED:
-            return Relation([(column.name.lower(), ()) for column in table.columns] if table else [])
+        if table.type not in _INDEXED:
+            return Relation([(column.name.lower(), ()) for column in table.columns])
+        return self._accessed(node, table)
+
+    def _accessed(self, node: exp.Table, table: Table) -> Relation:
+        """Notes an access to a table that can be indexed."""
         is_first = isinstance(node.parent, exp.From) and node.parent.parent is self._root
         access = Access(table, node.alias_or_name, is_first=is_first)
         self.accesses.append(access)
@@ -175,11 +181,31 @@ def _items(node: exp.Expr, clause: str) -> list[exp.Expr]:
     return list(found.expressions) if (found := node.args.get(clause)) else []
 
 
+def _link_shared_columns(join: exp.Join, earlier: Sequence[Relation], joined: Relation) -> None:
+    """Those that USING names, or that a natural join matches."""
+    if join.method == "NATURAL":
+        names = [name for name, _ in joined.columns]
+    else:
+        names = [name.name.lower() for name in join.args.get("using") or ()]
+    for name in names:
+        candidates = (relation.get(name) for relation in earlier)
+        if left := next(filter(None, candidates), None):
+            right = joined.get(name) or ()
+            link(left, right)
+            link(right, left)
+            _need([*left, *right])
+
+
+def _row_limit(node: exp.Select) -> int | None:
+    if not (limit := node.args.get("limit")):
+        return None
+    count = limit.args.get("count") or limit.expression
+    return int(count.name) if count and count.is_int else None
+
+
 def _note_orders(node: exp.Select, scope: Scope, result: Relation) -> None:
     groups = _items(node, "group")
-    limit = node.args.get("limit")
-    count = limit and (limit.args.get("count") or limit.expression)
-    rows = int(count.name) if count and count.is_int and not groups else None
+    rows = None if groups else _row_limit(node)
     _note_order(_items(node, "order"), scope, result, rows)
     _note_order(groups, scope, result)
     if distinct := node.args.get("distinct"):
