@@ -71,7 +71,9 @@ def describe(
             profiles = {}
             failure = f"No profile: {error.message[:200]} Pass columns to profile just some."
             answer["warning"] = f"{answer.get('warning', '')} {failure}".lstrip()
-        entries = [entry | ({"profile": found} if (found := profiles.get(entry["name"])) else {}) for entry in entries]
+        for entry in entries:
+            if found := profiles.get(entry["name"]):
+                entry["profile"] = found
     return table, _with_columns(answer, entries, max_bytes)
 
 
@@ -83,16 +85,17 @@ def _details(request: Request, catalog: Catalog, table: Table) -> Details:
 
 def _chosen(table: Table, globs: str | None) -> list[Column]:
     patterns = [glob.strip().lower() for glob in (globs or "").split(",") if glob.strip()]
-    columns = [
-        column
-        for column in table.columns
-        if not patterns
-        or any(fnmatchcase(column.name.lower(), glob) or column.name.lower() == glob for glob in patterns)
-    ]
-    if patterns and not columns:
+    if not patterns:
+        return list(table.columns)
+    columns = [column for column in table.columns if _matches(column.name.lower(), patterns)]
+    if not columns:
         hint = did_you_mean(patterns[0].strip("*"), [column.name for column in table.columns], "Leave columns out.")
         raise InvalidArgument(f"No column of {table.name} matches {', '.join(patterns)[:100]}.", hint)
     return columns
+
+
+def _matches(name: str, globs: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, glob) or name == glob for glob in globs)
 
 
 def _with_columns(answer: Answer, entries: Sequence[Answer], max_bytes: int) -> Answer:

@@ -1,8 +1,10 @@
 """list_tables: a page of the tables and views, or of another kind of object."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
-from dbmcp.engine.objects import KINDS
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.model import Table
+from dbmcp.engine.objects import KINDS, StoredObject
 from dbmcp.errors import did_you_mean
 from dbmcp.gate.arguments import OFFSET, Argument
 from dbmcp.gate.object_reading import object_reader, table_name, visible_objects
@@ -31,13 +33,19 @@ def _tables(request: Request, wanted: str, kind: str | None) -> Answer:
             hint = did_you_mean(wanted, catalog.schemas, within_selection(_SCHEMAS_HINT, request.options))
             return {"tables": [], "truncated": False, "hint": f"No table is in a schema of that name. {hint}".strip()}
         tables = [table for table in catalog.tables if table.schema in schemas]
+    return _table_page(request, tables, kind)
+
+
+def _table_page(request: Request, tables: Sequence[Table], kind: str | None) -> Answer:
     if kind:
         tables = [table for table in tables if table.type.endswith(kind)]
     offset = request.arguments["offset"] or 0
     entries = ({"schema": table.schema, "name": table.name, "type": table.type} for table in tables[offset:])
     answer = _page(request, entries, offset, len(tables), _files_left_out(request))
     hint = within_selection("search_schema finds tables in far fewer tokens.", request.options)
-    return answer | {"hint": hint} if answer["truncated"] and hint else answer
+    if answer["truncated"] and hint:
+        answer["hint"] = hint
+    return answer
 
 
 def _files_left_out(request: Request) -> Answer:
@@ -46,7 +54,6 @@ def _files_left_out(request: Request) -> Answer:
 
 
 def _objects(request: Request, wanted: str, kind: str) -> Answer:
-    """A routine is listed once, with the number of its overloads."""
     catalog = request.catalog(fresh=Fresh.NAMES if request.hides_tables else Fresh.NOTHING)
     with object_reader(request) as reader:
         found = visible_objects(reader, catalog, [kind])
@@ -56,16 +63,26 @@ def _objects(request: Request, wanted: str, kind: str) -> Answer:
             hint = f"No {kind} is in a schema of that name. {did_you_mean(wanted, every)}"
             return {"tables": [], "truncated": False, "hint": hint.strip()}
         found = [each for each in found if each.schema in schemas]
+    entries = _object_entries(catalog, found, kind)
+    offset = request.arguments["offset"] or 0
+    answer = _page(request, entries[offset:], offset, len(entries))
+    if unlisted := sum(not each.listed for each in found):
+        answer["fromExtensions"] = unlisted
+    return answer
+
+
+def _object_entries(catalog: Catalog, objects: Iterable[StoredObject], kind: str) -> list[Answer]:
+    """A routine is listed once, with the number of its overloads."""
     entries: dict[object, Answer] = {}
-    for each in (each for each in found if each.listed):
-        if entry := entries.get(key := (each.schema, each.name, each.table)):
+    for each in objects:
+        if not each.listed:
+            continue
+        key = (each.schema, each.name, each.table)
+        if entry := entries.get(key):
             entry["overloads"] = entry.get("overloads", 1) + 1
         else:
             entries[key] = {"schema": each.schema, "name": each.name, "type": kind} | table_name(catalog, each)
-    offset = request.arguments["offset"] or 0
-    answer = _page(request, list(entries.values())[offset:], offset, len(entries))
-    unlisted = sum(not each.listed for each in found)
-    return answer | {"fromExtensions": unlisted} if unlisted else answer
+    return list(entries.values())
 
 
 def _page(request: Request, entries: Iterable[Answer], offset: int, count: int, extra: Answer | None = None) -> Answer:

@@ -50,16 +50,23 @@ def _called(reference: str, every: Sequence[StoredObject], catalog: Catalog) -> 
     return [each for each in found if (each.arguments or "").lower().split() == wanted and wanted] or found
 
 
-def _named(parts: Sequence[str], every: Sequence[StoredObject], catalog: Catalog) -> list[StoredObject]:
+def _candidates(parts: Sequence[str], every: Sequence[StoredObject], catalog: Catalog) -> list[StoredObject]:
+    """Those that the name may mean. Its exact spelling is preferred."""
     *qualifiers, name = parts
     wanted = [part.lower() for part in qualifiers]
 
     def is_qualified_so(each: StoredObject) -> bool:
-        schema, table = each.schema.lower(), each.table[1].lower() if each.table else None
+        schema = each.schema.lower()
+        table = each.table[1].lower() if each.table else None
         return wanted in ([], [schema], [table], [schema, table], [catalog.info.database.lower(), schema])
 
     found = [each for each in every if each.name.lower() == name.lower() and is_qualified_so(each)]
-    found = [each for each in found if each.name == name] or found
+    return [each for each in found if each.name == name] or found
+
+
+def _named(parts: Sequence[str], every: Sequence[StoredObject], catalog: Catalog) -> list[StoredObject]:
+    name = parts[-1]
+    found = _candidates(parts, every, catalog)
     if not found:
         return []
     if found[0].schema in catalog.info.search_path:
@@ -74,25 +81,29 @@ def _described(request: Request, reader: ObjectReader, catalog: Catalog, overloa
     texts, reasons = [], []
     for each in overloads:
         try:
-            text = reader.definition(each)
-            own = catalog.get(each.table) if each.table else None
-            if names_hidden(catalog, text, own):
-                raise Unreadable(NAMES_HIDDEN)
-            texts.append(terminated(without_constants(text, request, catalog, own)))
+            texts.append(_definition(request, reader, catalog, each))
         except Unreadable as reason:
             reasons.append(f"{each.name}({each.arguments}): {reason}" if len(overloads) > 1 else str(reason))
     first = overloads[0]
-    extras = {
-        "comment": " ".join(dict.fromkeys(each.comment for each in overloads if each.comment)),
-        "overloads": [each.arguments for each in overloads] if len(overloads) > 1 else None,
-        "definitionUnavailable": " ".join(reasons),
-    }
-    return (
-        {"schema": first.schema, "name": first.name, "type": first.type}
-        | table_name(catalog, first)
-        | {"definition": "\n\n".join(texts) or None}
-        | {key: value for key, value in extras.items() if value}
-    )
+    answer: Answer = {"schema": first.schema, "name": first.name, "type": first.type}
+    answer |= table_name(catalog, first)
+    answer["definition"] = "\n\n".join(texts) or None
+    if comments := dict.fromkeys(each.comment for each in overloads if each.comment):
+        answer["comment"] = " ".join(comments)
+    if len(overloads) > 1:
+        answer["overloads"] = [each.arguments for each in overloads]
+    if unavailable := " ".join(reasons):
+        answer["definitionUnavailable"] = unavailable
+    return answer
+
+
+def _definition(request: Request, reader: ObjectReader, catalog: Catalog, stored: StoredObject) -> str:
+    """As the caller may see it."""
+    text = reader.definition(stored)
+    table = catalog.get(stored.table) if stored.table else None
+    if names_hidden(catalog, text, table):
+        raise Unreadable(NAMES_HIDDEN)
+    return terminated(without_constants(text, request, catalog, table))
 
 
 def _page(answer: Answer, offset: int, max_bytes: int) -> Answer:

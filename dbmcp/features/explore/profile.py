@@ -48,21 +48,25 @@ def profile(
     columns = [column for column in columns if "\ufffd" not in column.name]  # SQL cannot spell the stored name.
     if not columns or "\ufffd" in table.name:
         return {"sampledRows": 0}, {}
+    sample, is_spread = _take_sample(request, catalog, table, columns)
+    about: Answer = {"sampledRows": sample.rows}
+    if is_spread:
+        about["sample"] = "spread over the table"
+    elif sample.has_more:
+        about["sample"] = "the first rows"
+    counted = zip(columns, sample.counters, strict=True)
+    return about, {column.name: _summary(column, counter) for column, counter in counted}
+
+
+def _take_sample(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column]) -> tuple[_Sample, bool]:
+    """The sample, and whether it is spread over the table."""
     limit = max(min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)), 1)
-    sample = None
     if spread := _spread_sql(request, catalog, table, columns, limit):
         with suppress(Refused):  # The engine's way to spread a sample may use what the policy hides, such as a key.
             sample = _read_sample(request, spread, limit, len(columns))
-    is_spread = sample is not None and not sample.has_more
-    sample = sample or _read_sample(
-        request, sample_sql(request, catalog, table, columns, limit + 1), limit, len(columns)
-    )
-    about: Answer = {"sampledRows": sample.rows}
-    if is_spread or sample.has_more:
-        about["sample"] = "spread over the table" if is_spread else "the first rows"
-    return about, {
-        column.name: _summary(column, counter) for column, counter in zip(columns, sample.counters, strict=True)
-    }
+            return sample, not sample.has_more
+    first_rows = sample_sql(request, catalog, table, columns, limit + 1)
+    return _read_sample(request, first_rows, limit, len(columns)), False
 
 
 def _read_sample(request: Request, sql: str, limit: int, width: int) -> _Sample:
@@ -104,16 +108,29 @@ def _hashable(value: Any) -> Any:
 
 
 def _summary(column: Column, counter: Counter[Any]) -> Answer:
-    summary: Answer = {"nulls": counter.pop(None, 0), "distinct": len(counter), "min": None, "max": None, "common": []}
-    values = [value for value in counter if not isinstance(value, bytes)]
-    ordered = [value for value in values if not isinstance(value, JsonText) and value == value]
+    summary: Answer = {"nulls": counter.pop(None, 0), "distinct": len(counter), "min": None, "max": None}
+    return summary | _extremes(column, counter) | {"common": _common_values(counter)}
+
+
+def _extremes(column: Column, values: Iterable[Any]) -> Answer:
+    """`min` and `max`, if the values have an order."""
+    ordered = [value for value in values if not isinstance(value, (bytes, JsonText)) and value == value]
+    if not ordered:
+        return {}
     # Money, intervals and the like come as text that does not sort as they do.
-    if ordered and (_SORTS_AS_TEXT.search(column.type) or not all(isinstance(value, str) for value in ordered)):
-        key: Callable[[Any], Any] = _as_number if _DECIMAL_TYPE.match(column.type) else _by_kind
-        summary |= {"min": _shown(min(ordered, key=key)), "max": _shown(max(ordered, key=key))}
-    most = counter.most_common(_FEW if len(counter) <= _FEW else _COMMON)
-    repeats = [value for value, times in most if (times > 1 or len(counter) <= _FEW) and not isinstance(value, bytes)]
-    return summary | {"common": [_shown(value) for value in repeats]}
+    if not _SORTS_AS_TEXT.search(column.type) and all(isinstance(value, str) for value in ordered):
+        return {}
+    key: Callable[[Any], Any] = _as_number if _DECIMAL_TYPE.match(column.type) else _by_kind
+    return {"min": _shown(min(ordered, key=key)), "max": _shown(max(ordered, key=key))}
+
+
+def _common_values(counter: Counter[Any]) -> list[Any]:
+    """All of them if they are few, and else the commonest of those that repeat."""
+    if len(counter) <= _FEW:
+        values = [value for value, _ in counter.most_common(_FEW)]
+    else:
+        values = [value for value, times in counter.most_common(_COMMON) if times > 1]
+    return [_shown(value) for value in values if not isinstance(value, bytes)]
 
 
 def _by_kind(value: Any) -> tuple[bool, Any]:

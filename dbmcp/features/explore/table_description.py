@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
-from dbmcp.catalog.model import Column, Details, Grant, RowSecurity, Table, Trigger
+from dbmcp.catalog.model import Column, Details, ForeignKey, Grant, Index, RowSecurity, Table, Trigger
 from dbmcp.gate.object_reading import NAMES_HIDDEN, names_hidden
 from dbmcp.gate.request import Answer
 from dbmcp.results.page import fitting
@@ -44,53 +44,35 @@ def _unless_hidden(catalog: Catalog, text: str | None) -> str | None:
 
 def table_entry(catalog: Catalog, table: Table, details: Details, max_bytes: int) -> Answer:
     """All but the columns."""
-
-    def name_of(key: tuple[str, str]) -> str:
-        other = catalog.get(key)
-        return catalog.sql_name(other) if other else ".".join(key)
-
     answer: Answer = {
         "schema": table.schema,
         "table": table.name,
         "type": table.type,
         "columns": [],
         "primaryKey": list(table.primary_key),
-        "foreignKeys": [
-            {
-                "columns": list(key.columns),
-                "table": name_of(key.target),
-                "references": list(key.references),
-                "onDelete": key.on_delete,
-                **({"period": True} if key.period_operator else {}),
-                **_marks(valid=key.valid, enforced=key.enforced),
-            }
-            for key in table.foreign_keys
-        ],
+        "foreignKeys": [_foreign_key(catalog, key) for key in table.foreign_keys],
         "referencedBy": [
             {"table": catalog.sql_name(other), "columns": list(key.columns)}
             for other, key in catalog.referenced_by(table)
         ],
-        "indexes": [
-            {"name": index.name, "columns": list(index.columns), "unique": index.unique}
-            | ({"where": index.where} if index.where else {})
-            | ({"method": index.method} if index.method else {})
-            | _marks(valid=index.valid)
-            for index in details.indexes
-        ],
+        "indexes": [_index(index) for index in details.indexes],
     }
-    extras = {
-        "sqlName": catalog.sql_name(table) if catalog.sql_name(table) != table.name else None,
+    for key, value in _extras(catalog, table, details, max_bytes).items():
+        if value is not None:
+            answer[key] = value
+    return _halved(answer, max_bytes)
+
+
+def _extras(catalog: Catalog, table: Table, details: Details, max_bytes: int) -> Answer:
+    """What only some tables have. The rest is None."""
+    sql_name = catalog.sql_name(table)
+    checks = _shown(catalog, details.checks)
+    return {
+        "sqlName": sql_name if sql_name != table.name else None,
         "comment": table.comment,
-        "checks": [_check(check, details) for check in details.checks if not catalog.mentions_hidden(check)] or None,
-        "exclusions": [text for text in details.exclusions if not catalog.mentions_hidden(text)] or None,
-        "triggers": [
-            {"name": trigger.name, "timing": trigger.timing, "events": list(trigger.events)}
-            | _calls(catalog, table, trigger)
-            | _marks(enabled=trigger.enabled)
-            for trigger in details.triggers
-            if not catalog.mentions_hidden(trigger.name)
-        ]
-        or None,
+        "checks": [_check(check, details) for check in checks] or None,
+        "exclusions": _shown(catalog, details.exclusions) or None,
+        "triggers": _triggers(catalog, table, details.triggers) or None,
         "rowSecurity": details.row_security and _row_security(catalog, table, details.row_security, max_bytes // 3),
         "grants": _grants(catalog, table, details.grants) or None,
         "partitionKey": details.partition_key,
@@ -101,7 +83,42 @@ def table_entry(catalog: Catalog, table: Table, details: Details, max_bytes: int
         "definition": _unless_hidden(catalog, details.definition),
         "definitionUnavailable": _why_no_definition(catalog, table, details),
     }
-    return _halved(answer | {key: value for key, value in extras.items() if value is not None}, max_bytes)
+
+
+def _shown(catalog: Catalog, texts: Sequence[str]) -> list[str]:
+    return [text for text in texts if not catalog.mentions_hidden(text)]
+
+
+def _foreign_key(catalog: Catalog, key: ForeignKey) -> Answer:
+    target = catalog.get(key.target)
+    entry: Answer = {
+        "columns": list(key.columns),
+        "table": catalog.sql_name(target) if target else ".".join(key.target),
+        "references": list(key.references),
+        "onDelete": key.on_delete,
+    }
+    if key.period_operator:
+        entry["period"] = True
+    return entry | _marks(valid=key.valid, enforced=key.enforced)
+
+
+def _index(index: Index) -> Answer:
+    entry: Answer = {"name": index.name, "columns": list(index.columns), "unique": index.unique}
+    if index.where:
+        entry["where"] = index.where
+    if index.method:
+        entry["method"] = index.method
+    return entry | _marks(valid=index.valid)
+
+
+def _triggers(catalog: Catalog, table: Table, triggers: Sequence[Trigger]) -> list[Answer]:
+    return [
+        {"name": trigger.name, "timing": trigger.timing, "events": list(trigger.events)}
+        | _calls(catalog, table, trigger)
+        | _marks(enabled=trigger.enabled)
+        for trigger in triggers
+        if not catalog.mentions_hidden(trigger.name)
+    ]
 
 
 def _why_no_definition(catalog: Catalog, table: Table, details: Details) -> str | None:
@@ -141,14 +158,20 @@ def _row_security(catalog: Catalog, table: Table, security: RowSecurity, max_byt
     return {"enabled": True, "applies": security.applies, "policies": shown} | left_out
 
 
-def _grants(catalog: Catalog, table: Table, grants: Sequence[Grant]) -> list[Answer]:
-    """One entry for all who have the same rights. A caller with a role sees only their own."""
+def _rights(catalog: Catalog, table: Table, grants: Sequence[Grant]) -> dict[str, dict[str, list[str]]]:
+    """By grantee and privilege, the columns; "" is the whole table. A caller with a role sees only their own."""
     known = {column.name for column in table.columns}
     rights: dict[str, dict[str, list[str]]] = {}
     for grant in grants:
         if (grant.is_own or not isinstance(catalog, GrantedCatalog)) and grant.column in (None, *known):
             columns = rights.setdefault(grant.grantee, {}).setdefault(grant.privilege, [])
             columns.append(catalog.spell(grant.column) if grant.column else "")
+    return rights
+
+
+def _grants(catalog: Catalog, table: Table, grants: Sequence[Grant]) -> list[Answer]:
+    """One entry for all who have the same rights."""
+    rights = _rights(catalog, table, grants)
     holders: dict[tuple[str, ...], list[str]] = {}
     for grantee, own in sorted(rights.items()):
         privileges = [f"{name} ({', '.join(columns)})" if all(columns) else name for name, columns in own.items()]
