@@ -55,24 +55,40 @@ def search(
     boosts: Mapping[TableKey, float] = MappingProxyType({}),
 ) -> Found:
     """A boost of 1 is worth as much as the best match by words. Tables that the index lacks are passed over."""
-    question = {term: meaning.synonyms(term.word) if meaning else () for term in question_terms(query)}
+    question = _question(query, meaning)
     by_term = [scores for term, synonyms in question.items() if (scores := index.scores(term, synonyms))]
     boosted = {index.places[key]: key for key in sorted(boosts, key=boosts.__getitem__) if key in index.places}
-    priors = list(meaning.likeness(query)) if meaning else [0.0] * len(index.tables)
+    priors = _priors(index, query, meaning)
     for place, key in boosted.items():
         priors[place] += boosts[key]
     ranking = _Ranking(index, by_term, priors, {*boosted}, {term.text for term in question})
     best = ranking.pick(limit)
     shown = index.graph.connected(best, limit)
     also = [place for place in best + ranking.rest() if place not in shown][:_ALSO]
+    shown_tables = _tables_at(index, shown, boosted, query)
+    return Found(shown_tables, _tables_at(index, also, boosted, query), question)
 
-    def table(place: int) -> Table:
+
+def _tables_at(index: SearchIndex, places: Sequence[int], boosted: Mapping[int, TableKey], query: str) -> list[Table]:
+    """Of the series at each place, the member that was boosted, or else the one that the query asks for."""
+    tables = []
+    for place in places:
         series = index.series[place]
         if place in boosted:
-            return next(table for table in series if table.key == boosted[place])
-        return member_for(series, query)
+            tables.append(next(table for table in series if table.key == boosted[place]))
+        else:
+            tables.append(member_for(series, query))
+    return tables
 
-    return Found(list(map(table, shown)), list(map(table, also)), question)
+
+def _priors(index: SearchIndex, query: str, meaning: Meaning | None) -> list[float]:
+    if meaning:
+        return list(meaning.likeness(query))
+    return [0.0] * len(index.tables)
+
+
+def _question(query: str, meaning: Meaning | None) -> dict[Term, Synonyms]:
+    return {term: meaning.synonyms(term.word) if meaning else () for term in question_terms(query)}
 
 
 class _Ranking:
@@ -95,14 +111,19 @@ class _Ranking:
         for scores, earned in zip(by_term, self._earned, strict=True):
             own = (scores.own[place] / unit for place in self._candidates)
             self._standing = list(map(add, self._standing, map(sub, earned, own)))
+        self._demote(boosted, asked)
+        self._positions = {place: position for position, place in enumerate(self._candidates)}
+        self._referred_to: set[int] = set()
+
+    def _demote(self, boosted: set[int], asked: set[str]) -> None:
+        """Drops the candidates that are far too weak, and lowers the copies that were not asked for."""
+        index = self._index
         weakest = max(self._standing, default=0) * _WEAKEST
         for position, place in enumerate(self._candidates):
             if self._standing[position] < weakest and place not in boosted:
                 self._standing[position] = -math.inf
             elif place in index.copies and index.copies[place] not in asked:
                 self._standing[position] -= _COPY
-        self._positions = {place: position for position, place in enumerate(self._candidates)}
-        self._referred_to: set[int] = set()
 
     def _choose(self, totals: list[float], priors: list[float], boosted: set[int]) -> list[int]:
         """The best tables that have a tie to the question, and the neighbours of the very best."""

@@ -36,13 +36,22 @@ def matching_routines(request: Request, query: str, *, fresh: bool) -> Answer:
     """`routines`, if there are any. Their names are read in one query, and kept as long as a catalog is."""
     if request.source.holds_documents:
         return {}
-    asked = {term.text: term.weight for term in question_terms(query)}
-    subject = {term.text for term in question_terms(query) if term.word and term.weight == 1}
     try:
         catalog = request.catalog()
         routines = _routines(request, catalog, fresh)
     except (Refused, SqlError, Timeout, Unavailable):  # The tables are still an answer.
         return {"routinesUnknown": "They could not be read just now. list_tables takes a type."}
+    ranked = _ranked(routines, query)
+    lineage = request.source.catalogs_for(request.caller).lineage(catalog)
+    callable_names = (name for name, bare_name in ranked.items() if not (lineage and lineage.why_refused(bare_name)))
+    names = fitting(list(islice(callable_names, _MOST)), request.answer_bytes // 8)
+    return {"routines": names} if names else {}
+
+
+def _ranked(routines: Sequence[_Routine], query: str) -> dict[str, str]:
+    """The names of those that match, best first, each with its bare name."""
+    asked = {term.text: term.weight for term in question_terms(query)}
+    subject = _subject(query)
     scored = []
     for routine in routines:
         hits = routine.named & asked.keys()
@@ -50,11 +59,11 @@ def matching_routines(request: Request, query: str, *, fresh: bool) -> Answer:
         # One shared word of a long name is chance, unless the search has no other.
         if 2 * weight >= len(routine.named) > 0 or (subject and subject <= routine.named | routine.commented):
             scored.append((-weight, len(routine.named), routine.name, routine.bare_name))
-    ranked = {name: bare_name for *_, name, bare_name in sorted(scored)}
-    lineage = request.source.catalogs_for(request.caller).lineage(catalog)
-    callable_names = (name for name, bare_name in ranked.items() if not (lineage and lineage.why_refused(bare_name)))
-    names = fitting(list(islice(callable_names, _MOST)), request.answer_bytes // 8)
-    return {"routines": names} if names else {}
+    return {name: bare_name for *_, name, bare_name in sorted(scored)}
+
+
+def _subject(query: str) -> set[str]:
+    return {term.text for term in question_terms(query) if term.word and term.weight == 1}
 
 
 def _routines(request: Request, catalog: Catalog, fresh: bool) -> Sequence[_Routine]:

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from dbmcp.catalog.model import Table
 from dbmcp.engine.abilities import FiltersByText, has
@@ -58,11 +59,14 @@ class Scan(ABC):
                 matches, is_all = self._matches(glances, own, asked, rows)
                 for column, text in matches:
                     self.found.setdefault(column, set()).add(text)
-                # A column that had a match in part was asked for the whole value alone.
-                settled = set(asked) if is_all else {c for c, _ in matches if c in partly or self.has_whole(c)}
+                settled = set(asked) if is_all else self._settled_by(matches, partly)
                 if not settled and partly == set(self.found):
                     raise NotAvailable("What matches in it is not text.")
                 self._open = [column for column in self._open if column not in settled]
+
+    def _settled_by(self, matches: Sequence[Match], partly: set[str]) -> set[str]:
+        # A column that had a match in part was asked for the whole value alone.
+        return {column for column, _ in matches if column in partly or self.has_whole(column)}
 
     @abstractmethod
     def _columns(self) -> list[str]:
@@ -122,10 +126,11 @@ class DocumentScan(Scan):
             documents = list(found)
         if documents and not is_sampled:
             raise NotAvailable("Its fields are not known yet.")
+        return self._matches_in(documents, columns), len(documents) < rows
+
+    def _matches_in(self, documents: Sequence[Any], columns: Sequence[str]) -> list[Match]:
         texts = (each for document in documents for each in texts_in(document, ""))
-        return [(path, text) for path, text in texts if path in columns and self._is_match(path, text)], len(
-            documents
-        ) < rows
+        return [(path, text) for path, text in texts if path in columns and self._is_match(path, text)]
 
     def _is_match(self, path: str, text: str) -> bool:
         return self.is_whole(text) if path in self.found else self._folded in folded(text)
