@@ -1,7 +1,7 @@
 """Runs a driver's health checks one by one, and keeps from their findings what the caller may not see."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -65,8 +65,11 @@ def examine(request: Request, checks: Sequence[str]) -> Report:
             # Read last, so that it knows every table that a check has met.
             is_screened = request.hides_tables and any(map(_may_name_tables, chain(*outcomes.values())))
             catalog = request.catalog(lease.connection, Fresh.NAMES) if is_screened else None
-    screen = _Screen(request, catalog, checkup.lexicon)
-    report = Report(caveat=checkup.caveat)
+    return _report(outcomes, _Screen(request, catalog, checkup.lexicon), checkup.caveat)
+
+
+def _report(outcomes: Mapping[str, Sequence[_Outcome]], screen: "_Screen", caveat: str) -> Report:
+    report = Report(caveat=caveat)
     for name, own in outcomes.items():
         findings = [each for each in own if isinstance(each, Finding) and screen.shows(each.tables, each.columns)]
         findings.sort(key=lambda finding: (-finding.weight, -finding.size_bytes, finding.object))
