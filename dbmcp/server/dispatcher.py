@@ -88,22 +88,27 @@ class Dispatcher:
                 answer = tool.across_sources(visible, caller)
                 audit.finish("ok", answer)
                 return Reply(orjson.dumps(answer).decode())
-            if tool.opens_source:
-                source = tool.opens_source(tool.read_arguments(own), self.sources, self.settings)
-            elif tool.own_source:
-                source = tool.own_source(tool.read_arguments(own), caller, self.sources, self.settings, self.results)
-                audit.fields["source"] = source.name
-            elif tool.takes_result and (names := names_in(tool.read_arguments(own)["result"])):
-                source = self._source_of_results(tool, names, caller)
-                audit.note_source(source)
-                audit.fields["results"] = names
-            else:
-                source = self.sources.find(caller, tool.source or given.get("source"))
-                audit.note_source(source)
-                self.tools.check_serves(tool, source, caller)
+            source = self._source_for(tool, own, given.get("source"), caller, audit)
             return self.prepare_on(source, tool, own, caller, client, audit)
         except Exception as raised:
             return self._error_reply(failure(audit, raised), self.settings.options, caller)
+
+    def _source_for(self, tool: Tool, own: Mapping[str, Any], named: Any, caller: Caller, audit: AuditEntry) -> Source:
+        """The source that the call runs on, which is also noted in the audit entry."""
+        if tool.opens_source:
+            source = tool.opens_source(tool.read_arguments(own), self.sources, self.settings)
+        elif tool.own_source:
+            source = tool.own_source(tool.read_arguments(own), caller, self.sources, self.settings, self.results)
+            audit.fields["source"] = source.name
+        elif tool.takes_result and (names := names_in(tool.read_arguments(own)["result"])):
+            source = self._source_of_results(tool, names, caller)
+            audit.note_source(source)
+            audit.fields["results"] = names
+        else:
+            source = self.sources.find(caller, tool.source or named)
+            audit.note_source(source)
+            self.tools.check_serves(tool, source, caller)
+        return source
 
     def prepare_on(
         self, source: Source, tool: Tool, given: Mapping[str, Any], caller: Caller, client: Client, audit: AuditEntry

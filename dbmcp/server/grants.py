@@ -36,14 +36,19 @@ def caller_for(claims: Claims, grants: Sequence[Grant]) -> Caller:
     subject = _value(claims, "sub")
     for grant in grants:
         if all(_holds(claims, name, wanted) for name, wanted in grant.when):
-            role = grant.caller.role and _filled(grant.caller.role, claims)
-            if role and role.strip().lower() == "none":  # To an engine, this means the login itself.
-                raise Forbidden(f"The role {grant.caller.role} comes out as none, which is not a role.")
-            settings = tuple((name, _filled(value, claims)) for name, value in grant.caller.settings)
-            return replace(grant.caller, name=_name(claims) or subject, subject=subject, role=role, settings=settings)
+            return _granted(grant.caller, claims, subject)
     absent = {name for grant in grants for name, _ in grant.when if _claim(claims, name) is None}
     detail = f" It has no claim {' or '.join(sorted(absent))}." if absent else ""
     raise Forbidden(f"No grant matches the token.{detail}")
+
+
+def _granted(template: Caller, claims: Claims, subject: str) -> Caller:
+    """The grant's caller, filled in from the claims."""
+    role = template.role and _filled(template.role, claims)
+    if role and role.strip().lower() == "none":  # To an engine, this means the login itself.
+        raise Forbidden(f"The role {template.role} comes out as none, which is not a role.")
+    settings = tuple((name, _filled(value, claims)) for name, value in template.settings)
+    return replace(template, name=_name(claims) or subject, subject=subject, role=role, settings=settings)
 
 
 def _claim(claims: Claims, name: str) -> Any:

@@ -31,18 +31,25 @@ _ADVICE = {
 
 def instructions(sources: Sequence[Source], caller: Caller, offered: Collection[str]) -> str:
     """They name only tools that are `offered`."""
-    steps = [f"{name} {purpose}" for names, purpose in _STEPS for name in [*filter(offered.__contains__, names)][:1]]
-    if "search_schema" not in offered:
-        steps[:0] = [f"{name} for names" for name in ("list_tables", "list_collections") if name in offered]
-    tuning = [name for name in ("db_health", "advise_indexes") if name in offered]
-    lines = [
-        _about(sources, caller, offered),
-        f"Use {'; then '.join(steps)}." if steps else "",
-        "Follow the team's notes where an answer has them." if any(source.notebook for source in sources) else "",
-        f"If the database is slow, use {'; then '.join(tuning)}." if tuning else "",
-        *(advice for name, advice in _ADVICE.items() if name in offered),
-    ]
+    lines = [_about(sources, caller, offered)]
+    if steps := _steps(offered):
+        lines.append(f"Use {'; then '.join(steps)}.")
+    if any(source.notebook for source in sources):
+        lines.append("Follow the team's notes where an answer has them.")
+    if tuning := [name for name in ("db_health", "advise_indexes") if name in offered]:
+        lines.append(f"If the database is slow, use {'; then '.join(tuning)}.")
+    lines += [advice for name, advice in _ADVICE.items() if name in offered]
     return "\n".join(filter(None, lines))
+
+
+def _steps(offered: Collection[str]) -> list[str]:
+    steps = []
+    if "search_schema" not in offered:
+        steps += [f"{name} for names" for name in ("list_tables", "list_collections") if name in offered]
+    for names, purpose in _STEPS:
+        if usable := [name for name in names if name in offered]:
+            steps.append(f"{usable[0]} {purpose}")
+    return steps
 
 
 def _about(sources: Sequence[Source], caller: Caller, offered: Collection[str]) -> str:

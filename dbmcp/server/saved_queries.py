@@ -32,22 +32,27 @@ def _tool(saved: SavedQuery, source: Source) -> Tool:
     needs = max(statement.verdict.needs for statement in statements)
     declared = [parameter.name for parameter in saved.parameters]
     _check_parameters(declared, [name for statement in statements for name in statement.placeholders])
-    arguments = [_argument(parameter) for parameter in saved.parameters]
     is_read = needs is Mode.READONLY
-    if is_read and "offset" not in declared:
-        arguments.append(Argument("offset", "integer", minimum=0, listed=False))  # An answer's nextOffset leads here.
-    if not is_read and source.options.undo_dir and WITHOUT_UNDO.name not in declared:
-        arguments.append(WITHOUT_UNDO)
     return Tool(
         saved.name,
         saved.description or f"Run the saved query {saved.name}.",
-        arguments,
+        _arguments(saved, source, is_read),
         partial(_read if is_read else _write, saved),
         changes="nothing" if is_read else "data",
         source=source.name,
         sql=saved.sql,
         needs=needs,
     )
+
+
+def _arguments(saved: SavedQuery, source: Source, is_read: bool) -> list[Argument]:
+    declared = [parameter.name for parameter in saved.parameters]
+    arguments = [_argument(parameter) for parameter in saved.parameters]
+    if is_read and "offset" not in declared:
+        arguments.append(Argument("offset", "integer", minimum=0, listed=False))  # An answer's nextOffset leads here.
+    if not is_read and source.options.undo_dir and WITHOUT_UNDO.name not in declared:
+        arguments.append(WITHOUT_UNDO)
+    return arguments
 
 
 def _check_parameters(declared: Sequence[str], used: Sequence[str]) -> None:

@@ -71,6 +71,9 @@ class ToolRegistry:
         for source in self._settings.sources:
             check_selection(source.options, self._tools, f"In the source {source.name}, tools")
         self._tools = {name: tool for name, tool in self._tools.items() if is_selected(tool, options)}
+        self._warn_of_selection(options)
+
+    def _warn_of_selection(self, options: Options) -> None:
         if options.tools and self._settings.is_deferred and not any(tool.opens_source for tool in self._tools.values()):
             log.warning("No database is given, and --tools leaves out connect, so none can be opened.")
         for name in (name for listed in options.tools for name in listed):
@@ -87,15 +90,20 @@ class ToolRegistry:
             if not tool.is_offered():
                 continue
             serving = [source.name for source in visible if self._serves(tool, source, caller)]
-            if (self._could_apply_later(tool, visible) and tool.is_enabled(self._settings, caller)) or (
-                serving and (len(visible) == 1 or tool.source or tool.own_source)
-            ):
+            if self._could_apply_later(tool, visible) and tool.is_enabled(self._settings, caller):
                 offered[name] = tool
             elif serving:
-                is_optional = tool.across_sources or tool.takes_result
-                choice = Argument("source", "string", required=not is_optional, choices=serving)
-                offered[name] = replace(tool, arguments=[choice, *tool.arguments])
+                offered[name] = self._with_source_choice(tool, serving, visible)
         return offered
+
+    @staticmethod
+    def _with_source_choice(tool: Tool, serving: list[str], visible: Sequence[Source]) -> Tool:
+        """The tool takes a `source` only where there is something to choose."""
+        if len(visible) == 1 or tool.source or tool.own_source:
+            return tool
+        is_optional = tool.across_sources or tool.takes_result
+        choice = Argument("source", "string", required=not is_optional, choices=serving)
+        return replace(tool, arguments=[choice, *tool.arguments])
 
     def _could_apply_later(self, tool: Tool, visible: Sequence[Source]) -> bool:
         """Many clients read the list once, so before the first connection it holds every tool that could apply."""

@@ -39,11 +39,16 @@ class _File:
         real = resolved(self.path, self._folder, name)
         if self.path.suffix.lower() not in SUFFIXES or real.suffix.lower() not in SUFFIXES:
             raise Refused(f"The file {name} is not of a type that is served.", f"These are: {' '.join(SUFFIXES)}.")
-        if (self.path.is_symlink() and not self._was_link) or (not self._folder and self._first not in (None, real)):
+        if self._is_replaced_by_link(real):
             raise Refused(f"The file {name} has been replaced by a link.", "Put the file back, or restart the server.")
         if any(own.exists() and real.samefile(own) for own in self._private()):
             raise Refused(f"The file {name} is one of the server's own.", "Its config and audit log are never served.")
         return real
+
+    def _is_replaced_by_link(self, real: Path) -> bool:
+        if self.path.is_symlink() and not self._was_link:
+            return True
+        return not self._folder and self._first not in (None, real)
 
     def described(self) -> Resource:
         settings, annotations = self.settings, dict(self.settings.annotations)

@@ -157,11 +157,10 @@ class Databases(Handler):
 
     async def read(self, uri: str, caller: Caller, audit: AuditEntry) -> Content:
         kind, names, options = _parts(uri)
-        saved = self._saved(caller).get(names[0]) if kind == "query" and names else None
-        if kind == "query" and not saved:
-            audit.fields["sql"] = "/".join(names)
+        saved = None
         if kind == "query":
-            audit.fields["uri"] = f"db://query/{saved.name if saved else ''}"  # The rest holds SQL or parameters.
+            saved = self._saved(caller).get(names[0]) if names else None
+            _note_query(audit, names, saved)
         named = options.pop("source", None)
         source = self._dispatcher.sources.find(caller, named or (saved.source if saved else None))
         audit.note_source(source)
@@ -179,24 +178,18 @@ class Databases(Handler):
         self, argument: str, value: str, given: Mapping[str, str], template: str, caller: Caller
     ) -> list[str]:
         visible = self._dispatcher.sources.visible(caller)
-        sources = [source for source in visible if given.get("source", source.name) == source.name]
-        sources = [source for source in sources if source.holds_documents == template.startswith(_collection_prefix())]
         if argument == "source":
             names = [source.name for source in visible]
         elif argument == "query":
             names = list(self._saved(caller))
         else:
-            catalogs = await asyncio.gather(*(self._catalog(source, caller) for source in sources))
-            tables = [table for catalog in catalogs if catalog for table in catalog.tables]
-            schema = given.get("schema", "").lower()
-            names = [
-                table.schema if argument == "schema" else table.name
-                for table in tables
-                if argument == "schema" or schema in ("", table.schema.lower())
-            ]
-        typed = value.lower()
-        beginning = [name for name in dict.fromkeys(names) if name.lower().startswith(typed)]
-        return beginning or [name for name in dict.fromkeys(names) if typed in name.lower()]
+            tables = await self._tables(_sources_meant(visible, given, template), caller)
+            names = _table_names(tables, argument, given.get("schema", ""))
+        return _completions(value, names)
+
+    async def _tables(self, sources: Sequence[Source], caller: Caller) -> list[Table]:
+        catalogs = await asyncio.gather(*(self._catalog(source, caller) for source in sources))
+        return [table for catalog in catalogs if catalog for table in catalog.tables]
 
     async def as_seen(self, change: Change, uris: Sequence[str], caller: Caller) -> tuple[list[str], bool]:
         """Of a change to a source: which of these URIs it concerns for the caller, and whether it concerns the list."""
@@ -229,15 +222,43 @@ def _collection_prefix() -> str:
     return next(declared, "db://collection/")
 
 
+def _note_query(audit: AuditEntry, names: Sequence[str], saved: Tool | None) -> None:
+    if not saved:
+        audit.fields["sql"] = "/".join(names)
+    audit.fields["uri"] = f"db://query/{saved.name if saved else ''}"  # The rest holds SQL or parameters.
+
+
+def _sources_meant(sources: Sequence[Source], given: Mapping[str, str], template: str) -> list[Source]:
+    named = [source for source in sources if given.get("source", source.name) == source.name]
+    return [source for source in named if source.holds_documents == template.startswith(_collection_prefix())]
+
+
+def _table_names(tables: Sequence[Table], argument: str, schema: str) -> list[str]:
+    """The names of their schemas, if the argument asks for one, or else of the tables in the given schema."""
+    if argument == "schema":
+        return [table.schema for table in tables]
+    wanted = schema.lower()
+    return [table.name for table in tables if wanted in ("", table.schema.lower())]
+
+
+def _completions(value: str, names: Sequence[str]) -> list[str]:
+    """The names that begin with the value, or failing that, those that hold it."""
+    typed = value.lower()
+    distinct = dict.fromkeys(names)
+    beginning = [name for name in distinct if name.lower().startswith(typed)]
+    return beginning or [name for name in distinct if typed in name.lower()]
+
+
 def _tool_for(uri: str, kind: str, names: list[str], source: Source) -> tuple[Tool, dict[str, str]]:
     """The tool that gives a URI's content, and the arguments that its path stands for."""
     if kind == "schema" and names in ([], ["overview"]):
         return _reading(contents.overview), {}
-    if kind == "collection" and names and source.holds_documents:
-        return describe_collection.TOOL, {"collection": "/".join(names)}
-    if kind == "table" and len(names) in (1, 2) and not source.holds_documents:
+    if source.holds_documents:
+        if kind == "collection" and names:
+            return describe_collection.TOOL, {"collection": "/".join(names)}
+    elif kind == "table" and len(names) in (1, 2):
         return _reading(lambda request: contents.table(request, _table_name(names))), {}
-    if kind == "query" and names and not source.holds_documents:
+    elif kind == "query" and names:
         return run_query.TOOL, {"sql": _sql(names)}
     raise unknown(uri)
 

@@ -98,12 +98,7 @@ class Descriptors(Handler):
                 raise TooLarge("It is over 1 MB.")
             fields = _Descriptor.model_validate(json.loads(file.read()))
         fields.model_dump_json()  # Raises on text that no client could be sent.
-        scheme, _, rest = fields.uri.partition("://")
-        owner, _, relative = unquote(rest).partition("/")
-        if scheme.lower() != "module" or owner.lower() != module.name.lower() or not relative:
-            raise InvalidArgument(f"Its uri must be module://{module.name}/ and a path in that module.")
-        if any(part.startswith(".") and part != "." for part in relative.replace("\\", "/").split("/")):
-            raise Refused("Its uri names a hidden file, or leads out of the module.")
+        relative = self._path_in(module, fields.uri)
         resource = Resource(
             f"{SCHEME}:{quote(module.name)}:{quote(path.name[: -len(SUFFIX)])}",
             fields.name,
@@ -116,6 +111,16 @@ class Descriptors(Handler):
             fields.meta | (fields.model_extra or {}),
         )
         return _Described(resource, path, module.resolve(), module / relative.lstrip("/"))
+
+    @staticmethod
+    def _path_in(module: Path, uri: str) -> str:
+        scheme, _, rest = uri.partition("://")
+        owner, _, relative = unquote(rest).partition("/")
+        if scheme.lower() != "module" or owner.lower() != module.name.lower() or not relative:
+            raise InvalidArgument(f"Its uri must be module://{module.name}/ and a path in that module.")
+        if any(part.startswith(".") and part != "." for part in relative.replace("\\", "/").split("/")):
+            raise Refused("Its uri names a hidden file, or leads out of the module.")
+        return relative
 
     async def page(self, caller: Caller, after: str, count: int) -> Page:
         return numbered([each.resource for each in (await asyncio.to_thread(self._scan)).values()], after, count)

@@ -71,9 +71,15 @@ class Folder(Handler):
             return False
         if folders_serving(path) and any(map(path.is_relative_to, self._data_dirs)):
             return False
-        owner = path.with_name(_COMPANION.sub("", path.name) or path.name) if path.name else path
+        return not self._is_private(path)
+
+    def _is_private(self, path: Path) -> bool:
+        """Whether it is a private file, a companion of one, or served as part of a private folder."""
+        owner = path
+        if path.name:
+            owner = path.with_name(_COMPANION.sub("", path.name) or path.name)
         places = {path, owner, *folders_serving(path)}
-        return not any(own == each or _same_file(own, each) for own in self._private() for each in places)
+        return any(own == each or _same_file(own, each) for own in self._private() for each in places)
 
     def _locate(self, relative: str) -> Path:
         parts = [part for part in relative.split("/") if part]
@@ -156,17 +162,21 @@ class Folder(Handler):
             data = file.read(WHOLE_FILE_BYTES if is_whole else _END_BYTES)
             if _PRIVATE_KEY.search(data):
                 raise Refused(f"The file {relative[:200]} holds a private key, and is not served.")
-            is_text = (
-                bool(_TEXT_TYPE.fullmatch(kind))
-                if kind
-                else b"\0" not in data and (not is_whole or isinstance(text_or_bytes(data), str))
-            )
+            is_text = self._is_text(kind, data, is_whole)
             if not is_whole:
                 ends = _ends(file, data, status.st_size) if is_text else "It is not text, so it is not shown."
                 return Content(f"[The file has {status.st_size} bytes, which is over 1 MB.]\n{ends}", "text/plain")
         if is_text:
             return Content(as_text(data), kind or "text/plain")
         return Content(data, kind or "application/octet-stream")
+
+    @staticmethod
+    def _is_text(kind: str | None, data: bytes, is_whole: bool) -> bool:
+        if kind:
+            return bool(_TEXT_TYPE.fullmatch(kind))
+        if b"\0" in data:
+            return False
+        return not is_whole or isinstance(text_or_bytes(data), str)
 
     def _directory(self, relative: str, offset: int) -> Content:
         folder = self._locate(relative)

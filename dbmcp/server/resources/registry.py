@@ -54,8 +54,7 @@ class ResourceRegistry:
     def _folder_at(self, root: Path) -> Folder:
         """A folder is not picked file by file, so it may hold what the tools show only in part."""
         settings = self._settings
-        callers = settings.http.callers if settings.http else ()
-        has_limited = any(each.sources is not None or has_own_rights(each) for each in callers)
+        has_limited = self._has_limited_callers()
         knowledge: list[Path] = []
         data_dirs: list[Path] = []
         for options in (settings.options, *(source.options for source in settings.sources)):
@@ -65,6 +64,11 @@ class ResourceRegistry:
         # An export can hold rows of a source that another token may not see.
         exports = settings.options.export_dir if has_limited else None
         return Folder(root, lambda: [*self._private(), *knowledge], exports, data_dirs)
+
+    def _has_limited_callers(self) -> bool:
+        if not (http := self._settings.http):
+            return False
+        return any(each.sources is not None or has_own_rights(each) for each in http.callers)
 
     def _open_to(self, caller: Caller) -> list[Handler]:
         return [handler for handler in self._handlers if caller.files or not handler.holds_files]
@@ -76,25 +80,35 @@ class ResourceRegistry:
         raise unknown(uri)
 
     async def page(self, caller: Caller, cursor: str | None) -> tuple[list[Resource], str | None]:
+        first, after = self._read_cursor(cursor)
+        found: list[tuple[str, Resource]] = []
+        for place, handler in list(enumerate(self._open_to(caller)))[position(first) :]:
+            if len(found) <= PAGE:
+                listed = await handler.page(caller, after, PAGE + 1 - len(found))
+                found += [(f"{place}:{at}", each) for at, each in listed]
+            after = ""
+        more = None
+        if len(found) > PAGE:
+            more = base64.urlsafe_b64encode(found[PAGE - 1][0].encode()).decode()
+        shown = []
+        for at, resource in found[:PAGE]:
+            # A configured resource takes its URI from a file of the folder.
+            if at.startswith("0:") or not (caller.files and self._configured.claims(resource.uri)):
+                shown.append(resource)
+        return shown, more
+
+    @staticmethod
+    def _read_cursor(cursor: str | None) -> tuple[str, str]:
+        """The place of the handler to begin with, and the position within it."""
+        if not cursor:
+            return "", ""
         try:
-            first, colon, after = base64.urlsafe_b64decode(cursor).decode().partition(":") if cursor else ("", ":", "")
+            first, colon, after = base64.urlsafe_b64decode(cursor).decode().partition(":")
         except ValueError:
             raise bad_cursor() from None
         if not colon:
             raise bad_cursor()
-        found: list[tuple[str, Resource]] = []
-        for place, handler in list(enumerate(self._open_to(caller)))[position(first) :]:
-            if len(found) <= PAGE:
-                found += [
-                    (f"{place}:{at}", each) for at, each in await handler.page(caller, after, PAGE + 1 - len(found))
-                ]
-            after = ""
-        more = base64.urlsafe_b64encode(found[PAGE - 1][0].encode()).decode() if len(found) > PAGE else None
-        shown = [(at.startswith("0:"), resource) for at, resource in found[:PAGE]]
-        # A configured resource takes its URI from a file of the folder.
-        return [
-            each for is_first, each in shown if is_first or not (caller.files and self._configured.claims(each.uri))
-        ], more
+        return first, after
 
     def templates(self, caller: Caller) -> list[Template]:
         return [template for handler in self._open_to(caller) for template in handler.templates(caller)]

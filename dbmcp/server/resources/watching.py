@@ -64,7 +64,7 @@ class _Watcher:
         """Until one of the folders is itself removed or made anew, as a switch of branches can do."""
         import watchfiles
 
-        missed = {(folder, True) for folder in watched if self.ready.is_set()}
+        missed = {(folder, True) for folder in watched} if self.ready.is_set() else set()
         for events in watchfiles.watch(
             *watched,
             watch_filter=None,
@@ -79,8 +79,11 @@ class _Watcher:
             changed = {(Path(path), kind != watchfiles.Change.modified) for kind, path in events}
             self._publish(missed | {(path, moved) for path, moved in changed if self.matters(path)})
             missed = set()
-            if watched != self._present() or any(moved and path in watched for path, moved in changed):
+            if self._is_outdated(watched, changed):
                 return
+
+    def _is_outdated(self, watched: set[Path], changed: set[tuple[Path, bool]]) -> bool:
+        return watched != self._present() or any(moved and path in watched for path, moved in changed)
 
     def _publish(self, changed: set[tuple[Path, bool]]) -> None:
         topics: set[Hashable] = {path for path, _ in changed}
