@@ -69,27 +69,29 @@ def show(reply: Reply) -> None:
 
 
 def _lines(answer: dict[str, Any]) -> list[str]:
-    from tabulate import tabulate
-
-    lines = []
     headers: Any = "keys"
     if "rows" in answer and "columns" in answer:
-        names = [column["name"] for column in answer.pop("columns")]
-        headers, answer["rows"] = (
-            names,
-            [list(row.values()) if isinstance(row, dict) else row for row in answer["rows"]],
-        )
+        headers = [column["name"] for column in answer.pop("columns")]
+        answer["rows"] = [list(row.values()) if isinstance(row, dict) else row for row in answer["rows"]]
+    lines = []
     for key, value in answer.items():
         if key == "results":
-            lines += [line for result in value for line in (*_lines(result), "")]
-        elif key == "rows":
-            lines.append(tabulate([list(map(_cell, row)) for row in value], headers, disable_numparse=True))
-        elif value and isinstance(value, list) and all(isinstance(item, dict) for item in value):
-            rows = [{name: _cell(cell) for name, cell in item.items()} for item in value]
-            lines += [f"{key}:", tabulate(rows, "keys", disable_numparse=True), ""]
+            for result in value:
+                lines += [*_lines(result), ""]
         else:
-            lines.append(f"{key}: {_cell(value)}")
+            lines += _field_lines(key, value, headers)
     return lines
+
+
+def _field_lines(key: str, value: Any, headers: Any) -> list[str]:
+    from tabulate import tabulate
+
+    if key == "rows":
+        return [tabulate([list(map(_cell, row)) for row in value], headers, disable_numparse=True)]
+    if value and isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        rows = [{name: _cell(cell) for name, cell in item.items()} for item in value]
+        return [f"{key}:", tabulate(rows, "keys", disable_numparse=True), ""]
+    return [f"{key}: {_cell(value)}"]
 
 
 def _cell(value: Any, nested: bool = False) -> str:

@@ -48,7 +48,6 @@ def print_entry(name: str, given: Mapping[str, Any]) -> None:
     """Prints the entry that starts dbmcp with the given options. A secret is replaced by a variable."""
     if any(OPTIONS[each].page == "http" and value for each, value in given.items()):
         raise _only_stdio()
-    client = CLIENTS[name]
     options, withheld = carried(_without_secret({"format": "compact", **given}))
     variables = [options["conn_env"].strip()] if "conn_env" in options else []
     if not all(each.isidentifier() for each in variables):
@@ -57,25 +56,51 @@ def print_entry(name: str, given: Mapping[str, Any]) -> None:
     documents = _config_documents(options["config"]) if "config" in options else []
     variables += _config_variables(documents)
     in_effect = [given, *map(_as_options, documents)]
-    if not client.passes_all_variables:
+    variables += _passed_variables(name, given, in_effect)
+    variables = list(dict.fromkeys(variables))
+    command_line = _command() + _arguments(options)
+    if name == "codex":
+        text = _codex_entry(command_line, variables, in_effect)
+    else:
+        text = _json_entry(name, command_line, variables)
+    click.echo(text.encode())
+    _print_next_steps(name, variables, withheld)
+
+
+def _passed_variables(name: str, given: Mapping[str, Any], in_effect: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The variables of this environment that the server needs, and that the client must be told to pass on."""
+    variables: list[str] = []
+    if not CLIENTS[name].passes_all_variables:
         drivers = _possible_drivers(given)
-        variables += [variable for each in in_effect for variable in inherited_variables(each, drivers)]
+        for each in in_effect:
+            variables += inherited_variables(each, drivers)
     if name == "codex" and any(each.get("ssh") for each in in_effect):
         variables.append("SSH_AUTH_SOCK")  # Codex passes over one that is not set, so an agent may come later.
-    variables = list(dict.fromkeys(variables))
-    command, *arguments = _command() + _arguments(options)
-    if name == "codex":
-        keys: dict[str, Any] = {"command": command, "args": arguments} | ({"env_vars": variables} if variables else {})
-        keys |= _codex_timeouts(in_effect)
-        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
-        text = "\n".join(["[mcp_servers.dbmcp]", *lines])
-    else:
-        entry: dict[str, Any] = {"type": "stdio"} if name == "vscode" else {}
-        entry |= {"command": command, "args": arguments}
-        entry |= {"env": {each: client.reference.format(each) for each in variables}} if variables else {}
-        text = json.dumps({client.key: {"dbmcp": entry}}, indent=2, ensure_ascii=False)
-    click.echo(text.encode())
-    click.echo(f"Add this to {client.file}.", err=True)
+    return variables
+
+
+def _codex_entry(command_line: Sequence[str], variables: list[str], in_effect: Sequence[Mapping[str, Any]]) -> str:
+    command, *arguments = command_line
+    keys: dict[str, Any] = {"command": command, "args": arguments}
+    if variables:
+        keys["env_vars"] = variables
+    keys |= _codex_timeouts(in_effect)
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
+    return "\n".join(["[mcp_servers.dbmcp]", *lines])
+
+
+def _json_entry(name: str, command_line: Sequence[str], variables: Sequence[str]) -> str:
+    client = CLIENTS[name]
+    command, *arguments = command_line
+    entry: dict[str, Any] = {"type": "stdio"} if name == "vscode" else {}
+    entry |= {"command": command, "args": arguments}
+    if variables:
+        entry["env"] = {each: client.reference.format(each) for each in variables}
+    return json.dumps({client.key: {"dbmcp": entry}}, indent=2, ensure_ascii=False)
+
+
+def _print_next_steps(name: str, variables: Sequence[str], withheld: Sequence[str]) -> None:
+    click.echo(f"Add this to {CLIENTS[name].file}.", err=True)
     for variable in withheld:
         click.echo(f"A command may hold a secret, so it is read from the variable {variable}.", err=True)
     if variables and name == "claude-desktop":
@@ -153,9 +178,14 @@ def _config_variables(documents: Sequence[Mapping[str, Any]]) -> list[str]:
     keys = {key.lower(): value for document in documents for key, value in document.items()}
     if keys.get("http"):
         raise _only_stdio()
-    used = [found.group(2, 3) for found in VARIABLE.finditer(json.dumps(documents)) if found[2]]
-    names = [name for name, default in used if default is None or os.environ.get(name)]
-    return list(dict.fromkeys(names + ([str(keys["connenv"])] if keys.get("connenv") else [])))
+    names = []
+    for found in VARIABLE.finditer(json.dumps(documents)):
+        name, default = found.group(2, 3)
+        if name and (default is None or os.environ.get(name)):
+            names.append(name)
+    if keys.get("connenv"):
+        names.append(str(keys["connenv"]))
+    return list(dict.fromkeys(names))
 
 
 def _command() -> list[str]:

@@ -204,14 +204,20 @@ def _take(config: Config, kind: str, document: Document) -> None:
 def _refuse_empty_keys(document: Document, values: dict[str, Any], place: Place) -> None:
     """A key that limits a caller and has lost its value must not pass for one that was left out."""
     for key, value in values.items():
-        here, name = (*place, key), key.lower()
-        if value is None and name in _NARROWING:
-            raise document.error(here, f"{key} is empty, which could mean all or none.", "Remove it, or write [].")
-        if value is None and (name in ("role", "settings", "when") or (place and name == "mode")):
-            raise document.error(here, f"{key} is empty.", "Give it a value, or remove it.")
-        if name == "grants" and isinstance(value, list):
+        if value is None:
+            _refuse_empty_key(document, key, place)
+        elif key.lower() == "grants" and isinstance(value, list):
             for index, grant in enumerate(value):
-                _refuse_empty_keys(document, grant if isinstance(grant, dict) else {}, (*here, index))
+                if isinstance(grant, dict):
+                    _refuse_empty_keys(document, grant, (*place, key, index))
+
+
+def _refuse_empty_key(document: Document, key: str, place: Place) -> None:
+    here, name = (*place, key), key.lower()
+    if name in _NARROWING:
+        raise document.error(here, f"{key} is empty, which could mean all or none.", "Remove it, or write [].")
+    if name in ("role", "settings", "when") or (place and name == "mode"):
+        raise document.error(here, f"{key} is empty.", "Give it a value, or remove it.")
 
 
 def _take_kind(document: Document) -> str:
@@ -244,16 +250,28 @@ def _explained(error: ValidationError, model: type[_Model], document: Document) 
     """Pydantic's own text quotes the value, which may be a secret."""
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     place = problem["loc"]
-    keys = [part for part in place if isinstance(part, str) and part.isidentifier()] or [str(place[-1])]
     if problem["type"] == "extra_forbidden":
-        owner = _NESTED[str(place[-2] if isinstance(place[-2], str) else place[-3])] if len(place) > 1 else model
-        return _unknown_key(document, place, [to_camel(name) for name in owner.model_fields])
+        return _unknown_key(document, place, [to_camel(name) for name in _owner(place, model).model_fields])
+    key = _last_key(place)
     if problem["type"] == "missing":
-        return document.error(place, f"the key {keys[-1]} is missing.", "Add it.")
+        return document.error(place, f"the key {key} is missing.", "Add it.")
     if problem["type"] == "string_type" and isinstance(problem["input"], dict):
         return document.error(place, f"the value of {place[-1]} must be text.", "Put one with { and } in quotes.")
-    rule = _NAME_RULE if problem["type"] == "string_pattern_mismatch" and keys[-1] == "name" else problem["msg"].lower()
-    return document.error(place, f"the value of {keys[-1]} is wrong: {rule}.")
+    rule = _NAME_RULE if problem["type"] == "string_pattern_mismatch" and key == "name" else problem["msg"].lower()
+    return document.error(place, f"the value of {key} is wrong: {rule}.")
+
+
+def _last_key(place: Place) -> str:
+    keys = [part for part in place if isinstance(part, str) and part.isidentifier()]
+    return keys[-1] if keys else str(place[-1])
+
+
+def _owner(place: Place, model: type[_Model]) -> type[_Model]:
+    """The model that holds the key at this place: the document's own, or a nested one."""
+    if len(place) <= 1:
+        return model
+    parent = place[-2] if isinstance(place[-2], str) else place[-3]  # An item of a list is placed by a number.
+    return _NESTED[str(parent)]
 
 
 def _unknown_key(document: Document, place: Place, known: Collection[str]) -> Exception:
@@ -271,21 +289,28 @@ def _server(document: Document) -> dict[str, Any]:
     for key, value in document.values.items():
         if not (option := by_lower.get(key.lower())):
             raise _unknown_key(document, (key,), options)
-        items = value if isinstance(value, list) and option.multiple else [value]
-        if value is None:
-            continue
-        if not all(isinstance(item, str) for item in items):
-            raise document.error(
-                (key,), f"the value of {key} must be {'a list of names' if option.multiple else 'one value'}."
-            )
-        try:
-            converted = [option.type.convert(item.strip(), None, None) for item in items]
-        except click.BadParameter as error:
-            raise document.error(
-                (key,), f"the value of {key} is wrong: {error.message.replace(repr(value), 'it')}"
-            ) from None
-        converted = [document.file.parent / item if isinstance(item, Path) else item for item in converted]
-        if isinstance(OPTIONS[str(option.name)].kind, Folders):
-            converted = Folders.within(document.file.parent, converted)
-        values[str(option.name)] = tuple(converted) if option.multiple else converted[0]
+        if value is not None:
+            values[str(option.name)] = _option_value(document, key, value, option)
     return values
+
+
+def _option_value(document: Document, key: str, value: Any, option: click.Option) -> Any:
+    """As the flag would give it. A path is taken from the config file's folder."""
+    items = value if isinstance(value, list) and option.multiple else [value]
+    if not all(isinstance(item, str) for item in items):
+        expected = "a list of names" if option.multiple else "one value"
+        raise document.error((key,), f"the value of {key} must be {expected}.")
+    try:
+        converted = [option.type.convert(item.strip(), None, None) for item in items]
+    except click.BadParameter as error:
+        reason = error.message.replace(repr(value), "it")
+        raise document.error((key,), f"the value of {key} is wrong: {reason}") from None
+    converted = _from_folder(document.file.parent, converted, option)
+    return tuple(converted) if option.multiple else converted[0]
+
+
+def _from_folder(folder: Path, items: list[Any], option: click.Option) -> list[Any]:
+    items = [folder / item if isinstance(item, Path) else item for item in items]
+    if isinstance(OPTIONS[str(option.name)].kind, Folders):
+        return Folders.within(folder, items)
+    return items

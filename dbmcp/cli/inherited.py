@@ -24,9 +24,14 @@ _IN_A_SHELL_COMMAND = re.compile(r"\$\{?(\w+)")
 
 def inherited_variables(options: Mapping[str, Any], drivers: Sequence[type["Driver"]]) -> list[str]:
     """Those that are set now, and that these options or the client libraries of these drivers read."""
+    patterns = _patterns(options, drivers)
+    return sorted(name for name in os.environ if any(re.fullmatch(pattern, name) for pattern in patterns))
+
+
+def _patterns(options: Mapping[str, Any], drivers: Sequence[type["Driver"]]) -> list[str]:
     patterns = [pattern for name, pattern in _OF_OPTIONS.items() if options.get(name)]
     patterns += [driver.variables for driver in drivers if driver.variables]
     patterns += _IN_A_SHELL_COMMAND.findall(options.get("password_command") or "")
     if _ASKS_FOR_TLS.search(options.get("conn") or ""):
         patterns.append(_AUTHORITIES)
-    return sorted(name for name in os.environ if any(re.fullmatch(pattern, name) for pattern in patterns))
+    return patterns

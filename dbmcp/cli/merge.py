@@ -31,7 +31,7 @@ from dbmcp.settings.option_kinds import File, Folders
 from dbmcp.settings.options import OPTIONS, Options, flag, for_source
 
 if TYPE_CHECKING:
-    from dbmcp.cli.config import Config, OidcDocument, Rights, SourceDocument
+    from dbmcp.cli.config import Config, OidcDocument, QueryDocument, Rights, SourceDocument
     from dbmcp.settings.yaml_documents import Document, Place
 
 Given = Mapping[str, Any]  # The options that were set, by their Python names.
@@ -65,20 +65,31 @@ def settings_from(layers: Sequence[Given]) -> Settings:
     values = {name: OPTIONS[name].kind.value(value, flag(name)) for name, value in given.items()}
     options = Options(**values)
     configured = [_configured_source(*each, values) for each in config.sources] if config else []
-    is_from_config = not any(outside_config.get(name) for name in _CONNECTIONS)
-    sources = _sources(options, configured, options.config.parent if options.config and is_from_config else None)
+    sources = _sources(options, configured, _connection_folder(options, outside_config))
     if not sources:  # A source checks its own mode, which may be lower.
         check_policy_can_hold(given)
+    return _settings(options, sources, config)
+
+
+def _connection_folder(options: Options, outside_config: Given) -> Path | None:
+    """The config file's folder, if the connection comes from that file."""
+    if not options.config or any(outside_config.get(name) for name in _CONNECTIONS):
+        return None
+    return options.config.parent
+
+
+def _settings(options: Options, sources: tuple[SourceSettings, ...], config: "Config | None") -> Settings:
     queries, files = (_queries(config, sources), _file_resources(config)) if config else ((), ())
     tokens = _tokens(options, config, sources)
-    grants = _grants(*config.oidc, sources) if config and config.oidc else ()
+    oidc = config.oidc if config else None
+    grants = _grants(*oidc, sources) if oidc else ()
     return Settings(
         options,
         sources,
         queries,
         files,
         _http(options, tokens, grants, sources),
-        _provider(*config.oidc) if config and config.oidc else None,
+        _provider(*oidc) if oidc else None,
         (*(token.caller for token in tokens), *(grant.caller for grant in grants)),
         _notes(config, sources) if config and config.notes else (),
     )
@@ -157,10 +168,25 @@ def _source_name(name: str, sources: Sequence[SourceSettings], document: "Docume
     )
 
 
-def _queries(config: "Config", sources: Sequence[SourceSettings]) -> tuple[SavedQuery, ...]:
-    def json_type(name: str) -> str:
-        return "number" if name == "float" else name
+def _json_type(name: str) -> str:
+    return "number" if name == "float" else name
 
+
+def _parameters(query: "QueryDocument") -> tuple[QueryParameter, ...]:
+    return tuple(
+        QueryParameter(
+            parameter.name,
+            _json_type(parameter.type),
+            parameter.description,
+            parameter.default is None and parameter.required is not False,
+            parameter.default,
+            _json_type(parameter.items.type) if parameter.items else "string",
+        )
+        for parameter in query.parameters
+    )
+
+
+def _queries(config: "Config", sources: Sequence[SourceSettings]) -> tuple[SavedQuery, ...]:
     queries = []
     for each, document in config.queries:
         if not each.source and len(sources) != 1:
@@ -168,17 +194,7 @@ def _queries(config: "Config", sources: Sequence[SourceSettings]) -> tuple[Saved
         names = [parameter.name for parameter in each.parameters]
         if len(set(names)) < len(names):
             raise document.error(("parameters",), "two parameters have the same name.")
-        parameters = tuple(
-            QueryParameter(
-                parameter.name,
-                json_type(parameter.type),
-                parameter.description,
-                parameter.default is None and parameter.required is not False,
-                parameter.default,
-                json_type(parameter.items.type) if parameter.items else "string",
-            )
-            for parameter in each.parameters
-        )
+        parameters = _parameters(each)
         source = _source_name(each.source or sources[0].name, sources, document, "source")
         queries.append(SavedQuery(each.name, source, each.sql, each.description, parameters, document.origin("sql")))
     return tuple(queries)
@@ -222,22 +238,34 @@ def _http(
     options: Options, tokens: tuple[Token, ...], grants: tuple[Grant, ...], sources: Sequence[SourceSettings]
 ) -> Http | None:
     if options.http is None:
-        if options.stateless or options.token_env:
-            raise InvalidArgument(f"{'--stateless' if options.stateless else '--token-env'} needs --http.")
+        _refuse_http_options(options)
         return None
-    address = _ADDRESS.fullmatch(options.http.strip())
-    if not address or int(address["port"]) > 65535:
-        raise InvalidArgument("--http takes a port, or host:port.", "For instance 8000, or 0.0.0.0:8000.")
-    host = address["v6"] or address["host"] or "127.0.0.1"
+    host, port = _host_and_port(options.http)
     if any("*" in name for name in options.allowed_hosts):
         raise InvalidArgument("--allowed-hosts takes whole names, and no *.")
     if not tokens and not grants and not _is_loopback(host):
         raise InvalidArgument(
             f"--http on {host} needs a token.", "Give --token-env, or a kind: token or kind: oidc in the config."
         )
-    if options.stateless and (options.confirm or any(source.options.confirm for source in sources)):
+    confirms = options.confirm or any(source.options.confirm for source in sources)
+    if options.stateless and confirms:
         raise InvalidArgument("--confirm cannot work with --stateless, as an approval is kept by one process.")
-    return Http(host, int(address["port"]), tokens, grants)
+    return Http(host, port, tokens, grants)
+
+
+def _refuse_http_options(options: Options) -> None:
+    if options.stateless:
+        raise InvalidArgument("--stateless needs --http.")
+    if options.token_env:
+        raise InvalidArgument("--token-env needs --http.")
+
+
+def _host_and_port(text: str) -> tuple[str, int]:
+    address = _ADDRESS.fullmatch(text.strip())
+    if not address or int(address["port"]) > 65535:
+        raise InvalidArgument("--http takes a port, or host:port.", "For instance 8000, or 0.0.0.0:8000.")
+    host = address["v6"] or address["host"] or "127.0.0.1"
+    return host, int(address["port"])
 
 
 def _tokens(options: Options, config: "Config | None", sources: Sequence[SourceSettings]) -> tuple[Token, ...]:
