@@ -65,17 +65,25 @@ def _manifest(content: _Node) -> Manifest:
     if "/manifest/" not in content["metadata"]["dbt_schema_version"]:  # Such as catalog.json, which lies beside it.
         raise ValueError
     nodes = {**content["nodes"], **content["sources"]}
-    relations = {
-        key: _relation(node)
-        for key, node in nodes.items()
-        if node["resource_type"] in _WITH_TABLES and (node.get("config") or {}).get("materialized") != "ephemeral"
-    }
-    tests = (node for node in nodes.values() if (node.get("test_metadata") or {}).get("name") in _RELATIONSHIP_TESTS)
-    found = [_relationship(test, nodes) for test in tests]
+    relations = {key: _relation(node) for key, node in nodes.items() if _has_table(node)}
+    found = [_relationship(test, nodes) for test in filter(_tests_relationship, nodes.values())]
     tables = {key: nodes[key] for key in relations}
     for key, node in tables.items():
         found += [_foreign_key(key, constraint, tables, relations) for constraint in _foreign_keys(node)]
     return Manifest(relations, list(filter(None, found)), content["metadata"].get("adapter_type") or "")
+
+
+def _has_table(node: _Node) -> bool:
+    return node["resource_type"] in _WITH_TABLES and _config(node).get("materialized") != "ephemeral"
+
+
+def _tests_relationship(node: _Node) -> bool:
+    metadata = node.get("test_metadata") or {}
+    return metadata.get("name") in _RELATIONSHIP_TESTS
+
+
+def _config(node: _Node) -> _Node:
+    return node.get("config") or {}
 
 
 def _relation(node: _Node) -> Relation:
@@ -100,12 +108,18 @@ def _relationship(test: _Node, nodes: Mapping[str, _Node]) -> Relationship | Non
     column, reference = arguments.get("column_name"), arguments.get("field")
     if not (owner and isinstance(column, str) and isinstance(reference, str)):
         return None
-    others = [key for key in ends if key != owner]
-    target = others[0] if len(others) == 1 else _named(str(arguments.get("to")), others or ends, nodes)
+    target = _other_end(owner, str(arguments.get("to")), ends, nodes)
     if not target:
         return None
-    conditions = _conditions((test.get("config") or {}).get("where"), arguments.get("from_condition"))
+    conditions = _conditions(_config(test).get("where"), arguments.get("from_condition"))
     return Relationship(owner, [column], target, [reference], conditions, _conditions(arguments.get("to_condition")))
+
+
+def _other_end(owner: str, written: str, ends: Sequence[str], nodes: Mapping[str, _Node]) -> str | None:
+    others = [key for key in ends if key != owner]
+    if len(others) == 1:
+        return others[0]
+    return _named(written, others or ends, nodes)
 
 
 def _conditions(*given: object) -> list[str]:

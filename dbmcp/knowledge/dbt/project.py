@@ -67,15 +67,19 @@ def _stamp(path: Path) -> Hashable:
     return status.st_mtime_ns, status.st_size
 
 
-def _placed(relations: Mapping[str, Relation], catalog: Catalog) -> dict[str, Table]:
-    """The table of each relation, hidden ones included, so that their descriptions pass to no namesake."""
-    database = catalog.info.database.lower()
+def _of_database(relations: Mapping[str, Relation], database: str) -> dict[str, Relation]:
+    """Without those of other databases that have a namesake in this one."""
     here = {(each.schema, each.name) for each in relations.values() if each.database.lower() == database}
-    own = {
+    return {
         key: each
         for key, each in relations.items()
         if each.database.lower() == database or (each.schema, each.name) not in here
     }
+
+
+def _placed(relations: Mapping[str, Relation], catalog: Catalog) -> dict[str, Table]:
+    """The table of each relation, hidden ones included, so that their descriptions pass to no namesake."""
+    own = _of_database(relations, catalog.info.database.lower())
     placed = {key: table for key, each in own.items() if (table := _in_its_schema(each, catalog))}
     if isinstance(catalog, GrantedCatalog):  # An engine may not even list what a role cannot read.
         return placed

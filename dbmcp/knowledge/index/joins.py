@@ -110,15 +110,21 @@ def _subject(parts: Sequence[str]) -> str:
 
 
 def _joins(name: str, holders: Sequence[Table], targets: Sequence[Table], basis: Basis) -> Iterator[Join]:
+    if not targets:
+        return
     keys = {target: _keys(name, target, basis) for target in targets}
-    for table in holders if targets else ():
-        if table in keys or any(name in key.columns for key in table.known_joins):
+    for table in holders:
+        if table in keys or _is_joined_by(table, name):
             continue
         column = next(column for column in table.columns if column.name == name)
         # Tables that belong together often begin with the same word.
         for target in sorted(targets, key=lambda target: words(target.name)[:1] != words(table.name)[:1]):
             fitting = [key.name for key in keys[target] if _is_comparable(key.type, column.type)]
             yield Join(table, [name], target, fitting[:1], basis)
+
+
+def _is_joined_by(table: Table, column: str) -> bool:
+    return any(column in key.columns for key in table.known_joins)
 
 
 def _keys(name: str, target: Table, basis: Basis) -> list[Column]:

@@ -44,9 +44,19 @@ def question_terms(question: str) -> Sequence[Term]:
     question = " ".join(_HEXADECIMAL_ID.sub(" ", question).split()) or question
     found = words(question)
     telling = [word for word in found if word not in FUNCTION_WORDS] or list(found)
-    subject = {word for word in words(_INSTRUCTION.sub(" ", question)) if not word.isdigit()}
-    terms = [Term(stem(first + second), _PAIR) for first, second in pairwise(found) if first in telling]
-    terms += [Term(phrase(first, second), _PAIR) for first, second in pairwise(telling)]
+    subject = _subject(question)
+    terms = _pairs(found, telling)
     terms += [Term(stem(word), _ASIDE, word) for word in telling]
     terms += [Term(stem(word), 1.0, word) for word in telling if word in subject]
     return tuple({term.text: term for term in terms}.values())
+
+
+def _subject(question: str) -> set[str]:
+    """Its words, but for numbers and for those that only instruct."""
+    return {word for word in words(_INSTRUCTION.sub(" ", question)) if not word.isdigit()}
+
+
+def _pairs(found: Sequence[str], telling: Sequence[str]) -> list[Term]:
+    run_together = [Term(stem(first + second), _PAIR) for first, second in pairwise(found) if first in telling]
+    phrases = [Term(phrase(first, second), _PAIR) for first, second in pairwise(telling)]
+    return run_together + phrases

@@ -41,8 +41,9 @@ def other_spellings(asked: str, stored: Iterable[str], *, as_part: bool = False)
     if not words:
         return {}
     bare, numbers = "".join(words), _DIGITS.findall(asked)
-    beginning = re.compile(("" if as_part else r"(?<!\w)") + " ?".join(map(re.escape, words)) + r"(?!(?<=\d)\d)")
-    most_typos = 0 if len(bare) < _SHORTEST_TYPO else 1 if len(bare) < _TWO_TYPOS else 2
+    beginning = _beginning(words, as_part)
+    may_be_longer = as_part or len(bare) >= _SHORTEST_PART
+    most_typos = _most_typos(bare)
     found = {}
     for text in stored:
         if len(text) > LONGEST:
@@ -52,11 +53,23 @@ def other_spellings(asked: str, stored: Iterable[str], *, as_part: bool = False)
         has_same_numbers = _DIGITS.findall(text) == numbers  # Another number is another thing, and no slip.
         if own == bare and has_same_numbers:
             found[text] = Difference.FORM
-        elif (as_part or len(bare) >= _SHORTEST_PART) and beginning.search(" ".join(own_words)):
+        elif may_be_longer and beginning.search(" ".join(own_words)):
             found[text] = Difference.LONGER
         elif has_same_numbers and _is_within(most_typos, bare, own):
             found[text] = Difference.TYPO if _is_within(1, bare, own) else Difference.TYPOS
     return found
+
+
+def _beginning(words: Iterable[str], as_part: bool) -> re.Pattern[str]:
+    """Finds the words, with or without spaces between them, unless that would cut a number short."""
+    word_start = "" if as_part else r"(?<!\w)"
+    return re.compile(word_start + " ?".join(map(re.escape, words)) + r"(?!(?<=\d)\d)")
+
+
+def _most_typos(text: str) -> int:
+    if len(text) < _SHORTEST_TYPO:
+        return 0
+    return 1 if len(text) < _TWO_TYPOS else 2
 
 
 def _words(text: str) -> list[str]:

@@ -37,13 +37,26 @@ def _note(document: Document) -> Note:
             raise document.error((written[key],), f"the value of {key} must be text.", "Put it in quotes.")
         return value.strip()
 
-    for key in (key for key in values if key.lower() not in _KEYS):
-        hint = did_you_mean(key, _KEYS, f"The keys are: {', '.join(_KEYS)}.")
-        raise document.error((key,), f"the key {key if key.isidentifier() else 'on this line'} is not known.", hint)
-    for key in (key for key in ("name", "text") if not text(key)):
-        raise document.error((written.get(key, key),), f"the note has no {key}.", "Add it.")
-    tables = values.get(written.get("tables")) or []
-    tables = split_names([tables]) if isinstance(tables, str) else tables
+    _refuse_unknown_keys(document)
+    for key in ("name", "text"):
+        if not text(key):
+            raise document.error((written.get(key, key),), f"the note has no {key}.", "Add it.")
+    tables = _tables(document, written)
+    return Note(text("name"), text("text"), tables, text("sql"), text("source"))
+
+
+def _refuse_unknown_keys(document: Document) -> None:
+    for key in document.values:
+        if key.lower() not in _KEYS:
+            hint = did_you_mean(key, _KEYS, f"The keys are: {', '.join(_KEYS)}.")
+            shown = key if key.isidentifier() else "on this line"
+            raise document.error((key,), f"the key {shown} is not known.", hint)
+
+
+def _tables(document: Document, written: dict[str, str]) -> tuple[str, ...]:
+    tables = document.values.get(written.get("tables")) or []
+    if isinstance(tables, str):
+        tables = split_names([tables])
     if isinstance(tables, dict) or not all(isinstance(name, str) and name.strip() for name in tables):
         raise document.error((written["tables"],), "the value of tables must be a list of names.")
-    return Note(text("name"), text("text"), tuple(map(str.strip, tables)), text("sql"), text("source"))
+    return tuple(map(str.strip, tables))
