@@ -114,10 +114,16 @@ class SlipCheck:
     def _successors(self, entry: Entry, tables: Sequence[Table]) -> list[Table]:
         """The tables that it matched, or the new ones that have a similar name or the same columns."""
         former = self._last_matched[entry]
-        kept = [table for table in tables if any(table.key == each.key for each in former)]
+        former_keys = {table.key for table in former}
+        if kept := [table for table in tables if table.key in former_keys]:
+            return kept
         new = [table for table in tables if table.key not in self._keys_then[entry]]
+        return list(dict.fromkeys([*meant_by(entry, new), *self._shaped_like(former, new)]))
+
+    @staticmethod
+    def _shaped_like(former: Sequence[Table], tables: Sequence[Table]) -> list[Table]:
         shapes = [_shape(table) for table in former if table.columns]
-        return kept or list(dict.fromkeys([*meant_by(entry, new), *(each for each in new if _shape(each) in shapes)]))
+        return [table for table in tables if _shape(table) in shapes]
 
 
 def _shape(table: Table) -> list[str]:

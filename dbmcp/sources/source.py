@@ -61,13 +61,8 @@ class Source:
         self.timeout_ms = options.timeout or driver.default_timeout_ms
         self.visibility = Visibility(options.allow_tables, options.deny_tables, options.mask)
         self._check_policy_can_hold()
-        if options.data_dirs and has(driver, ReadsDataDirs):
-            driver.open_data_dirs(options.data_dirs, only_through_views=self.visibility.active)
         self.is_confined = is_confined
-        if is_confined and has(driver, KeepsToItsDatabase):
-            driver.keep_to_database()
-        if self.files:
-            self.files.lists_every_column = bool(options.mask)
+        self._prepare_driver()
         self._files_stamp: Hashable = None
         self._changes = changes
         # Over HTTP several callers share a source, and none may see what another left on a connection.
@@ -78,6 +73,15 @@ class Source:
         self._role_catalogs = RoleCatalogs(name, self.visibility, dbt, matches)
         if matches:
             matches.add(name, self.visibility, lambda call: self.lease(call, Mode.READONLY))
+
+    def _prepare_driver(self) -> None:
+        driver, options = self.driver, self.options
+        if options.data_dirs and has(driver, ReadsDataDirs):
+            driver.open_data_dirs(options.data_dirs, only_through_views=self.visibility.active)
+        if self.is_confined and has(driver, KeepsToItsDatabase):
+            driver.keep_to_database()
+        if self.files:
+            self.files.lists_every_column = bool(options.mask)
 
     def _check_policy_can_hold(self) -> None:
         if self.visibility.active and self.mode is Mode.FULL:

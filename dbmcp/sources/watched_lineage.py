@@ -115,19 +115,22 @@ class _FromDetails:
         self._tables = tables
 
     def definitions(self, policy: Visibility | None = None) -> Definitions:
-        """It costs a query to describe a table, so only those that a mask names are asked for their triggers."""
         details = self._connection.details
         views = {table.key: details(table).definition for table in self._tables if table.is_view}
         stored = [table for table in self._tables if not table.is_view]
-        generated = {
-            table.key: {
-                each.name: None for each in table.columns if each.read_only and each.name not in table.primary_key
-            }
-            for table in stored
-        }
-        masked = [table for table in stored if policy and policy.masked([table]) and self._may_have_triggers]
-        triggers = [TriggerBody(table.key, each.body) for table in masked for each in details(table).triggers]
+        generated = {table.key: self._generated(table) for table in stored}
+        triggers = self._triggers(stored, policy) if policy else []
         return Definitions(views, generated, self._routines(), triggers=triggers)
+
+    @staticmethod
+    def _generated(table: Table) -> dict[str, None]:
+        return {each.name: None for each in table.columns if each.read_only and each.name not in table.primary_key}
+
+    def _triggers(self, tables: Sequence[Table], policy: Visibility) -> list[TriggerBody]:
+        """It costs a query to describe a table, so only those that a mask names are asked for their triggers."""
+        details = self._connection.details
+        masked = [table for table in tables if policy.masked([table]) and self._may_have_triggers]
+        return [TriggerBody(table.key, each.body) for table in masked for each in details(table).triggers]
 
     @property
     def _may_have_triggers(self) -> bool:

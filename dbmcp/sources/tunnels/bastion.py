@@ -39,7 +39,7 @@ class Bastion:
     @classmethod
     def read(cls, text: str, config: Path | None) -> "Bastion":
         found = _DESTINATION.fullmatch(text.strip())
-        if not found or not 0 < int(found["port"] or 22) < 65536 or (found["v6"] or "::").count(":") < 2:
+        if not found or not cls._is_valid(found):
             raise InvalidArgument(
                 "--ssh takes [USER@]HOST[:PORT], or an alias of the SSH configuration.",
                 "Keys, jump hosts and other settings go in ~/.ssh/config, or in the file of --ssh-config.",
@@ -48,6 +48,13 @@ class Bastion:
             raise InvalidArgument(f"--ssh-config: {config} is not a file that can be read.")
         host = found["name"] or found["bracketed"] or found["v6"]
         return cls(host, found["user"], int(found["port"]) if found["port"] else None, config)
+
+    @staticmethod
+    def _is_valid(destination: re.Match[str]) -> bool:
+        port, ipv6 = destination["port"], destination["v6"]
+        if port and not 0 < int(port) < 65536:
+            return False
+        return not ipv6 or ipv6.count(":") >= 2
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
