@@ -50,16 +50,9 @@ def parse_documents(data: bytes, file: Path, *, fill: bool) -> list[Document]:
     try:
         nodes = list(yaml.compose_all(data, yaml.SafeLoader))
     except yaml.MarkedYAMLError as error:
-        # PyYAML's own text quotes the line, which may hold a password.
-        problem = re.sub(r" '[^'<]{3,}'", "", error.problem or "")
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if error.context_mark and (error.context or "").endswith(("quoted scalar", "simple key")):
-            line = error.context_mark.line + 1  # An open quote or a lost colon is noticed only further on.
-        hint = "Indent with spaces, and put a value that holds : or # or begins with a symbol such as * in quotes."
-        raise InvalidArgument(f"{file}, line {line}: this is not valid YAML: {problem}.", hint) from None
+        raise _invalid_yaml(error, file) from None
     except yaml.reader.ReaderError as error:
-        before = data.decode(errors="replace")[: error.position] if error.encoding == "unicode" else ""
-        line = 1 + (before.count("\n") if before else data.count(b"\n", 0, error.position))
+        line = _unreadable_line(error, data)
         raise InvalidArgument(f"{file}, line {line}: this is not YAML text.", "Save it as UTF-8.") from None
     except (yaml.YAMLError, RecursionError):
         raise InvalidArgument(f"{file}: this is not YAML text.", "Save it as UTF-8.") from None
@@ -72,6 +65,23 @@ def parse_documents(data: bytes, file: Path, *, fill: bool) -> list[Document]:
     return documents
 
 
+def _invalid_yaml(error: yaml.MarkedYAMLError, file: Path) -> InvalidArgument:
+    # PyYAML's own text quotes the line, which may hold a password.
+    problem = re.sub(r" '[^'<]{3,}'", "", error.problem or "")
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if error.context_mark and (error.context or "").endswith(("quoted scalar", "simple key")):
+        line = error.context_mark.line + 1  # An open quote or a lost colon is noticed only further on.
+    hint = "Indent with spaces, and put a value that holds : or # or begins with a symbol such as * in quotes."
+    return InvalidArgument(f"{file}, line {line}: this is not valid YAML: {problem}.", hint)
+
+
+def _unreadable_line(error: yaml.reader.ReaderError, data: bytes) -> int:
+    """The error's position counts characters if the text could be decoded, and else bytes."""
+    if error.encoding == "unicode":
+        return 1 + data.decode(errors="replace").count("\n", 0, error.position)
+    return 1 + data.count(b"\n", 0, error.position)
+
+
 def _value(node: yaml.Node, place: Place, document: Document, fill: bool) -> Any:
     if len(document.lines) > _MAX_NODES or len(place) > _MAX_DEPTH:
         raise document.error((), "the document is too large or too deeply nested.")
@@ -79,19 +89,23 @@ def _value(node: yaml.Node, place: Place, document: Document, fill: bool) -> Any
         document.lines |= {(*place, index): item.start_mark.line + 1 for index, item in enumerate(node.value)}
         return [_value(item, (*place, index), document, fill) for index, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
-        values: dict[str, Any] = {}
-        for key_node, item in node.value:
-            key = key_node.value.strip() if isinstance(key_node.value, str) else "?"
-            document.lines[*place, key] = key_node.start_mark.line + 1
-            if key.lower() in map(str.lower, values):
-                raise document.error((*place, key), f"the key {key} is given twice.", "Put --- between documents.")
-            values[key] = _value(item, (*place, key), document, fill)
-        return values
+        return _mapping(node, place, document, fill)
     if node.tag.endswith(":null"):
         return None
     if node.tag.startswith("!"):
         raise document.error(place, "a value that begins with ! must be in quotes.")
     return _filled(node.value, place, document) if fill else node.value
+
+
+def _mapping(node: yaml.MappingNode, place: Place, document: Document, fill: bool) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key_node, item in node.value:
+        key = key_node.value.strip() if isinstance(key_node.value, str) else "?"
+        document.lines[*place, key] = key_node.start_mark.line + 1
+        if key.lower() in map(str.lower, values):
+            raise document.error((*place, key), f"the key {key} is given twice.", "Put --- between documents.")
+        values[key] = _value(item, (*place, key), document, fill)
+    return values
 
 
 def _filled(text: str, place: Place, document: Document) -> str:
