@@ -57,7 +57,7 @@ def read_file_uri(rest: str) -> Target:
 
 def with_data_source(target: Target, pairs: dict[str, str]) -> Target:
     """ADO.NET's Data Source holds a server for one provider, a file for another, and Oracle's address for a third."""
-    key = next((key for key in pairs if key.lower() in _DATA_SOURCE_KEYS), None)
+    key = _data_source_key(pairs)
     if key is None or target.database:
         return target
     source = pairs[key]
@@ -66,7 +66,20 @@ def with_data_source(target: Target, pairs: dict[str, str]) -> Target:
     if source.lower().startswith("file:"):
         uri = read_file_uri(source[len("file:") :])
         return replace(moved, form="path", database=uri.database, options={**uri.options, **options})
-    if _SERVICE.match(source) or (target.user and re.fullmatch(r"(//)?[\w.\-]+/[\w.\-$#:/]+", source)):
+    if _is_oracle_address(source, target.user):
         return replace(moved, scheme="oracle")
-    is_file = "/" in source or _FILE_NAME.fullmatch(source) or re.match(r"[A-Za-z]:\\|:memory:\Z", source)
-    return replace(moved, form="path") if is_file and not target.user else target
+    if _is_file(source) and not target.user:
+        return replace(moved, form="path")
+    return target
+
+
+def _data_source_key(pairs: dict[str, str]) -> str | None:
+    return next((key for key in pairs if key.lower() in _DATA_SOURCE_KEYS), None)
+
+
+def _is_oracle_address(source: str, user: str) -> bool:
+    return bool(_SERVICE.match(source) or (user and re.fullmatch(r"(//)?[\w.\-]+/[\w.\-$#:/]+", source)))
+
+
+def _is_file(source: str) -> bool:
+    return bool("/" in source or _FILE_NAME.fullmatch(source) or re.match(r"[A-Za-z]:\\|:memory:\Z", source))

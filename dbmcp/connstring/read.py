@@ -26,9 +26,7 @@ _MOTHERDUCK_SCHEMES = ("md", "motherduck")
 
 def read_connection_string(text: str) -> Target:
     """No error from here quotes the string, as any part of one that cannot be read may be its password."""
-    text = _ASSIGNMENT.sub("", text.removeprefix("\ufeff").strip())
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
-        text = text[1:-1].strip()
+    text = _unwrapped(text)
     if not text:
         raise InvalidArgument("The connection string is empty.")
     if len(text) > MAX_LENGTH:
@@ -43,6 +41,14 @@ def read_connection_string(text: str) -> Target:
         target = read_pairs(text)
         return with_data_source(target, split_pairs(text)[0]) if target.form == "ado" else target
     return read_path(text.rstrip(";"))
+
+
+def _unwrapped(text: str) -> str:
+    """Without what comes along when it is copied from a file: a byte order mark, an assignment and quotes."""
+    text = _ASSIGNMENT.sub("", text.removeprefix("\ufeff").strip())
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+        return text[1:-1].strip()
+    return text
 
 
 def _read_with_scheme(url: re.Match[str]) -> Target:

@@ -144,12 +144,11 @@ class Target:
             is_unknown = self.doubtful_path and not os.path.exists(os.path.expanduser(self.database))
             return HIDDEN if is_unknown else self.database
         if self.form in ("url", "jdbc"):
-            login = quote(self.user, safe="") + (f":{HIDDEN}" if self.password else "")
-            host = f"[{self.host}]" if self.host.count(":") > 1 and "," not in self.host else self.host
-            address = (f"{login}@" if login else "") + host + (f":{self.port}" if self.port else "")
-            query = "&".join(f"{key}={value}" for key, value in options.items())
-            return f"{self.scheme}://{address}/{self.database}" + (f"?{query}" if query else "")
-        fields = {
+            return self._redacted_url(options)
+        return self._redacted_pairs(options)
+
+    def _redacted_pairs(self, options: Mapping[str, str]) -> str:
+        fields: dict[str, object] = {
             "DriverID": self.scheme,
             "Server": self.host,
             "Port": self.port,
@@ -157,7 +156,23 @@ class Target:
             "User_Name": self.user,
             "Password": HIDDEN if self.password else "",
         }
-        return ";".join(f"{key}={value}" for key, value in (fields | options).items() if value)
+        fields.update(options)
+        return ";".join(f"{key}={value}" for key, value in fields.items() if value)
+
+    def _redacted_url(self, options: Mapping[str, str]) -> str:
+        login = quote(self.user, safe="")
+        if self.password:
+            login += f":{HIDDEN}"
+        is_ipv6 = self.host.count(":") > 1 and "," not in self.host
+        address = f"[{self.host}]" if is_ipv6 else self.host
+        if login:
+            address = f"{login}@{address}"
+        if self.port:
+            address += f":{self.port}"
+        url = f"{self.scheme}://{address}/{self.database}"
+        if query := "&".join(f"{key}={value}" for key, value in options.items()):
+            url += f"?{query}"
+        return url
 
 
 def switch(key: str, value: str) -> bool:

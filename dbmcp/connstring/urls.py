@@ -55,18 +55,28 @@ def with_query(target: Target, query: str) -> Target:
     return with_fields(replace(target, doubtful_key=after_password, repeated_options=repeated), dict(pairs))
 
 
-def _split_login(rest: str) -> tuple[str, re.Match[str]]:
-    """Tries each `@`, and none, as the end of the login. Exactly one reading must make sense."""
+def _readings(rest: str) -> list[tuple[str, re.Match[str]]]:
+    """Tries each `@`, and none, as the end of the login."""
     readings = []
     for at in [-1, *(index for index, character in enumerate(rest) if character == "@")]:
         login = rest[: max(at, 0)]
         address = _AFTER_LOGIN.fullmatch(rest, at + 1)
         if address and not re.search(r"[/?;]", login.partition(":")[0]):
             readings.append((login, address))
+    return readings
+
+
+def _is_whole(address: re.Match[str]) -> bool:
+    return bool(address["hosts"] and address["path"] is not None and address["query"])
+
+
+def _split_login(rest: str) -> tuple[str, re.Match[str]]:
+    """The login and the address. Exactly one reading must make sense."""
+    readings = _readings(rest)
     if len(readings) > 1:
         # `?user=me@corp` names a login, and is not the end of one.
         readings = [reading for reading in readings if not _LOGIN_IN_OPTIONS.search(reading[0])]
-    if any(address["hosts"] and address["path"] is not None and address["query"] for _, address in readings):
+    if any(_is_whole(address) for _, address in readings):
         # Beside a whole host/database?key=value, the @ of `appName=@account@` or `=me@corp` is part of the value.
         readings = [(login, address) for login, address in readings if re.search("[:/?;]", address[0])]
     if len(readings) > 1:
