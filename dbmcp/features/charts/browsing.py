@@ -86,10 +86,7 @@ class View:
         if self._paused_at is not None:
             best = [index for index, _ in found]
             return {"next": {"after": after, "start": self._paused_at, "best": best, "matched": matched}}
-        marks = {
-            "numeric": [place for place in range(len(self._columns)) if self._is_numeric(place, found)],
-            "masked": sorted(self._masked),
-        }
+        marks = self._marks(found)
         texts = Rows(self._columns, (row.texts for _, row in found))
         page = read_page(texts, max_rows=max_rows, max_bytes=max_bytes - size(marks) - _COUNTS_BYTES, compact=True)
         given = found[: page["rowCount"]]
@@ -100,6 +97,10 @@ class View:
         if after is None:
             answer["matching"] = matched if self._words else self._row_count
         return answer | {"rowCount": len(given), "columns": page["columns"], "rows": page["rows"]}
+
+    def _marks(self, found: Sequence[tuple[int, "_Shown"]]) -> dict[str, Any]:
+        numeric = [place for place in range(len(self._columns)) if self._is_numeric(place, found)]
+        return {"numeric": numeric, "masked": sorted(self._masked)}
 
     def _is_numeric(self, place: int, found: Sequence[tuple[int, "_Shown"]]) -> bool:
         is_declared_so = declared_kind(self._columns[place].type) in _NUMBERS

@@ -42,19 +42,33 @@ def choose(table: Table, chart: str | None, x: str | None, y: str | None, series
     named = Choice(chart or "", None, ys, joined(groups) if groups else None)
     if chart == "histogram":
         return _histogram(table, named, xs, free)
-    free = [as_period(table, field) for field in free]
-    xs = [as_period(table, field) for field in xs]
-    is_open = not (chart or xs or ys or groups)
-    if not chart and len(fields) == 1 and fields[0].kind == "number":
-        if is_open and _reads_best_as_table(table, free):
-            return Choice("table")
+    free = _as_periods(table, free)
+    xs = _as_periods(table, xs)
+    if not (chart or xs or ys or groups):
+        return _unasked(table, free)
+    if not chart and _is_one_number(fields):
         return Choice("histogram", fields[0])
     x_field, free = _with_timeline(table, xs, free, has_y=bool(ys))
-    if is_open and _reads_best_as_table(table, free):
-        return Choice("table")
-    if is_open and _are_observations(table, free):
-        named = Choice("scatter")
     return _with_axes(table, named._replace(x=x_field), free)
+
+
+def _as_periods(table: Table, fields: Sequence[Field]) -> list[Field]:
+    return [as_period(table, field) for field in fields]
+
+
+def _is_one_number(fields: Sequence[Field]) -> bool:
+    return len(fields) == 1 and fields[0].kind == "number"
+
+
+def _unasked(table: Table, free: list[Field]) -> Choice:
+    """For a caller who named neither a chart nor a column."""
+    if _is_one_number(table.fields):
+        return Choice("table") if _reads_best_as_table(table, free) else Choice("histogram", table.fields[0])
+    _, free = _with_timeline(table, [], free, has_y=False)
+    if _reads_best_as_table(table, free):
+        return Choice("table")
+    chart = "scatter" if _are_observations(table, free) else ""
+    return _with_axes(table, Choice(chart), free)
 
 
 def _without(fields: Sequence[Field], taken: Sequence[Field]) -> list[Field]:
@@ -159,6 +173,18 @@ def _with_axes(table: Table, named: Choice, free: Sequence[Field]) -> Choice:
     # With no y, the rows of each x are counted, which says nothing if each has one.
     if not y and (named.chart == "scatter" or table.is_unique(x)):
         raise lacks_columns
+    _check_drawable(table, named, y)
+    choice = named._replace(x=x, y=y)
+    if not y:
+        _check_countable(table, choice)
+    free = _without(free, y)
+    choice = _with_series(table, named, choice, free)
+    if y and choice.chart != "scatter" and not table.is_unique(*_identity(choice)):
+        choice = _with_rows_apart(table, choice, free)
+    return choice._replace(chart=choice.chart or _likely_chart(table, choice))
+
+
+def _check_drawable(table: Table, named: Choice, y: Sequence[Field]) -> None:
     if sum([len(y) > 1, bool(named.series), named.chart == "pie"]) > 1:
         raise InvalidArgument("A pie takes one y and no series, and a series takes one y.", "Name fewer columns.")
     if table.row_count * len(y) > MAX_POINTS:
@@ -166,16 +192,14 @@ def _with_axes(table: Table, named: Choice, free: Sequence[Field]) -> Choice:
             f"The result has {table.row_count:,} rows, and a chart draws at most {MAX_POINTS:,} values.",
             f"{GROUP_IN_SQL} A histogram takes any number of rows.",
         )
-    choice = named._replace(x=x, y=y)
-    if not y:
-        _check_countable(table, choice)
-    free = _without(free, y)
+
+
+def _with_series(table: Table, named: Choice, choice: Choice, free: Sequence[Field]) -> Choice:
+    """With a likely series, if what the caller named leaves room for one."""
     takes_series = not named.series and named.chart != "pie" and len(named.y) < 2
     if takes_series and (series := _likely_series(table, choice, free)):
-        choice = choice._replace(y=y[:1], series=series)
-    if y and choice.chart != "scatter" and not table.is_unique(*_identity(choice)):
-        choice = _with_rows_apart(table, choice, free)
-    return choice._replace(chart=choice.chart or _likely_chart(table, choice))
+        return choice._replace(y=choice.y[:1], series=series)
+    return choice
 
 
 def _check_countable(table: Table, choice: Choice) -> None:
@@ -210,37 +234,58 @@ def _likely_y(table: Table, named: Choice, x: Field, free: Sequence[Field]) -> l
         if named.chart == "scatter" or table.is_unique(x):
             return [field for field in free if field.kind == "number"][:1]
         return []
+    return _measures_to_draw(named, measures)
+
+
+def _measures_to_draw(named: Choice, measures: list[Field]) -> list[Field]:
     measures = [field for field in measures if field.largest is not None] or measures
     if named.series or named.chart in ("pie", "scatter"):
         return measures[:1]
     if named.chart == "stacked":
         return measures
+    return _alike_in_size(measures)[:MAX_SERIES]
+
+
+def _alike_in_size(measures: Sequence[Field]) -> list[Field]:
+    """The first, and those that can share its axis."""
     first = measures[0].largest or 0
     alike = [each for each in measures[1:] if first / _ALIKE_RATIO < (each.largest or 0) < first * _ALIKE_RATIO]
-    return [measures[0], *alike][:MAX_SERIES]
+    return [measures[0], *alike]
 
 
 def _likely_series(table: Table, choice: Choice, free: Sequence[Field]) -> Field | None:
     """What tells apart the rows with the same x, or sorts points or counts into a few groups."""
     x = choice.x
     assert x
-    labels = [field for field in free if not field.is_measure]
-    few = [field for field in labels if 1 < table.distinct(field) <= MAX_SERIES and not table.is_unique(field)]
+    labels = _labels(free)
+    few = _with_few_values(table, labels)
     if x.is_measure and choice.chart in ("", "scatter"):
         return next(iter(few), None)
     if choice.y and (apart := _telling_apart(table, [x], labels)):
         series = joined(apart)
-        groups = table.distinct(series)
-        fills_a_grid = 2 * table.row_count >= groups * table.distinct(x)
-        recurs = not table.is_unique(series)
-        has_room_for_labels = not x.is_period and table.row_count <= MAX_BARS
-        if choice.chart == "stacked" or (recurs and groups <= MAX_SERIES):
-            return series
-        if recurs and fills_a_grid and not has_room_for_labels:
+        if _suits_as_series(table, choice.chart, x, series):
             return series
         if choice.chart != "scatter":
             return None
     return next((field for field in few if table.distinct(x, field) > table.distinct(x)), None)
+
+
+def _labels(fields: Sequence[Field]) -> list[Field]:
+    return [field for field in fields if not field.is_measure]
+
+
+def _with_few_values(table: Table, fields: Sequence[Field]) -> list[Field]:
+    return [field for field in fields if 1 < table.distinct(field) <= MAX_SERIES and not table.is_unique(field)]
+
+
+def _suits_as_series(table: Table, chart: str, x: Field, series: Field) -> bool:
+    groups = table.distinct(series)
+    fills_a_grid = 2 * table.row_count >= groups * table.distinct(x)
+    recurs = not table.is_unique(series)
+    has_room_for_labels = not x.is_period and table.row_count <= MAX_BARS
+    if chart == "stacked" or (recurs and groups <= MAX_SERIES):
+        return True
+    return recurs and fills_a_grid and not has_room_for_labels
 
 
 def _telling_apart(table: Table, known: Sequence[Field], labels: Sequence[Field]) -> list[Field]:
@@ -258,20 +303,27 @@ def _with_rows_apart(table: Table, choice: Choice, free: Sequence[Field]) -> Cho
     """Rows that share an x are never added up, as the sum of prices or of averages means nothing."""
     x = choice.x
     assert x
-    labels = [field for field in free if not field.is_measure]
-    apart = _telling_apart(table, _identity(choice), labels)
+    apart = _telling_apart(table, _identity(choice), _labels(free))
     wants_an_axis = choice.chart == "line" or (not choice.chart and (x.is_period or x.is_measure))
-    # Among a great many records, a few bars or slices with the keys of some would answer nothing.
-    are_records = choice.chart == "pie" or any(field.is_key for field in apart)
-    if apart and not wants_an_axis and (table.row_count <= MAX_BARS or not are_records):
+    if apart and not wants_an_axis and _may_label_each(table, choice, apart):
         return choice._replace(x=joined([x, *apart]))
     if not choice.chart:
         return choice._replace(chart="scatter")
+    raise _shared_x_error(choice, free)
+
+
+def _may_label_each(table: Table, choice: Choice, apart: Sequence[Field]) -> bool:
+    # Among a great many records, a few bars or slices with the keys of some would answer nothing.
+    are_records = choice.chart == "pie" or any(field.is_key for field in apart)
+    return table.row_count <= MAX_BARS or not are_records
+
+
+def _shared_x_error(choice: Choice, free: Sequence[Field]) -> InvalidArgument:
     hint = f"{GROUP_IN_SQL} Or use chart scatter, which draws each row."
     if free and choice.chart != "pie" and not choice.series:
         hint += f" Or name as series a column that tells them apart: {_names(free)}."
     shared = " and ".join(field.name for field in _identity(choice))
-    raise InvalidArgument(f"Several rows have the same {shared}, and a chart does not add them up.", hint)
+    return InvalidArgument(f"Several rows have the same {shared}, and a chart does not add them up.", hint)
 
 
 def _likely_chart(table: Table, choice: Choice) -> str:

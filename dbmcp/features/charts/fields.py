@@ -149,6 +149,9 @@ class _Survey:
             return
         drawn = [moment for moment in moments if moment and moment.year in _YEARS]
         self._offsets.update(map(datetime.utcoffset, drawn))
+        self._note_precision(drawn, values)
+
+    def _note_precision(self, drawn: Sequence[datetime], values: Sequence[Any]) -> None:
         self._are_days = self._are_days and all(moment.time() == time.min for moment in drawn)
         self._are_firsts = self._are_firsts and all(moment.day == 1 for moment in drawn)
         self._are_months = self._are_months and all(len(str(value)) == len("2000-01") for value in values)

@@ -34,11 +34,16 @@ def _years_apart(years: Sequence[float]) -> int:
 def _days_apart(days: Sequence[datetime]) -> float:
     are_month_ends = all((day + _DAY).day == 1 for day in days)
     if are_month_ends or len({day.day for day in days}) == 1:
-        if len({day.month for day in days}) == 1:
-            return 12 * MONTH_DAYS * _years_apart([day.year for day in days])
-        are_quarters = len({day.month % 3 for day in days}) == 1
-        return 3 * MONTH_DAYS if are_quarters else MONTH_DAYS
+        return _months_apart(days)
     return 7 if len({day.weekday() for day in days}) == 1 else 1
+
+
+def _months_apart(days: Sequence[datetime]) -> float:
+    """In days, for dates that are whole months apart."""
+    if len({day.month for day in days}) == 1:
+        return 12 * MONTH_DAYS * _years_apart([day.year for day in days])
+    are_quarters = len({day.month % 3 for day in days}) == 1
+    return 3 * MONTH_DAYS if are_quarters else MONTH_DAYS
 
 
 def _time_apart(times: Sequence[datetime]) -> float | None:

@@ -65,14 +65,21 @@ def _finish_bars(axes: Axes, chart: Chart, *, stands: bool) -> list[Any]:
     return [Patch(color=colour) for colour in COLOURS[: len(chart.series)]]
 
 
+def _bar_layout(chart: Chart, series: Sequence[Sequence[tuple[Any, float]]], count: int) -> tuple[bool, bool]:
+    """Whether the bars stand, and whether they have figures. They lie down if that makes room for figures."""
+    amounts = [y for points in series for _, y in points]
+    stands = _stands(chart)
+    if _figures_fit(chart, amounts, count, stands=stands):
+        return stands, True
+    if not chart.x.is_period and _figures_fit(chart, amounts, count, stands=False):
+        return False, True
+    return stands, False
+
+
 def bars(axes: Axes, chart: Chart) -> list[Any]:
     series = [_present(points) for points in chart.series.values()]
-    amounts = [y for points in series for _, y in points]
     count = slots(chart) * len(series)
-    stands = _stands(chart)
-    has_figures = _figures_fit(chart, amounts, count, stands=stands)
-    if not has_figures and not chart.x.is_period and _figures_fit(chart, amounts, count, stands=False):
-        stands, has_figures = False, True
+    stands, has_figures = _bar_layout(chart, series, count)
     draw = axes.bar if stands else axes.barh
     thickness = 0.8 / len(series)
     for number, points in enumerate(series):
@@ -102,13 +109,20 @@ def stacked_bars(axes: Axes, chart: Chart) -> list[Any]:
         parts.append((draw(places, amounts, 0.8, starts, color=COLOURS[number]), amounts))
     for bar in axes.patches:  # Else the axis may end where a part starts, and leave no room for a total.
         (bar.sticky_edges.y if stands else bar.sticky_edges.x)[:] = [0]
-    figures = [*ends.values(), *(y for _, amounts in parts for y in amounts)]
-    if _figures_fit(chart, figures, slots(chart), stands=stands):
-        if len(parts) > 1:
-            _label_parts(axes, parts, max(0, *ends.values()) - min(0, *ends.values()), stands=stands)
-        if not any(is_negative for _, is_negative in ends):  # Else a stack's end is not its total.
-            _label_ends(axes, {chart.categories[x]: end for (x, _), end in ends.items()}, slots(chart), stands=stands)
+    _label_stacks(axes, chart, parts, ends, stands=stands)
     return _finish_bars(axes, chart, stands=stands)
+
+
+def _label_stacks(
+    axes: Axes, chart: Chart, parts: list[tuple[Any, list[float]]], ends: dict[tuple[Any, bool], float], *, stands: bool
+) -> None:
+    figures = [*ends.values(), *(y for _, amounts in parts for y in amounts)]
+    if not _figures_fit(chart, figures, slots(chart), stands=stands):
+        return
+    if len(parts) > 1:
+        _label_parts(axes, parts, max(0, *ends.values()) - min(0, *ends.values()), stands=stands)
+    if not any(is_negative for _, is_negative in ends):  # Else a stack's end is not its total.
+        _label_ends(axes, {chart.categories[x]: end for (x, _), end in ends.items()}, slots(chart), stands=stands)
 
 
 def _label_parts(axes: Axes, parts: Sequence[tuple[Any, list[float]]], span: float, *, stands: bool) -> None:
@@ -135,15 +149,24 @@ def points(axes: Axes, chart: Chart) -> list[Any]:
     for number, series in enumerate(chart.series.values()):
         xs = [chart.categories[x] if chart.categories else x for x, _ in series]
         ys = [math.nan if y is None else y for _, y in series]
-        look: dict[str, Any] = {"color": COLOURS[number], "marker": _MARKERS[number], "markersize": 5}
-        look["linewidth"] = 2 if len(xs) < 200 else 1.2
-        if chart.kind == "scatter":
-            look |= {"linestyle": "", "alpha": 0.7, "markeredgewidth": 0, "markersize": _point_size(len(xs))}
-        elif len(xs) > _MAX_MARKED_POINTS:
-            look["markevery"] = _marked(ys, tells_series_apart=len(chart.series) > 1)
-        if number == MAX_SERIES:
-            look |= {"linewidth": 0.8, "zorder": 1.8}
-        marks += axes.plot(xs, ys, **look)
+        marks += axes.plot(xs, ys, **_look(chart, number, ys))
+    _finish_points(axes, chart)
+    return marks
+
+
+def _look(chart: Chart, number: int, ys: list[float]) -> dict[str, Any]:
+    look: dict[str, Any] = {"color": COLOURS[number], "marker": _MARKERS[number], "markersize": 5}
+    look["linewidth"] = 2 if len(ys) < 200 else 1.2
+    if chart.kind == "scatter":
+        look |= {"linestyle": "", "alpha": 0.7, "markeredgewidth": 0, "markersize": _point_size(len(ys))}
+    elif len(ys) > _MAX_MARKED_POINTS:
+        look["markevery"] = _marked(ys, tells_series_apart=len(chart.series) > 1)
+    if number == MAX_SERIES:
+        look |= {"linewidth": 0.8, "zorder": 1.8}
+    return look
+
+
+def _finish_points(axes: Axes, chart: Chart) -> None:
     if chart.categories:
         categories_across(axes, chart)
         if chart.kind == "scatter":
@@ -154,7 +177,6 @@ def points(axes: Axes, chart: Chart) -> list[Any]:
     if chart.kind == "line" and min(axes.dataLim.intervaly) >= 0 and low < high / 2:
         axes.set_ylim(bottom=min(low, 0))  # A line that is already near zero looks less dramatic from there.
     amounts_along(axes.yaxis, chart)
-    return marks
 
 
 def _point_size(count: int) -> int:

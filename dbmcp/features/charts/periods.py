@@ -108,8 +108,11 @@ def as_period(table: Table, field: Field) -> Field:
     for pattern, calendar in _spellings(table, field, unit):
         if period := _if_all_fit(table, [field], calendar, _reader(pattern)):
             return period
-    if not unit:
-        return field
+    return _as_named_unit(table, field) if unit else field
+
+
+def _as_named_unit(table: Table, field: Field) -> Field:
+    """For a field whose name is that of a unit of time, though its values follow no calendar."""
     if field.kind == "number":
         return replace(field, step=1) if field.high < 10_000 else field
     return _numbered_texts(table, field) or _month_names(table, field) or field
@@ -121,13 +124,17 @@ def _spellings(table: Table, field: Field, unit: str | None) -> list[tuple[re.Pa
         return [*spellings, (_YEAR_AND_NUMBER, _WEEKS), (_YEAR_MONTH_DAY, _DAYS)]
     if unit == "quarter":
         return [*spellings, (_YEAR_AND_QUARTER, _QUARTERS), (_YEAR_AND_NUMBER, _MONTHS)]
-    # One amount may look like a month by chance, and so may a run of keys.
-    numbers = [each for each in table.fields if each.kind == "number"]
-    is_the_amount = numbers == [field] and field is not table.fields[0]
-    may_be_chance = is_the_amount or field.is_key or field.low == field.high or table.row_count == 1
+    may_be_chance = _may_be_chance(table, field)
     if _NAMES_A_TIME.search(words(field.name)) or not may_be_chance:
         spellings += [(_YEAR_AND_NUMBER, _MONTHS), (_YEAR_MONTH_DAY, _DAYS)]
     return spellings
+
+
+def _may_be_chance(table: Table, field: Field) -> bool:
+    """One amount may look like a month by chance, and so may a run of keys."""
+    numbers = [each for each in table.fields if each.kind == "number"]
+    is_the_amount = numbers == [field] and field is not table.fields[0]
+    return is_the_amount or field.is_key or field.low == field.high or table.row_count == 1
 
 
 def _reader(pattern: re.Pattern[str]) -> Callable[[Sequence[str]], Sequence[int]]:
@@ -198,11 +205,9 @@ def _month_names(table: Table, field: Field) -> Field | None:
 def timeline(table: Table, fields: Sequence[Field]) -> Field | None:
     """A year and the columns that divide it, as one field."""
     for year in fields:
-        name = _read_name(year.name)
-        is_named_so = name.unit == "year"
-        looks_so = year.is_whole and _LIKELY_YEARS[0] <= year.low <= year.high <= _LIKELY_YEARS[-1]
-        if year.is_masked or not (is_named_so or (looks_so and _is_nameless(year))):
+        if not _is_year(year):
             continue
+        name = _read_name(year.name)
         is_fiscal = "fiscal" in name.subject
         parts = _parts_of(name.subject, fields, is_fiscal=is_fiscal) | {"year": year}
         for calendar in (_DAYS, _FISCAL_MONTHS if is_fiscal else _MONTHS, _WEEKS, _QUARTERS):
@@ -211,6 +216,12 @@ def timeline(table: Table, fields: Sequence[Field]) -> Field | None:
             if period := _if_all_fit(table, [parts[unit] for unit in calendar.units], calendar, _part_numbers):
                 return period
     return None
+
+
+def _is_year(field: Field) -> bool:
+    is_named_so = _read_name(field.name).unit == "year"
+    looks_so = field.is_whole and _LIKELY_YEARS[0] <= field.low <= field.high <= _LIKELY_YEARS[-1]
+    return not field.is_masked and (is_named_so or (looks_so and _is_nameless(field)))
 
 
 def _is_nameless(field: Field) -> bool:
@@ -222,14 +233,18 @@ def _parts_of(subject: str, fields: Sequence[Field], *, is_fiscal: bool) -> dict
     parts: dict[str, Field] = {}
     for field in fields:
         name = _read_name(field.name)
-        unit = name.unit or _LETTERS.get(field.name.lower())
-        if _UNNAMED_PART.fullmatch(field.name) and field.high > 4:  # Else it may be a quarter.
-            unit = "month"
+        unit = _unit_of_part(field)
         lacks_subject = not (subject and name.subject)
         belongs = name.subject == subject or (lacks_subject and not is_fiscal)
         if unit and belongs and not field.is_masked:
             parts.setdefault(unit, field)
     return parts
+
+
+def _unit_of_part(field: Field) -> str | None:
+    if _UNNAMED_PART.fullmatch(field.name) and field.high > 4:  # Else it may be a quarter.
+        return "month"
+    return _read_name(field.name).unit or _LETTERS.get(field.name.lower())
 
 
 def _part_numbers(labels: Sequence[str]) -> list[int]:

@@ -54,8 +54,7 @@ def name_of(label: str | Rest | None) -> str:
     return f"{label.size:,} others" if isinstance(label, Rest) else shown(label)
 
 
-def shape(table: Table, choice: Choice, title: str | None) -> Chart:
-    """Raises if no value is left to draw, if there are too many, or if a pie would have a negative slice."""
+def _empty_chart(table: Table, choice: Choice, title: str | None) -> Chart:
     x = choice.x
     assert x
     y_title = _title([name for measure in choice.y for name in measure.names] or ["rows"])
@@ -63,6 +62,12 @@ def shape(table: Table, choice: Choice, title: str | None) -> Chart:
     chart = Chart(choice.chart, title or _default_title(choice, y_title), x, y_title, series_title)
     if choice.chart == "histogram" and x.largest is not None:
         chart.edges = bin_edges(x, table.row_count)
+    return chart
+
+
+def shape(table: Table, choice: Choice, title: str | None) -> Chart:
+    """Raises if no value is left to draw, if there are too many, or if a pie would have a negative slice."""
+    chart = _empty_chart(table, choice, title)
     values = _collect(chart, choice, table.rows())
     if not any(point.y is not None for points in chart.series.values() for point in points):
         raise InvalidArgument("Every row has a NULL on one of the axes.", "Choose other columns, or chart table.")
@@ -171,18 +176,25 @@ def _place_categories(chart: Chart, values: dict[str | None, Any], *, are_counts
         return
     ordered = sorted((label for label in values if values[label] is not None), key=values.__getitem__)
     nameless = [label for label in values if values[label] is None]
-    periods = [values[label] for label in ordered]
-    step = step_of(x, sorted(set(periods)))
-    places = list(accumulate(periods_apart(periods, step), initial=0)) if step else []
-    has_bars = chart.kind in ("bar", "stacked")
-    if places and has_bars and places[-1] >= max(_MAX_SLOTS, 2 * len(places)):
-        chart.notes.append("Periods that have no row are left out of the axis.")
-        places = []
+    places = _period_places(chart, [values[label] for label in ordered])
     if not places:
         chart.categories = _side_by_side([*ordered, *nameless])
         return
     chart.categories = dict(zip(ordered, places, strict=True))
     chart.categories |= {label: place for place, label in enumerate(nameless, places[-1] + 1)}
+
+
+def _period_places(chart: Chart, periods: Sequence[Any]) -> list[int]:
+    """Their places on an axis that has room for the missing ones. Empty if they are to stand side by side."""
+    step = step_of(chart.x, sorted(set(periods)))
+    if not step:
+        return []
+    places = list(accumulate(periods_apart(periods, step), initial=0))
+    has_bars = chart.kind in ("bar", "stacked")
+    if has_bars and places[-1] >= max(_MAX_SLOTS, 2 * len(places)):
+        chart.notes.append("Periods that have no row are left out of the axis.")
+        return []
+    return places
 
 
 def _side_by_side(labels: Iterable[Any]) -> dict[Any, int]:
@@ -230,11 +242,16 @@ def _keep_largest_series(chart: Chart, *, are_counts: bool) -> None:
         return
     ranked = sorted(chart.series, key=lambda name: -_size(chart.series[name]))
     others = [chart.series[name] for name in ranked[MAX_SERIES:]]
-    rest = ranked[-1] if len(others) == 1 else Rest(len(others))
     chart.series = {name: chart.series[name] for name in ranked[:MAX_SERIES]}
     if len(others) == 1:
-        chart.series[rest] = others[0]
-    elif chart.kind in ("line", "scatter"):
+        chart.series[ranked[-1]] = others[0]
+    else:
+        _gather_series(chart, others, total, are_counts=are_counts)
+
+
+def _gather_series(chart: Chart, others: Sequence[list[Point]], total: int, *, are_counts: bool) -> None:
+    rest = Rest(len(others))
+    if chart.kind in ("line", "scatter"):
         chart.series[rest] = [point for points in others for point in (*points, Point(points[-1].x, None))]
         chart.notes.append(f"Only the {MAX_SERIES} largest of {total:,} series have a colour.")
     elif are_counts or chart.kind == "stacked":
@@ -255,22 +272,33 @@ def _keep_largest_categories(chart: Chart, *, are_counts: bool) -> None:
     most = min(MAX_BARS, MAX_GROUPED_BARS // bars_each)
     if total <= most:
         return
+    kept = _ranked_categories(chart)[: most - 1 if are_counts else most]
+    chart.categories = _side_by_side(kept)
+    if are_counts:
+        _gather_other_categories(chart, total)
+        return
+    for name, points in chart.series.items():
+        chart.series[name] = [point for point in points if point.x in chart.categories]
+    chart.notes.append(f"Only the {most} largest of {total:,} categories are shown.")
+
+
+def _ranked_categories(chart: Chart) -> list[Any]:
     sizes = dict.fromkeys(chart.categories, 0.0)
     for points in chart.series.values():
         for point in points:
             sizes[point.x] += abs(point.y or 0)
-    kept = sorted(sizes, key=lambda label: -sizes[label])[: most - 1 if are_counts else most]
-    chart.categories = _side_by_side(kept)
-    rest = Rest(total - len(kept))
+    return sorted(sizes, key=lambda label: -sizes[label])
+
+
+def _gather_other_categories(chart: Chart, total: int) -> None:
+    """Adds up, in one last category, the points of those that the chart no longer has."""
+    kept = len(chart.categories)
+    rest = Rest(total - kept)
     for name, points in chart.series.items():
         chart.series[name] = [point for point in points if point.x in chart.categories]
-        if are_counts:
-            chart.series[name] += _added_up(Point(rest, y) for x, y in points if x not in chart.categories)
-    if are_counts:
-        chart.categories[rest] = len(kept)
-        chart.notes.append(f"The {rest.size:,} smallest of {total:,} categories are drawn as one.")
-    else:
-        chart.notes.append(f"Only the {most} largest of {total:,} categories are shown.")
+        chart.series[name] += _added_up(Point(rest, y) for x, y in points if x not in chart.categories)
+    chart.categories[rest] = kept
+    chart.notes.append(f"The {rest.size:,} smallest of {total:,} categories are drawn as one.")
 
 
 def _gather_small_slices(chart: Chart) -> None:
