@@ -85,19 +85,31 @@ class _Shape:
         kinds = set(map(type, values))
         self._kinds |= kinds
         self._is_masked = self._kinds == {str} and all(value == HIDDEN for value in present)
+        self._observe_by_kind(values, kinds)
+
+    def _observe_by_kind(self, values: Sequence[Any], kinds: set[type]) -> None:
         if kinds & {int, Decimal}:
             self._observe_numbers([value for value in values if type(value) in (int, Decimal)], Decimal in kinds)
         if kinds and kinds <= {datetime, FineMoment}:
-            moments = [value.moment if type(value) is FineMoment else value for value in values]
-            self._zoned |= {moment.tzinfo is not None for moment in moments}
-            self._fits_nanoseconds &= all(moment.year in _NANOSECOND_YEARS for moment in moments)
+            self._observe_moments(values)
         elif kinds == {time}:
             self._zoned |= {value.tzinfo is not None for value in values}
         elif kinds == {list}:
             self._item_shape().observe(storable(list(chain.from_iterable(values))))
-        elif kinds == {dict} and self._type_name.startswith("struct") and "map(" not in self._type_name:
-            for key in dict.fromkeys(chain.from_iterable(values)):
-                self._fields.setdefault(key, _Shape("struct")).observe(storable([value.get(key) for value in values]))
+        elif kinds == {dict}:
+            self._observe_fields(values)
+
+    def _observe_moments(self, values: Sequence[Any]) -> None:
+        moments = [value.moment if type(value) is FineMoment else value for value in values]
+        self._zoned |= {moment.tzinfo is not None for moment in moments}
+        self._fits_nanoseconds &= all(moment.year in _NANOSECOND_YEARS for moment in moments)
+
+    def _observe_fields(self, values: Sequence[Any]) -> None:
+        if not self._type_name.startswith("struct") or "map(" in self._type_name:
+            return
+        for key in dict.fromkeys(chain.from_iterable(values)):
+            shape = self._fields.setdefault(key, _Shape("struct"))
+            shape.observe(storable([value.get(key) for value in values]))
 
     def _item_shape(self) -> "_Shape":
         if not self._items:
@@ -126,19 +138,32 @@ class _Shape:
         if kinds <= {int, Decimal}:
             return self._number_type(kinds)
         if kinds == {int, float}:
-            return pyarrow.float64() if max(-self._lowest, self._highest) <= MAX_SAFE_INTEGER else None
+            return self._float_type()
         if kinds <= {datetime, FineMoment}:
-            if len(self._zoned) > 1 or (FineMoment in kinds and not self._fits_nanoseconds):
-                return None
-            is_zoned = True in self._zoned if self._zoned else self._type_name.endswith(("with time zone", "tz"))
-            return pyarrow.timestamp("ns" if FineMoment in kinds else "us", "UTC" if is_zoned else None)
+            return self._timestamp_type(is_fine=FineMoment in kinds)
         if kinds == {time}:
             return None if True in self._zoned else pyarrow.time64("us")
         if kinds == {list}:
             return pyarrow.list_(self._item_shape().arrow_type())
-        if kinds == {dict} and self._fields and all(type(key) is str for key in self._fields):
-            return pyarrow.struct([(key, shape.arrow_type()) for key, shape in self._fields.items()])
+        if kinds == {dict} and self._has_named_fields():
+            return self._struct_type()
         return _PLAIN_TYPES.get(next(iter(kinds))) if len(kinds) == 1 else None
+
+    def _float_type(self) -> Any:
+        """None if a float would round one of the integers."""
+        return pyarrow.float64() if max(-self._lowest, self._highest) <= MAX_SAFE_INTEGER else None
+
+    def _timestamp_type(self, *, is_fine: bool) -> Any:
+        if len(self._zoned) > 1 or (is_fine and not self._fits_nanoseconds):
+            return None
+        is_zoned = True in self._zoned if self._zoned else self._type_name.endswith(("with time zone", "tz"))
+        return pyarrow.timestamp("ns" if is_fine else "us", "UTC" if is_zoned else None)
+
+    def _has_named_fields(self) -> bool:
+        return bool(self._fields) and all(type(key) is str for key in self._fields)
+
+    def _struct_type(self) -> Any:
+        return pyarrow.struct([(key, shape.arrow_type()) for key, shape in self._fields.items()])
 
     def _number_type(self, kinds: set[type]) -> Any:
         if kinds == {int} and self._declared is not Decimal and -(2**63) <= self._lowest <= self._highest < 2**63:
@@ -173,13 +198,23 @@ class _Shape:
     def converted(self, stored: Sequence[Any]) -> Sequence[Any]:
         """As pyarrow takes them for `arrow_type`."""
         if self._type is None:
-            return stored if self._kinds == {str} else [None if value is None else as_text(value) for value in stored]
+            return self._as_texts(stored)
         if self._items:
             return [value and self._items.converted(storable(value)) for value in stored]
         if self._fields:
             return [value and self._converted_fields(value) for value in stored]
+        return self._as_scalars(stored)
+
+    def _as_texts(self, stored: Sequence[Any]) -> Sequence[Any]:
+        if self._kinds == {str}:
+            return stored
+        return [None if value is None else as_text(value) for value in stored]
+
+    def _as_scalars(self, stored: Sequence[Any]) -> Sequence[Any]:
         values = typed(stored, self._declared)
-        return [value and _nanoseconds(value) for value in values] if FineMoment in self._kinds else values
+        if FineMoment in self._kinds:
+            return [value and _nanoseconds(value) for value in values]
+        return values
 
     def _converted_fields(self, value: dict[str, Any]) -> dict[str, Any]:
         return {key: shape.converted(storable([value.get(key)]))[0] for key, shape in self._fields.items()}

@@ -65,6 +65,16 @@ def _rows_that_fit(rows: Sequence[Sequence[Any]], keys: Sequence[str] | None, ma
     return encoded
 
 
+def _cut_to(length: int, whole: list[Any], cuttable: list[Any], names: list[str]) -> tuple[list[Any], list[str]]:
+    """The row's values with none longer than that, and the names of those that were cut."""
+    values, cut = list(whole), []
+    for index, long in enumerate(cuttable):
+        if long is not None and len(long) > length:
+            values[index] = long[:length] if isinstance(long, str) else binary(long, length * 3 // 4)
+            cut.append(names[index])
+    return values, cut
+
+
 def _cut_row(row: Sequence[Any], names: list[str], max_bytes: int, compact: bool) -> tuple[bytes, list[str]]:
     """Finds the greatest length to which cutting every long value makes the row fit."""
     whole = [to_json(value) for value in row]
@@ -73,11 +83,7 @@ def _cut_row(row: Sequence[Any], names: list[str], max_bytes: int, compact: bool
     shortest, longest = 0, max(max_bytes, 0)
     while shortest <= longest:
         length = (shortest + longest) // 2
-        values, cut = list(whole), []
-        for index, long in enumerate(cuttable):
-            if long is not None and len(long) > length:
-                values[index] = long[:length] if isinstance(long, str) else binary(long, length * 3 // 4)
-                cut.append(names[index])
+        values, cut = _cut_to(length, whole, cuttable, names)
         encoded = orjson.dumps(values if compact else dict(zip(names, values, strict=True)))
         if len(encoded) + size({"cut": cut}) <= max_bytes:
             best, shortest = (encoded, cut), length + 1
