@@ -51,11 +51,14 @@ def body_actions(tokens: Sequence[Token], rules: Rules) -> Actions:
         elif key in rules.write_verbs and _begins_write(keys, place):
             verdict = Verdict(Mode.READWRITE, key.upper(), key, writes_at=[0])
             writes += _writes(Statement("", tokens[place : keys.index(";", place)], rules, verdict))
-    called = [_name_at(tokens, place + 1) for place, key in enumerate(keys) if key == "call"]
+    return Actions(writes, _functions(tokens), _procedures(tokens, rules), not _DYNAMIC.isdisjoint(keys))
+
+
+def _procedures(tokens: Sequence[Token], rules: Rules) -> list[str]:
+    called = [_name_at(tokens, place + 1) for place, token in enumerate(tokens) if token.key == "call"]
     if rules.quirks.bare_calls:
         called += _bare_calls(tokens)
-    procedures = [name[-1].lower() for name in called if name]
-    return Actions(writes, _functions(tokens), procedures, not _DYNAMIC.isdisjoint(keys))
+    return [name[-1].lower() for name in called if name]
 
 
 def _bare_calls(tokens: Sequence[Token]) -> Iterator[list[str]]:

@@ -50,6 +50,10 @@ def classify(tokens: Sequence[Token], rules: Rules) -> Verdict:
     code = [token for token in tokens if token.key != "/*!"]
     if len(code) == len(tokens):
         return _classify(tokens, rules)
+    return _classify_versioned(code, rules)
+
+
+def _classify_versioned(code: Sequence[Token], rules: Rules) -> Verdict:
     version_tests = {token.gate for token in code} - {""}
     if len(version_tests) > _MAX_VERSION_TESTS:
         return Verdict(Mode.FULL, "A statement with so many versioned comments", "", undoable=False)
@@ -195,15 +199,19 @@ class _Shape:
         if verb in rules.write_verbs:
             return Verdict(Mode.READWRITE, verb.upper(), verb, counted=not nested, writes_at=[main, *nested])
         if verb not in rules.query_verbs:
-            undoable = rules.transactional_ddl and verb in DDL_VERBS
-            reason = verb.upper()[:40] if verb.isidentifier() else "A statement of unknown kind"
-            counted = verb != "truncate" and not nested
-            return Verdict(Mode.FULL, reason, verb, undoable=undoable, counted=counted, other_verb=verb)
+            return self._other_statement(verb, nested)
         if rules.select_into and "into" in self.keys and self._selects_into(nested):
             return Verdict(Mode.FULL, "SELECT INTO", verb, undoable=rules.transactional_ddl, counted=not nested)
         if nested:
             return Verdict(Mode.READWRITE, self.keys[nested[0]].upper(), verb, is_query=True, writes_at=nested)
         return _plain_query(verb)
+
+    def _other_statement(self, verb: str, nested: Sequence[int]) -> Verdict:
+        """One that is neither a query nor a change of rows."""
+        undoable = self.rules.transactional_ddl and verb in DDL_VERBS
+        reason = verb.upper()[:40] if verb.isidentifier() else "A statement of unknown kind"
+        counted = verb != "truncate" and not nested
+        return Verdict(Mode.FULL, reason, verb, undoable=undoable, counted=counted, other_verb=verb)
 
     def _selects_into(self, nested_writes: Sequence[int]) -> bool:
         """Whether an INTO is the query's own, and neither a nested write's nor a column's name."""

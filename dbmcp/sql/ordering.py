@@ -66,11 +66,16 @@ class Ordering:
         start = next((place + 1 for place, key in words if key == "select"), None)
         if start is None:
             return slice(0, 0)
-        froms = (place for place, key in words if key == "from" and self._tokens[place - 1].key != "distinct")
-        end = next((place for place in froms if place > start), None)
+        end = self._from_after(start)
         if end is None:
             return slice(0, 0)
         return slice(start, end)
+
+    def _from_after(self, start: int) -> int | None:
+        for place in self._outer:
+            if place > start and self._tokens[place].key == "from" and self._tokens[place - 1].key != "distinct":
+                return place
+        return None
 
     def places(self, names: Sequence[str]) -> list[int | None]:
         """Where each key stands among a result's columns; None for one that is not among them."""
@@ -102,16 +107,21 @@ class Ordering:
         There is none where that could change which rows there are. A key may use an alias, which a select list
         cannot, so a second form has what each alias stands for.
         """
-        listed = self._tokens[self._select_list]
-        if not listed or any(self._tokens[place].key in _SET_OPERATORS for place in self._outer):
-            return []
-        if listed[0].key in ("distinct", "distinctrow", "unique") and listed[1].key != "on":
+        if not self._can_select_more():
             return []
         missing = [key for key, place in zip(self.keys, self.places(names), strict=True) if place is None]
         aliases = self._aliases(names)
         as_written = self._selecting([self._text(key) for key in missing])
         expanded = self._selecting([self._expanded(key, aliases) for key in missing])
         return [as_written] if expanded == as_written else [as_written, expanded]
+
+    def _can_select_more(self) -> bool:
+        """Whether another column would leave the rows as they are."""
+        listed = self._tokens[self._select_list]
+        if not listed or any(self._tokens[place].key in _SET_OPERATORS for place in self._outer):
+            return False
+        is_distinct = listed[0].key in ("distinct", "distinctrow", "unique") and listed[1].key != "on"
+        return not is_distinct
 
     def _selecting(self, expressions: Sequence[str]) -> str:
         added = "".join(f", {text} AS dbmcp_key_{number}" for number, text in enumerate(expressions))

@@ -36,6 +36,10 @@ def split(tokens: Sequence[Token], rules: Rules) -> list[Sequence[Token]]:
     join = rules.join_reading_script
     if join and spans and (script := join([tokens[start:end] for start, end in spans])):
         return [script]
+    return _statements(tokens, spans, rules)
+
+
+def _statements(tokens: Sequence[Token], spans: list[tuple[int, int]], rules: Rules) -> list[Sequence[Token]]:
     statements: list[Sequence[Token]] = []
     index = 0
     while index < len(spans):

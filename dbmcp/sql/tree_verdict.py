@@ -89,11 +89,16 @@ def shown_by(parsed: Parsed, rules: Rules) -> Shown | None:
         return _SEVERAL
     if isinstance(roots[0], exp.Command):  # sqlglot's name for a statement that it has not read.
         return None
+    return _most_shown(roots[0], parsed, rules)
+
+
+def _most_shown(root: exp.Expr, parsed: Parsed, rules: Rules) -> Shown:
     # In `DESCRIBE truncate t`, sqlglot takes a table and its column for a statement.
-    nodes = roots[0].walk(prune=lambda node: isinstance(node, exp.Describe))
+    nodes = root.walk(prune=lambda node: isinstance(node, exp.Describe))
     kinds = dict.fromkeys(type(node) for node in nodes if rules.select_into or not isinstance(node, exp.Into))
     shown = [_SHOWN_BY_NODE[kind] for kind in kinds if kind in _SHOWN_BY_NODE]
-    return max((each for each in shown if _is_spelled(each, parsed.text)), key=lambda each: each.needs, default=_READ)
+    spelled = (each for each in shown if _is_spelled(each, parsed.text))
+    return max(spelled, key=lambda each: each.needs, default=_READ)
 
 
 def _is_spelled(shown: Shown, text: str) -> bool:

@@ -130,17 +130,25 @@ class WriteParts(WriteReader):
 
     def changed_sources(self, columns_of: Callable[[Sequence[str]], Collection[str]]) -> list[TableReference]:
         """Those of the `sources` that it writes. `columns_of` gives a table's columns in lower case."""
-        start, end = self._sources_at
-        others = [place for place in self._other_tables() if not self._may_be_column(place)]
-        listed = [self._reference(place) for place in (self._table_at, *others) if start <= place < end]
+        listed = self._listed_sources()
         if len(listed) == 1:
             return listed
         if self.verb == "delete":
-            items = split_list(self._tokens[self._table_at : start - 1])
-            names = [[token.name.lower() for token in item if token.name] for item in items]
-            handles = {parts[-1] for parts in names if parts}
+            handles = self._deleted_handles()
             return [each for each in listed if each.handle[-1].name.lower() in handles]
         return [each for each in listed if self.assignments_to(each, columns_of(each.name))]
+
+    def _listed_sources(self) -> list[TableReference]:
+        start, end = self._sources_at
+        others = [place for place in self._other_tables() if not self._may_be_column(place)]
+        return [self._reference(place) for place in (self._table_at, *others) if start <= place < end]
+
+    def _deleted_handles(self) -> set[str]:
+        """The names or aliases that a DELETE lists before its sources, in lower case."""
+        start, _ = self._sources_at
+        items = split_list(self._tokens[self._table_at : start - 1])
+        names = [[token.name.lower() for token in item if token.name] for item in items]
+        return {parts[-1] for parts in names if parts}
 
     def assignments_to(self, table: TableReference, columns: Collection[str]) -> dict[str, Span]:
         """By column, where a column may be qualified with its table."""
@@ -154,12 +162,14 @@ class WriteParts(WriteReader):
     def proposed(self) -> "Proposed":
         """What an INSERT or a REPLACE offers to its table."""
         tokens, place = self._tokens, self._table_at + 2 * len(self.target.name) - 1
-        upserts = (n for n in self._level if [token.key for token in tokens[n : n + 2]] == ["on", "duplicate"])
-        end, columns = next(upserts, self._end), None
+        end = self._end_of_proposed()
+        columns = None
         if tokens[place].key == "partition":
             place = self._after_brackets(place + 1)
         if tokens[place].key == "(" and tokens[place + 1].key not in ("select", "with", "("):
-            listed = tokens[place + 1 : (place := self._after_brackets(place)) - 1]
+            start = place + 1
+            place = self._after_brackets(place)
+            listed = tokens[start : place - 1]
             columns = [item[-1].name.lower() for item in split_list(listed)]
         if tokens[place].key == "set":
             assigned = self._assignments_after(place)
@@ -167,9 +177,20 @@ class WriteParts(WriteReader):
         if tokens[place].key not in ("values", "value"):
             return Proposed(columns, [], tokens[place:end])
         last = min(end, self._find("as", after=place))
-        opening = [n for n in self._level if place < n < last and tokens[n].key == "("]
-        closing = [n for n in self._level if place < n < last and tokens[n].key == ")"]
-        return Proposed(columns, [split_list(tokens[a + 1 : b]) for a, b in zip(opening, closing, strict=True)], ())
+        return Proposed(columns, self._rows_between(place, last), ())
+
+    def _end_of_proposed(self) -> int:
+        for place in self._level:
+            if [token.key for token in self._tokens[place : place + 2]] == ["on", "duplicate"]:
+                return place
+        return self._end
+
+    def _rows_between(self, start: int, end: int) -> list[list[Sequence[Token]]]:
+        """The items of each bracketed row of a VALUES list."""
+        tokens = self._tokens
+        opening = [place for place in self._level if start < place < end and tokens[place].key == "("]
+        closing = [place for place in self._level if start < place < end and tokens[place].key == ")"]
+        return [split_list(tokens[left + 1 : right]) for left, right in zip(opening, closing, strict=True)]
 
     def _after_brackets(self, opening: int) -> int:
         return next(place for place in self._level if place > opening) + 1
