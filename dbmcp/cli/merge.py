@@ -247,10 +247,13 @@ def _http(
         raise InvalidArgument(
             f"--http on {host} needs a token.", "Give --token-env, or a kind: token or kind: oidc in the config."
         )
-    confirms = options.confirm or any(source.options.confirm for source in sources)
-    if options.stateless and confirms:
+    if options.stateless and _asks_for_approval(options, sources):
         raise InvalidArgument("--confirm cannot work with --stateless, as an approval is kept by one process.")
     return Http(host, port, tokens, grants)
+
+
+def _asks_for_approval(options: Options, sources: Sequence[SourceSettings]) -> bool:
+    return bool(options.confirm or any(source.options.confirm for source in sources))
 
 
 def _refuse_http_options(options: Options) -> None:
