@@ -10,7 +10,7 @@ from typing import Any
 
 import pyodbc
 
-from dbmcp.plugin import DbmcpError, Mode, Query, ResultColumn, Rows, Rules, SqlError, text_or_bytes
+from dbmcp.plugin import DbmcpError, Mode, Query, Refused, ResultColumn, Rows, Rules, SqlError, text_or_bytes
 
 from .. import odbc_handles
 from ..listings import listing_of, rest_of
@@ -34,6 +34,7 @@ _REPORT = re.compile(r"\W*(show|get)\b", re.IGNORECASE)
 _CALL = re.compile(r"\W*call\b", re.IGNORECASE)
 _GROUPED = re.compile(r"\bgroup\s+by\b|\bdistinct\b", re.IGNORECASE)  # Such rows mostly pass a temporary table.
 _MAY_COMPUTE = re.compile(r"\(|\bcase\b", re.IGNORECASE)
+_UNEXPECTED_ROWS = re.compile(r"(?i)\s*(optimize|repair)\b")
 # MariaDB keeps a statement's warnings until another has some or uses a table.
 _FORGET_WARNINGS = "DO (SELECT 1 FROM (SELECT 1) t)"
 
@@ -89,6 +90,11 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
     def _run(self, query: Query, limit: int | None) -> Iterator[Rows]:
         """The drivers do not pass warnings on, nor say whether there are any."""
         self._sql, self._remarks = " ".join(query.parts), Rows([], iter(()))
+        if _UNEXPECTED_ROWS.match(self._sql) and "maodbc" in self.raw.getinfo(pyodbc.SQL_DRIVER_NAME):
+            raise Refused(
+                "MariaDB's ODBC driver crashes after OPTIMIZE TABLE and REPAIR TABLE.",
+                "Use ALTER TABLE name FORCE, or connect with a mysql:// URL.",
+            )
         is_report = _REPORT.match(self._sql)
         if _CALL.match(self._sql):
             self.read_axis_orders()  # No query can be sent between its result sets.

@@ -84,5 +84,9 @@ def test_maintenance_that_fails_in_its_rows_is_an_error(engine, session):
     database = engine.empty_database()
     database.run("CREATE TABLE t (n INT)")
     server = session("--conn", database.conn, "--mode", "full")
-    assert server.ok("run_statement", sql="OPTIMIZE TABLE t")["rows"][-1]["Msg_text"] == "OK"
-    assert "absent" in server.fails("sql_error", "run_statement", sql="OPTIMIZE TABLE absent")["message"]
+    verb = "OPTIMIZE"
+    if engine.name.startswith("odbc"):
+        assert "FORCE" in server.fails("refused", "run_statement", sql="OPTIMIZE TABLE t")["hint"]
+        verb = "ANALYZE"
+    assert server.ok("run_statement", sql=f"{verb} TABLE t")["rows"][-1]["Msg_text"] == "OK"
+    assert "absent" in server.fails("sql_error", "run_statement", sql=f"{verb} TABLE absent")["message"]
