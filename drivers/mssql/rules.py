@@ -71,6 +71,14 @@ RULES = Rules(
     like_symbols="%_[",
     quirks=Rules.Quirks(
         plans_writes=True,
+        local_file_phrases=(
+            r"bulk insert|openrowset|opendatasource|backup|restore"
+            r"|(?<=[(,] )file(name)?(?= = (n )?' )|(?<=from )file|(?<=to )file|(create|alter) assembly"
+            r"|xp_(cmdshell|dirtree|subdirs|fileexist|create_subdir|(copy|delete)_files?|readerrorlog)"
+            r"|sp_(oa[a-z]+|attach_(single_file_)?db|execute_external_script|addumpdevice)"
+            r"|(fn_(get_audit_file\w*|xe_\w+_read_file|trace_gettable|dump_dblog\w*)"
+            r"|dm_os_(file_exists|enumerate_filesystem))(?= \()"
+        ),
         insert_ids=r"@@identity|scope_identity \( \)",
         with_list_options=frozenset({"xmlnamespaces"}),
         write_limits=frozenset({"top"}),

@@ -82,6 +82,11 @@ RULES = Rules(
     sample="SELECT {columns} FROM {table} WHERE ROWNUM <= {rows}",
     quirks=Rules.Quirks(
         plans_writes=True,
+        local_file_phrases=(
+            r"(create|replace) (directory|library)(?! \()|organization external|external modify|external(?= \( \( )"
+            r"|(utl_file|dbms_(datapump|file_transfer|backup_restore))(?= \. )"
+            r"|(bfilename|clob2file|read2clob|create_file)(?= \()"
+        ),
         bare_calls=True,
         # EXPLAIN ANALYZE and EXPLAIN QUERY PLAN are common slips, which the server's own error explains best.
         explain_options=frozenset({"plan", "analyze", "query"}),
