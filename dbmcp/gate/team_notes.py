@@ -1,5 +1,6 @@
 """The notes and saved queries that go with a search or a table, as far as the caller may see them."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -8,6 +9,7 @@ from itertools import islice
 from dbmcp.catalog.catalog import Catalog, name_parts
 from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Table, TableKey
+from dbmcp.catalog.visibility import Visibility
 from dbmcp.engine.driver import SqlDriver
 from dbmcp.errors import DbmcpError, InvalidArgument
 from dbmcp.gate.request import Answer, Request
@@ -88,12 +90,25 @@ def _wording(note: Note) -> str:
     return " ".join((note.name, note.text, note.sql))
 
 
+def _denied_elsewhere(request: Request, note: Note) -> list[str]:
+    """The note's words that another source denies as tables. It may be about that source."""
+    notebook = request.source.notebook
+    if not notebook or not notebook.denied_elsewhere:
+        return []
+    others = Visibility(deny=notebook.denied_elsewhere)
+    return [word for word in set(re.findall(r"\w+", _wording(note))) if others.denies_among([word])]
+
+
 def is_shown(request: Request, catalog: Catalog, note: Note) -> bool:
     """Where tables are hidden, one that cannot be found may be among them: an engine may not list it to a role."""
     may_be_foreign = _may_be_foreign(request, note)
     if not request.hides_tables and not may_be_foreign:
         return True
-    needed = [*note.tables, *(_used(request, note) if may_be_foreign or request.caller.role is not None else ())]
+    needed = list(note.tables)
+    if may_be_foreign or request.caller.role is not None:
+        needed += _used(request, note)
+    if may_be_foreign:
+        needed += _denied_elsewhere(request, note)
     if not all(tables_named(catalog, name) for name in needed):
         return False
     return not request.hides_tables or not catalog.withholds_from(_wording(note), _tables(request, catalog, note))

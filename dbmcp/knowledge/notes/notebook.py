@@ -20,6 +20,8 @@ class Notebook:
         self._source = source
         self.is_shared = len(settings.sources) != 1  # A note that names no source may be about another database.
         self.among_several = len(settings.sources) > 1
+        others = [each for each in settings.sources if each.name != source]
+        self.denied_elsewhere = [glob for each in others for glob in each.options.deny_tables]
         self.fixed = self._own(settings.notes)
         self.file: NotesFile | None = None
         if path:
