@@ -3,6 +3,7 @@
 It fails closed: the table that it names, or nearly names, cannot be used until the entry is mended.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -13,6 +14,7 @@ from dbmcp.catalog.visibility import Closure, Visibility, is_exact, names_any, p
 from dbmcp.errors import nearest
 
 _NEAR = 0.7  # As alike as `salary` and `salaries`.
+_NEAR_WITH_OTHER_START = 0.8  # `users` is no slip for `customers`.
 
 
 class Entry(NamedTuple):
@@ -69,7 +71,8 @@ def meant_by(entry: Entry, tables: Sequence[Table]) -> list[Table]:
     named = [table for table in tables if entry.is_mask and entry.columns_named(table)]
     if named:
         return [table for table in named if table.type != "collection" or _nearest_columns(entry, table)]
-    return _most_nearly_named(entry, tables)
+    misread = [table for table in tables if _is_named_in_other_form(entry, table)]
+    return misread or _most_nearly_named(entry, tables)
 
 
 def _most_nearly_named(entry: Entry, tables: Sequence[Table]) -> list[Table]:
@@ -97,6 +100,14 @@ def closing(policy: Visibility, entry: Entry, tables: Sequence[Table]) -> Visibi
     return replace(policy, closed=closed, mask=masks)
 
 
+def _is_named_in_other_form(entry: Entry, table: Table) -> bool:
+    """By a list without commas, or by a mask that was given to the wrong option."""
+    pieces = re.split(r"[;\s]+", entry.text)
+    if len(pieces) > 1 and any(Entry(entry.option, piece).matches(table) for piece in pieces):
+        return True
+    return not entry.is_mask and Entry("--mask", entry.text).matches(table)
+
+
 def _likenesses(entry: Entry, table: Table) -> Iterator[float]:
     own = table.name.lower()
     for name, _ in entry.readings(table):
@@ -104,8 +115,10 @@ def _likenesses(entry: Entry, table: Table) -> Iterator[float]:
         if f"_{name}_" in f"_{own}_":  # A migration has put a word before or after it.
             yield max(matcher.ratio(), _NEAR)
         elif matcher.real_quick_ratio() >= _NEAR and matcher.quick_ratio() >= _NEAR:
-            is_shuffled = sorted(own) == sorted(name)
-            yield max(matcher.ratio(), _NEAR if is_shuffled else 0)
+            if sorted(own) == sorted(name):
+                yield max(matcher.ratio(), _NEAR)
+            elif own[0] == name[0] or name.endswith(own) or matcher.ratio() >= _NEAR_WITH_OTHER_START:
+                yield matcher.ratio()
 
 
 def _has_column(entry: Entry, table: Table) -> bool:

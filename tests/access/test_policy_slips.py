@@ -84,3 +84,19 @@ def test_a_slip_closes_a_data_file(session, tmp_path):
     assert "people.email?" in why_closed(server, "people")
     assert "wages?" in why_closed(server, "wages")
     assert server.rows("SELECT id FROM towns") == [[1]]
+
+
+@pytest.mark.engines("sqlite")
+@pytest.mark.parametrize(
+    "entry", [("--deny-tables", "customers.email"), ("--mask", "customers.email;salaries.amount")], ids=" ".join
+)
+def test_an_entry_in_the_wrong_form_closes_the_table_that_it_names(engine, session, entry):
+    server = session("--conn", firm(engine).conn, *entry)
+    why_closed(server, "customers")
+    server.ok("run_query", sql="SELECT * FROM orders")
+
+
+@pytest.mark.engines("sqlite")
+def test_a_name_that_only_shares_letters_with_a_table_closes_nothing(engine, session):
+    server = session("--conn", firm(engine).conn, "--deny-tables", "users")
+    server.ok("run_query", sql="SELECT * FROM customers")
