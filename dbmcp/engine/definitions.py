@@ -42,6 +42,7 @@ class Definitions:
     query_functions: str = ""  # A pattern for the functions that take a query, or a table's name, as a string.
     own_schema_first: bool = True  # In a view, a bare name is looked for there before the search path.
     triggers: Sequence[TriggerBody] = ()
+    jobs: Sequence[Routine] = ()  # What the server runs on a schedule. No statement can call one.
     # In a view, a call that is written so is a routine's, though the login may be shown no routine of that name.
     unlisted_calls: CallForm | None = None
     built_in: str = ""  # A pattern for the engine's own functions and keywords that are written in that way too.

@@ -69,7 +69,10 @@ def with_messages(request: Request, answer: Answer, result: Rows, max_bytes: int
     if request.source.visibility.mask:
         return answer | {"messages": [f"Withheld, as columns are masked: {count}"]}
     if request.source.visibility.active:
-        catalog = request.source.catalogs_for(request.caller).cached()
+        catalogs = request.source.catalogs_for(request.caller)
+        if request.call.wrote and catalogs.triggers_may_quote_denied():
+            texts = []
+        catalog = catalogs.cached()
         texts = [text for text in texts if catalog and not catalog.mentions_hidden(text)]
     shown = fitting(map(_shortened, texts), max_bytes - size(answer) - _KEYS_BYTES)
     answer = answer | {"messages": shown}

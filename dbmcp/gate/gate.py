@@ -335,10 +335,11 @@ def _may_quote_masked(request: Request, admitted: Sequence[Admitted], *, reads_o
     if not (policy.mask or policy.deny) or not admitted:
         return False
     # A write's error can quote any row, even of another table through a trigger.
-    if not reads_only and policy.mask:
+    catalogs = request.source.catalogs_for(request.caller)
+    if not reads_only and (policy.mask or catalogs.triggers_may_quote_denied()):
         return True
     # A view can fail on a masked value that it does not show, as in a cast in its filter.
-    behind_view = request.source.catalogs_for(request.caller).has_masks_behind_view
+    behind_view = catalogs.has_masks_behind_view
     return any(
         each.masks and (each.masks.reads_masked or behind_view(each.masks.catalog, _words(each.statement)))
         for each in admitted

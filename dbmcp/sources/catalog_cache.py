@@ -163,6 +163,14 @@ class CatalogCache:
         watched = self._watched.get(catalog)
         return watched is not None and watched.has_masks_behind_view(words)
 
+    def triggers_may_quote_denied(self) -> bool:
+        """Whether a write's error or notice may hold a value of a denied table."""
+        catalog = self.cached()
+        lineage = self.lineage(catalog) if catalog else None
+        if not lineage:
+            return self._visibility.has_denials
+        return lineage.triggers_may_quote_denied
+
     def _watch(self, connection: Connection) -> "WatchedLineage | None":
         if not self._visibility.active or not isinstance(connection, SqlConnection):
             return None

@@ -33,6 +33,7 @@ _TRIGGERS = """
     SELECT event_object_table, event_object_schema, action_statement FROM information_schema.triggers
     WHERE event_object_schema {schemas} AND {names}
 """
+_EVENTS = "SELECT event_schema, event_definition FROM information_schema.events WHERE event_schema {schemas}"
 _FOREIGN_KEYS = """
     SELECT table_name, table_schema, column_name, referenced_table_schema, referenced_table_name, referenced_column_name
     FROM information_schema.key_column_usage
@@ -110,6 +111,7 @@ class MySQLDefinitions:
             by_table(generated),
             self._routines(),
             triggers=self._triggers(),
+            jobs=[Routine("", sql, [schema]) for schema, sql in self._rows(_EVENTS, "", None) or ()],
             unlisted_calls="quoted",
             outside=list(map(_as_table, outside)),
             schema_tables=_SCHEMA_TABLES,
@@ -135,7 +137,10 @@ class MySQLDefinitions:
         return [*views, *outside, *self._columns(names), *triggers, *foreign_keys]
 
     def routine_stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
-        return self._rows(_ROUTINES, "routine_name", names) or []
+        routines = self._rows(_ROUTINES, "routine_name", names) or []
+        if names is not None:
+            return routines
+        return [*routines, *(("", *event) for event in self._rows(_EVENTS, "", None) or ())]
 
 
 def _as_table(outside: _Outside) -> Table:

@@ -103,7 +103,8 @@ class PostgreSQLDefinitions:
         """Without those in C and the extensions'. A body in another language than SQL cannot be judged."""
         reader, text = self._reader, self._reader.text
         rows = reader.fetch(f"""
-            SELECT {text("proname")}, {text(_BODY)}, {text("nspname")}, {text("array_to_string(proconfig, chr(31))")},
+            SELECT {text("proname")}, {text(_BODY)}, {text("pg_get_expr(proargdefaults, 0)")},
+                {text("nspname")}, {text("array_to_string(proconfig, chr(31))")},
                 {text("array_to_string(proargnames, chr(31))")}, array_to_string(proargmodes, ''),
                 {reader.column("prokind", "'f'")}::text
             FROM {_ROUTINES} {_LANGUAGE}
@@ -112,10 +113,13 @@ class PostgreSQLDefinitions:
                 SELECT objid FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_proc'::regclass AND deptype = 'e'
             )
         """)
-        return [
-            Routine(name, body, [schema, *_search_path(settings)], _given_parameters(*parameters))
-            for name, body, schema, settings, *parameters in rows
-        ]
+        routines = []
+        for name, body, defaults, schema, settings, *parameters in rows:
+            schemas = [schema, *_search_path(settings)]
+            routines.append(Routine(name, body, schemas, _given_parameters(*parameters)))
+            if defaults and "(" in defaults:  # A parameter's default may call a routine too.
+                routines.append(Routine(name, f"SELECT {defaults}", schemas))
+        return routines
 
     def _triggers(self) -> list[TriggerBody]:
         reader, text = self._reader, self._reader.text
@@ -129,13 +133,16 @@ class PostgreSQLDefinitions:
         """)
         triggers = []
         for schema, table, function, body, arguments, *row_names in rows:
-            sql = self._search_vector(arguments) if function.startswith("tsvector_update_trigger") else body
+            given = bytes.fromhex(arguments).decode(errors="replace").split("\0")[:-1]
+            if function.startswith("tsvector_update_trigger"):
+                sql = self._search_vector(given)
+            else:
+                sql = body and _as_it_runs(body, given)
             triggers.append(TriggerBody((schema, table), sql, list(filter(None, row_names))))
         return triggers
 
-    def _search_vector(self, arguments: str) -> str:
+    def _search_vector(self, names: Sequence[str]) -> str:
         """What the built-in trigger does. Its arguments are the vector, a configuration and the texts."""
-        names = bytes.fromhex(arguments).decode(errors="replace").split("\0")[:-1]
         columns = [f"NEW.{self._reader.connection.rules.quote(name)}" for name in names]
         return f"{''.join(columns[:1])} := {' || '.join(columns[2:])}"
 
@@ -195,6 +202,13 @@ class PostgreSQLDefinitions:
             UNION ALL SELECT {reader.text("name")}, runs, stamp FROM {_FUNCTION_USERS} WHERE {among("name", names)}
         """
         return reader.fetch(query_with(sql, *[*(names or ())] * 2)) if self._has_xmin else []
+
+
+def _as_it_runs(body: str, arguments: Sequence[str]) -> str:
+    """A trigger's arguments count as strings of its body, as one may name the table that it writes."""
+    body = re.sub(r"(?i)\bcurrent_query\s*\(\s*\)", "to_json(NEW)", body)  # A write's text holds its values.
+    strings = ["'" + argument.replace("'", "''") + "'" for argument in arguments]
+    return "\n;".join([body, *strings])
 
 
 def _search_path(settings: str | None) -> list[str]:

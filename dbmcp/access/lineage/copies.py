@@ -1,5 +1,6 @@
 """The columns into which triggers and routines copy a masked value."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -45,9 +46,11 @@ class Copier:
                 for assignment in uses.assignments.found:
                     self._follow(uses, assignment)
                 self._follow_results_of_call(uses)
+                if uses.created and uses.reads_masked():
+                    self._hold_in_table(uses.created)
         for uses in every:
             self._follow_calls(uses)
-        if names.text.runs_a_string and any(uses.reads_masked() for uses in every):
+        if names.text.runs_a_string and (self._strings_read_masked() or any(uses.reads_masked() for uses in every)):
             self._follow_strings()
         return self._copies
 
@@ -61,6 +64,9 @@ class Copier:
         shows = [each for value in assignment.values for each in self._shows(uses, value)]
         if not any(shows):
             return
+        if assignment.verb_at is not None and not written:
+            place = uses.assignments.table_place(assignment.verb_at)
+            self._names.variables.update(token.name.lower() for token in uses.tokens[place : place + 1])
         if len(targets) == 1 and not written and self._is_row_of_columns(uses, assignment):
             self._hold_row(targets[0], uses.tables)
         elif self._is_paired(uses, assignment, len(shows), len(targets)):
@@ -87,6 +93,13 @@ class Copier:
         is_variable = not assignment.targets[0].qualifier if assignment.targets else False
         return is_row and is_variable and all(map(uses.is_plain_column, filter(uses.shows_masked, values)))
 
+    def _hold_in_table(self, name: str) -> None:
+        """A table that the catalog lacks is a temporary one, and counts as a variable."""
+        if tables := self._names.schema.possible("", name, self._names.text):
+            self._fill(tables, None)
+        else:
+            self._names.variables.add(name)
+
     def _hold_row(self, variable: Target, tables: Sequence[Table]) -> None:
         held = self._names.rows.get(variable.name, ())
         self._names.rows[variable.name] = list(dict.fromkeys([*held, *tables]))
@@ -106,8 +119,8 @@ class Copier:
 
     def _put_each(self, uses: Uses, targets: Sequence[Target], written: Sequence[Table]) -> None:
         for qualifier, name in targets:
-            is_in_own_row = bool(self._trigger_row) and (qualifier or name) == "new"
-            if is_in_own_row:
+            is_column = bool(written) and not qualifier  # A log's column may be called `new` too.
+            if self._trigger_row and (qualifier or name) == "new" and not is_column:
                 self._fill(self._trigger_row, name if qualifier else None)
             elif not self._fill_written(uses, Target(qualifier, name), written):
                 self._names.variables.add(qualifier or name)
@@ -176,10 +189,42 @@ class Copier:
             names.variables.update(spellings)
         return names
 
+    def _strings_read_masked(self) -> bool:
+        text = self._names.text
+        has_star = any("*" in string.replace("(*)", "") for string in text.strings)
+        for table in self._names.schema.named(text.tables_read_in_strings):
+            if any(has_star or text.spells(column) for column in self._names.masked(table)):
+                return True
+        return False
+
     def _follow_strings(self) -> None:
         """SQL in a string may fill any column of a table that it writes."""
         for name in self._names.text.tables_written_in_strings:
             self._fill(self._names.schema.named([name]), None)
+        if self._names.text.words.isdisjoint(("insert", "update", "merge")):
+            return
+        for source in self._trigger_row:
+            plain = {column.name for column in source.columns}.difference(self._names.masked(source))
+            for table in self._names.schema.tables.values():
+                if table.key != source.key and _may_be_put_together(table, source, self._names.text):
+                    self._copies.update((table.key, each.name) for each in table.columns if each.name not in plain)
+
+
+def _may_be_put_together(table: Table, source: Table, trigger: Text) -> bool:
+    """Whether a trigger's strings name the table, alone or with the name of the trigger's own, as `_history` does."""
+    name, own = table.name.lower(), source.name.lower()
+    if name in trigger.strings or f"{table.schema.lower()}.{name}" in trigger.strings:
+        return True
+    if name == own:
+        added = table.schema.lower()
+    elif name.startswith(f"{own}_"):
+        added = name.removeprefix(own).lstrip("_")
+    elif name.endswith(f"_{own}"):
+        added = name.removesuffix(own).rstrip("_")
+    else:
+        return False
+    piece = re.compile(rf"(?<![a-z]){re.escape(added)}(?![a-z])")
+    return any(map(piece.search, trigger.strings))
 
 
 def _columns_of_first(tables: Sequence[Table]) -> list[Target]:

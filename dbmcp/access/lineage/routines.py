@@ -120,8 +120,18 @@ class Routines:
     def _query_functions(self, text: Text) -> set[str]:
         return {name for name in text.calls if first_match(self._definitions.query_functions, [name])}
 
+    def _may_quote_rows(self, qualifier: str, name: str) -> bool:
+        """Whether it is a system table that does more than describe the schema, as statistics and logs do."""
+        harmless = self._definitions.schema_tables
+        written = f"{qualifier}.{name}"
+        if not harmless or first_match(harmless, [written.lstrip(".")]):
+            return False
+        return bool(first_match(self._schema.rules.system_tables, [written]))
+
     def _is_opaque(self, body: Text) -> bool:
         if not body.tokens or body.runs_a_string or self._query_functions(body):
+            return True
+        if any(self._may_quote_rows(*name) for name in body.tables_after_from):
             return True
         # Unlike a view, a body is kept as it was typed, so its quotes tell nothing.
         return self._definitions.unlisted_calls != "quoted" and bool(self.unknown(body))

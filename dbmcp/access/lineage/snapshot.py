@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from dbmcp.access.lineage.copies import Copier, Copy
 from dbmcp.access.lineage.derived import DerivedMasks
@@ -17,6 +18,9 @@ from dbmcp.catalog.visibility import Visibility
 from dbmcp.engine.definitions import Definitions
 from dbmcp.errors import Refused
 from dbmcp.sql.rules import Rules
+
+_WRITE_ROWS = frozenset({"insert", "update", "merge", "replace", "create", "call"})
+_WRITE_MESSAGES = frozenset("raise signal resignal raiserror throw print raise_application_error exception".split())
 
 
 class Lineage:
@@ -35,6 +39,7 @@ class Lineage:
         for key, body, row_names in definitions.triggers:
             if key in schema.tables:
                 self._triggers[key].append((Text(body, rules, schemas=[key[0]]), row_names))
+        self._jobs = [Text(job.body, rules, schemas=job.schemas) for job in definitions.jobs]
         self._filled_by: dict[TableKey, set[TableKey]] = defaultdict(set)  # Whose keys and triggers mask its columns.
         self._copied_through: dict[TableKey, set[str]] = defaultdict(set)
         if policy.mask or self._denied:
@@ -78,11 +83,26 @@ class Lineage:
 
     def _stored_by_code(self) -> Iterator[Copy]:
         for names in self._bodies_near_secrets():
-            for key, column in Copier(names, self.routines, self._suspects_in_code).copies():
+            copies = Copier(names, self.routines, self._suspects_in_code).copies()
+            for key, column in self._with_those_behind_views(copies):
                 self._filled_by[key].update(table.key for table in names.rows.get("new", ()))
                 if key not in self._denied and column not in self.masks.masked(key):
                     self._copied_through[key].add("through a trigger or a routine")
                     yield key, column
+
+    def _with_those_behind_views(self, copies: Iterable[Copy]) -> list[Copy]:
+        """What is written to a view is stored in its tables. A renamed column may be any that it seems to lack."""
+        schema, found = self._schema, list(copies)
+        for key, column in found:  # The list grows meanwhile.
+            if key not in schema.views or self._triggers.get(key):  # A view's trigger says where the value goes.
+                continue
+            view = schema.tables[key]
+            shown = {each.name for each in view.columns}
+            for table in tables_read(schema, view):
+                stored = {each.name for each in table.columns}
+                targets = {column} if column in stored else stored - shown
+                found += {(table.key, name) for name in targets}.difference(found)
+        return found
 
     def _bodies_near_secrets(self) -> Iterator[Names]:
         """The other triggers and routines are never cut into tokens."""
@@ -92,10 +112,10 @@ class Lineage:
                 if self._secrets(table) or self._is_near_secrets(text):
                     rows = dict.fromkeys(["new", "old", *text.row_aliases, *map(str.lower, row_names)], (table,))
                     yield Names(self._schema, text, self._secrets, dict(rows))
-        for bodies in self.routines.bodies.values():
-            for _, text in bodies:
-                if not text.words.isdisjoint(("insert", "update", "merge", "replace")) and self._is_near_secrets(text):
-                    yield Names(self._schema, text, self._secrets)
+        routines = [body.text for bodies in self.routines.bodies.values() for body in bodies]
+        for text in (*routines, *self._jobs):
+            if not text.words.isdisjoint(_WRITE_ROWS) and self._is_near_secrets(text):
+                yield Names(self._schema, text, self._secrets)
 
     def _is_near_secrets(self, text: Text) -> bool:
         texts = [text, *(body.text for body in self.routines.reached(text.words))]
@@ -152,6 +172,18 @@ class Lineage:
 
     def has_unread_trigger(self, key: TableKey) -> bool:
         return any(not text.tokens for text, _ in self._triggers.get(key, ()))
+
+    @cached_property
+    def triggers_may_quote_denied(self) -> bool:
+        """Whether a trigger both reads a denied table and writes messages of its own."""
+        for text, _ in chain.from_iterable(self._triggers.values()):
+            texts = [text, *(body.text for body in self.routines.reached(text.words))]
+            if all(each.words.isdisjoint(_WRITE_MESSAGES) for each in texts):
+                continue
+            read = self._schema.named(name for each in texts for _, name in each.tables_after_from)
+            if any(table.key in self._denied or table.key in self.policy.followers for table in read):
+                return True
+        return False
 
     @cached_property
     def _has_masks(self) -> bool:

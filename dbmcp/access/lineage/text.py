@@ -22,7 +22,9 @@ from dbmcp.sql.statements import Statement
 _MOST_TOKENS = 50_000
 _AFTER_THE_QUERY = re.compile(r"with (cascaded |local )?check option|with read only")
 _WORD = re.compile(r"\w+")
-_WRITTEN_IN_A_STRING = re.compile(r"""(?i)\b(?:into|update)\s+(?:[\w"`\[\]]+\.)*["`\[]?(\w+)""")
+_TABLE_IN_A_STRING = r"\s+(?:[\w`\[\]]+\.)*[`\[]?(\w+)"
+_WRITTEN_IN_A_STRING = re.compile(rf"\b(?:into|update){_TABLE_IN_A_STRING}")
+_READ_IN_A_STRING = re.compile(rf"\b(?:from|join|using){_TABLE_IN_A_STRING}")
 _RUNS_A_STRING = frozenset({"execute", "exec", "prepare"})
 
 
@@ -111,6 +113,17 @@ class Text:
         return self._names_after("from", "join", "procedure", "call", "exec")
 
     @cached_property
+    def tables_after_from(self) -> set[tuple[str, str]]:
+        """The qualifier, which may be empty, and the name after each FROM and JOIN, in lower case."""
+        parts = [*(token.name.lower() or token.key for token in self.tokens), "", "", ""]
+        found = set()
+        for place, token in enumerate(self.tokens):
+            if token.key in ("from", "join"):
+                first, after, second = parts[place + 1 : place + 4]
+                found.add((first, second) if after == "." else ("", first))
+        return found
+
+    @cached_property
     def after_dots(self) -> frozenset[str]:
         return self._names_after(".")
 
@@ -170,11 +183,20 @@ class Text:
         pairs = pairwise(self.tokens)
         return any(token.key in _RUNS_A_STRING and after.key not in ("procedure", "as") for token, after in pairs)
 
+    @cached_property
+    def strings(self) -> frozenset[str]:
+        """In lower case, and without quotes."""
+        written = [self.written(token) for token in self.tokens if token.kind == "string"]
+        return frozenset(string.lower().strip("'").replace('"', "") for string in written)
+
     @property
     def tables_written_in_strings(self) -> set[str]:
         """The lower-case names that follow INTO or UPDATE inside its strings."""
-        strings = [self.written(token) for token in self.tokens if token.kind == "string"]
-        return {name.lower() for string in strings for name in _WRITTEN_IN_A_STRING.findall(string)}
+        return {name for string in self.strings for name in _WRITTEN_IN_A_STRING.findall(string)}
+
+    @property
+    def tables_read_in_strings(self) -> set[str]:
+        return {name for string in self.strings for name in _READ_IN_A_STRING.findall(string)}
 
     def spells(self, name: str) -> bool:
         """Whether the name stands anywhere, be it inside a string."""

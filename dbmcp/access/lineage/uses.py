@@ -43,19 +43,24 @@ class Uses:
         self.tables_at: dict[int, Sequence[Table]] = {}  # By the place where it is named as a table.
         self._rows: dict[str, Sequence[Table]] = {}  # By the tables' names and aliases.
         self._declared = set(self.assignments.target_places)
-        self._derived: list[range] = []  # The subqueries, WITH items and functions that rows are read from.
+        self._nested: list[range] = []  # The subqueries, WITH items and functions that rows are read from.
+        self._unlisted: list[int] = []  # Where rows are read from a name that the catalog lacks.
         self._renames_columns = False
         self._read_from_clauses()
 
     def _read_from_clauses(self) -> None:
         keys, is_in_from = self._keys, [False]
         for place, token in enumerate(self.tokens):
+            if token.key == "using" and "execute" in keys[:place]:  # The values for a string's markers follow.
+                return
             before = self._key_before_name(place)
             may_be_table = before in _BEFORE_A_TABLE or (is_in_from[-1] and before in (",", "(", "lateral", "apply"))
             is_table = may_be_table and token.name and keys[place + 1] != "." and self._note_table(place, before)
+            if may_be_table and token.name and not is_table and before in ("from", "join", ","):
+                self._unlisted.append(place)
             if token.key == "(":
                 if (is_in_from[-1] and self._is_item_of_from(place)) or before in ("as", "materialized"):
-                    self._derived.append(range(place, self.assignments.closing(place)))
+                    self._nested.append(range(place, self.assignments.closing(place)))
                 is_in_from.append(is_in_from[-1] and not self._follows_a_name(place))
             elif token.key == ")" and len(is_in_from) > 1:
                 is_in_from.pop()
@@ -103,6 +108,12 @@ class Uses:
         return True
 
     @property
+    def _derived(self) -> list[range]:
+        """What hands values on under names of its own. A temporary table does once it holds a masked one."""
+        filled = [place for place in self._unlisted if self._words[place] in self._names.variables]
+        return [*self._nested, *(range(place, place + 1) for place in filled)]
+
+    @property
     def tables(self) -> list[Table]:
         """Those that it reads or writes."""
         return [table for tables in self.tables_at.values() for table in tables]
@@ -110,6 +121,19 @@ class Uses:
     @cached_property
     def _columns(self) -> set[str]:
         return _column_names(self.tables)
+
+    @property
+    def created(self) -> str | None:
+        """The table that it makes of a query."""
+        keys = self._keys
+        if "create" not in keys or "table" not in keys or "select" not in keys:
+            return None
+        place = keys.index("table") + 1
+        if keys[place] == "if":
+            place += len(["if", "not", "exists"])
+        while place + 2 < len(self.tokens) and keys[place + 1] == ".":
+            place += 2
+        return self._words[place]
 
     def row(self, name: str) -> Sequence[Table]:
         """The tables whose row the name stands for."""
@@ -126,8 +150,11 @@ class Uses:
         """Whether a value is made of a masked one, which a subquery in FROM may have handed on under any name."""
         if self.reads_masked(value):
             return True
-        may_be_handed_on = any(map(self._may_be_derived, value))
-        return may_be_handed_on and any(map(self.reads_masked, self._derived))
+        if not any(map(self._may_be_derived, value)):
+            return False
+        # A write inside a WITH item does not read that item's own result.
+        sources = [span for span in self._derived if not span.start < value.start < span.stop]
+        return any(map(self.reads_masked, sources))
 
     def _may_be_derived(self, place: int) -> bool:
         keys, words = self._keys, self._words
@@ -170,7 +197,7 @@ class Uses:
             return False
         if name in variables and keys[place - 1] != ".":
             return True
-        if keys[place + 1] == "." and name not in self._columns:
+        if keys[place + 1] == "." and (name not in self._columns or name in self._names.rows):
             return False
         return self._is_masked_name(place)
 
@@ -186,10 +213,12 @@ class Uses:
         if self._keys[place - 1] == ".":  # Some engines read `t.f` as f(t).
             row = self.row(self._words[place - 2])
             return name not in _column_names(row) and bool(self._masked_of(row))
+        if row := self.row(name):  # A log's columns are often named after the rows that they take, as `old` is.
+            return name not in _column_names(row) and bool(self._masked_of(row))
         if name in self._columns:
             return False
-        # A whole row, or a table in a place that is not understood.
-        return bool(self._masked_of(self.row(name) or self._names.schema.named([name])))
+        # A table in a place that is not understood.
+        return bool(self._masked_of(self._names.schema.named([name])))
 
     def _is_star(self, place: int) -> bool:
         """Not a product, nor the star of `count(*)` or of `EXISTS (SELECT *`."""
