@@ -89,16 +89,21 @@ class Proposer:
         return self._facts.can_hold(key, self._rules) and self._facts.spread(key.sql).width <= _WIDEST_KEY_BYTES
 
     def _tidied(self, keys: Sequence[Key]) -> tuple[Key, ...]:
-        """Without repeats, or what follows a unique key. Its first sorted key ascends, if it can be read backwards."""
+        """Its first sorted key ascends, if it can be read backwards."""
+        kept = self._useful_start(keys)
+        if not self._rules.reads_backward and any(key.descending for key in kept):
+            return ()
+        return _ascending_if_possible(kept)
+
+    def _useful_start(self, keys: Sequence[Key]) -> list[Key]:
+        """As many as an index can hold, without repeats, or what follows a unique key."""
         kept: list[Key] = []
         for key in keys:
             if not self._can_hold(key) or len(kept) == self._rules.most_keys or self._finds_one_row(kept):
                 break
             if key.sql not in (each.sql for each in kept):
                 kept.append(key._replace(nulls_low=key.nulls_low and self._rules.orders_nulls))
-        if not self._rules.reads_backward and any(key.descending for key in kept):
-            return ()
-        return _ascending_if_possible(kept)
+        return kept
 
     def _parts(self, access: Access) -> list[Filter]:
         """The conditions for a partial index: those on a state, such as `status = 'open'`, that few rows are in."""

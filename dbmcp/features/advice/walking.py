@@ -76,10 +76,7 @@ class _Walk:
             self._conditions(where.this, scope)
         result = Relation([column for item in node.expressions for column in _outputs(item, scope)])
         if not isinstance(node.parent, exp.Exists):
-            for item in node.expressions:
-                if item.is_star:
-                    for _, terms in _outputs(item, scope):
-                        _need(terms)
+            _need_stars(node, scope)
         self._parts(node, scope, result)
         _note_orders(node, scope, result)
         for access in self.accesses[len(outside) :]:
@@ -168,6 +165,14 @@ def _is_walked_apart(node: exp.Expr) -> bool:
 def _need(terms: Sequence[Term]) -> None:
     for term in terms:
         term.access.needed.update(term.key.columns)
+
+
+def _need_stars(node: exp.Select, scope: Scope) -> None:
+    """Every column that a * in the select list stands for."""
+    for item in node.expressions:
+        if item.is_star:
+            for _, terms in _outputs(item, scope):
+                _need(terms)
 
 
 def _outputs(item: exp.Expr, scope: Scope) -> list[tuple[str, Sequence[Term]]]:
