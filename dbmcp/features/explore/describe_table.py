@@ -64,17 +64,24 @@ def describe(
     answer |= known_of(request, catalog, table, remaining_bytes // 4)
     if profiled:
         open_columns = [column for column in columns if column.name not in masked]
-        try:
-            about_sample, profiles = profile(request, catalog, table, open_columns)
-            answer |= about_sample
-        except SqlError as error:
-            profiles = {}
-            failure = f"No profile: {error.message[:200]} Pass columns to profile just some."
-            answer["warning"] = f"{answer.get('warning', '')} {failure}".lstrip()
-        for entry in entries:
-            if found := profiles.get(entry["name"]):
-                entry["profile"] = found
+        _add_profiles(request, catalog, table, open_columns, answer, entries)
     return table, _with_columns(answer, entries, max_bytes)
+
+
+def _add_profiles(
+    request: Request, catalog: Catalog, table: Table, columns: Sequence[Column], answer: Answer, entries: list[Answer]
+) -> None:
+    """Adds to each column's entry, and tells in the answer what was sampled, or why nothing could be."""
+    try:
+        about_sample, profiles = profile(request, catalog, table, columns)
+    except SqlError as error:
+        failure = f"No profile: {error.message[:200]} Pass columns to profile just some."
+        answer["warning"] = f"{answer.get('warning', '')} {failure}".lstrip()
+        return
+    answer.update(about_sample)
+    for entry in entries:
+        if found := profiles.get(entry["name"]):
+            entry["profile"] = found
 
 
 def _details(request: Request, catalog: Catalog, table: Table) -> Details:

@@ -78,12 +78,7 @@ def _named(parts: Sequence[str], every: Sequence[StoredObject], catalog: Catalog
 
 
 def _described(request: Request, reader: ObjectReader, catalog: Catalog, overloads: Sequence[StoredObject]) -> Answer:
-    texts, reasons = [], []
-    for each in overloads:
-        try:
-            texts.append(_definition(request, reader, catalog, each))
-        except Unreadable as reason:
-            reasons.append(f"{each.name}({each.arguments}): {reason}" if len(overloads) > 1 else str(reason))
+    texts, reasons = _definitions(request, reader, catalog, overloads)
     first = overloads[0]
     answer: Answer = {"schema": first.schema, "name": first.name, "type": first.type}
     answer |= table_name(catalog, first)
@@ -95,6 +90,19 @@ def _described(request: Request, reader: ObjectReader, catalog: Catalog, overloa
     if unavailable := " ".join(reasons):
         answer["definitionUnavailable"] = unavailable
     return answer
+
+
+def _definitions(
+    request: Request, reader: ObjectReader, catalog: Catalog, overloads: Sequence[StoredObject]
+) -> tuple[list[str], list[str]]:
+    """The texts that can be shown, and the reasons why the others cannot."""
+    texts, reasons = [], []
+    for each in overloads:
+        try:
+            texts.append(_definition(request, reader, catalog, each))
+        except Unreadable as reason:
+            reasons.append(f"{each.name}({each.arguments}): {reason}" if len(overloads) > 1 else str(reason))
+    return texts, reasons
 
 
 def _definition(request: Request, reader: ObjectReader, catalog: Catalog, stored: StoredObject) -> str:
