@@ -42,13 +42,18 @@ def choose(table: Table, chart: str | None, x: str | None, y: str | None, series
     named = Choice(chart or "", None, ys, joined(groups) if groups else None)
     if chart == "histogram":
         return _histogram(table, named, xs, free)
+    return _completed(table, named, xs, free)
+
+
+def _completed(table: Table, named: Choice, xs: Sequence[Field], free: list[Field]) -> Choice:
+    """What the caller named, with the rest chosen from the free fields."""
     free = _as_periods(table, free)
     xs = _as_periods(table, xs)
-    if not (chart or xs or ys or groups):
+    if not (named.chart or xs or named.y or named.series):
         return _unasked(table, free)
-    if not chart and _is_one_number(fields):
-        return Choice("histogram", fields[0])
-    x_field, free = _with_timeline(table, xs, free, has_y=bool(ys))
+    if not named.chart and _is_one_number(table.fields):
+        return Choice("histogram", table.fields[0])
+    x_field, free = _with_timeline(table, xs, free, has_y=bool(named.y))
     return _with_axes(table, named._replace(x=x_field), free)
 
 
@@ -163,21 +168,26 @@ def _histogram(table: Table, named: Choice, xs: Sequence[Field], free: Sequence[
     return Choice("histogram", candidates[0], (), named.series)
 
 
-def _with_axes(table: Table, named: Choice, free: Sequence[Field]) -> Choice:
+def _axes(table: Table, named: Choice, free: Sequence[Field]) -> tuple[Field, Sequence[Field]]:
+    """The x and the y: those that were named, or else the likely ones."""
     x = named.x or _likely_x(table, free, named.chart)
     lacks_columns = InvalidArgument("This chart needs a column for x, and a numeric one for y.", _usable(table.fields))
     if x is None:
         raise lacks_columns
-    free = _without(free, [x])
-    y = named.y or _likely_y(table, named, x, free)
+    y = named.y or _likely_y(table, named, x, _without(free, [x]))
     # With no y, the rows of each x are counted, which says nothing if each has one.
     if not y and (named.chart == "scatter" or table.is_unique(x)):
         raise lacks_columns
+    return x, y
+
+
+def _with_axes(table: Table, named: Choice, free: Sequence[Field]) -> Choice:
+    x, y = _axes(table, named, free)
     _check_drawable(table, named, y)
     choice = named._replace(x=x, y=y)
     if not y:
         _check_countable(table, choice)
-    free = _without(free, y)
+    free = _without(free, [x, *y])
     choice = _with_series(table, named, choice, free)
     if y and choice.chart != "scatter" and not table.is_unique(*_identity(choice)):
         choice = _with_rows_apart(table, choice, free)
