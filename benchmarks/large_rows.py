@@ -22,7 +22,6 @@ _TARGET_MB = 60
 _TEXT_TYPES = {"FB": "BLOB SUB_TYPE TEXT", "MySQL": "LONGTEXT"}
 _SQL_CALLS = {
     "read": ("run_query", {"sql": "SELECT * FROM wide"}),
-    "filtered read": ("run_query", {"sql": "SELECT * FROM wide WHERE id > 5"}),
     "sorted read": ("run_query", {"sql": "SELECT * FROM wide ORDER BY id DESC"}),
     "profile": ("describe_table", {"table": "wide", "profile": True}),
     "export": ("export_query", {"sql": "SELECT * FROM wide", "file": "wide.jsonl"}),
