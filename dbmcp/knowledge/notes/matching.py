@@ -23,7 +23,7 @@ def matching(notes: Sequence[Note], query: str, is_jargon: Callable[[Term], bool
     """
     asked, subject = _asked_and_subject(query)
     own_terms = [(_terms(note.name), _terms(" ".join((note.name, note.text, *note.tables)))) for note in notes]
-    rarity = _rarity(asked, [text for _, text in own_terms])
+    rarity = _rarity(asked, [name | text for name, text in own_terms])
     jargon = set(filter(is_jargon, subject)) if rarity else set()
     question = _Question(asked, subject, jargon, rarity)
     found = []

@@ -91,6 +91,11 @@ def test_a_note_is_saved_found_and_replaced(team):
     assert (annotations.read_only_hint, annotations.destructive_hint) == (False, True)
 
 
+def test_a_note_whose_name_is_a_function_word_is_found(team):
+    team.ok("save_note", name="who", text="The person responsible for an account.")
+    assert names(team.ok("search_schema", query="who")) == ["who"]
+
+
 def test_a_wrong_note_is_not_saved(team):
     assert "products" in team.fails("not_available", "save_note", name="a", text="b", tables=["prodcts"])["hint"]
     team.fails("invalid_argument", "save_note", name=" ", text="b")
