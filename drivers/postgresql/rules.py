@@ -65,7 +65,7 @@ RULES = Rules(
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     lower_case='lower(CAST({} AS text) COLLATE "default")',  # LIKE refuses a nondeterministic collation.
     quirks=Rules.Quirks(
-        open_reports=(r"show (server_version(_num)?|server_encoding|timezone|time zone|datestyle)",),
+        open_reports=(r"show (all|server_version(_num)?|server_encoding|timezone|time zone|datestyle)",),
         plans_writes=True,
         local_file_phrases=(
             r"(?<=^ )(copy(?= .*\b(from|to) (program|'|e '|u & ') )|load)"

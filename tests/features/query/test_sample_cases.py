@@ -9,7 +9,7 @@ from tests.support.datasets import chinook, shared_file
 
 POLICY = ("--mask", "keeper.pin", "--deny-tables", "vault")
 # These would name hidden tables, or quote their rows.
-TELLS_OF_EVERY_TABLE = r"pg_catalog\.|sqlite_master|information_schema|^SHOW (ALL|GRANTS|ENGINE|TABLES)"
+TELLS_OF_EVERY_TABLE = r"pg_catalog\.|sqlite_master|information_schema|^SHOW (GRANTS|ENGINE|TABLES)"
 SECRETS = ("CREATE TABLE keeper (pin INTEGER)", "CREATE TABLE vault (code INTEGER)")
 
 
