@@ -72,7 +72,8 @@ def _lines(answer: dict[str, Any]) -> list[str]:
     headers: Any = "keys"
     if "rows" in answer and "columns" in answer:
         headers = [column["name"] for column in answer.pop("columns")]
-        answer["rows"] = [list(row.values()) if isinstance(row, dict) else row for row in answer["rows"]]
+        rows = [list(row.values()) if isinstance(row, dict) else row for row in answer.pop("rows")]
+        answer = {"rows": rows, **answer}  # A terminal scrolls, so what is said of the rows comes after them.
     lines = []
     for key, value in answer.items():
         if key == "results":

@@ -11,8 +11,8 @@ from tests.support.client import environment
 _BYPASS = """
 import sys
 from dbmcp.connstring.read import read_connection_string
-from dbmcp.database.registry import driver_for
-from dbmcp.modes import Mode
+from dbmcp.sources.registry import driver_for
+from dbmcp.settings.modes import Mode
 from dbmcp.plugin import Query
 
 driver = driver_for(read_connection_string(sys.argv[1]), trusted=True)

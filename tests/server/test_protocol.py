@@ -14,6 +14,7 @@ READING = [
     "describe_table",
     "search_schema",
     "run_query",
+    "query_results",
     "show_result",
     "db_health",
     "advise_indexes",
@@ -27,7 +28,7 @@ def demo(request):
         yield server
 
 
-def test_readonly_has_five_tools(demo):
+def test_readonly_has_the_tools_that_read(demo):
     assert list(demo.tools()) == READING
 
 

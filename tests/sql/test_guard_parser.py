@@ -165,8 +165,8 @@ def test_a_statement_is_parsed_once_under_a_policy(monkeypatch):
 _IMPORTS = """
 import sys
 from dbmcp.drivers.postgresql.rules import RULES
-from dbmcp.guard.statements import admit
-from dbmcp.modes import Mode
+from dbmcp.sql.statements import admit
+from dbmcp.settings.modes import Mode
 
 for sql in ("SELECT (SELECT 1) UNION SELECT :a", "DROP TABLE note", "WITH a AS (SELECT 1) SELECT * FROM a"):
     admit(sql, RULES, Mode.FULL, allow_multi=False, reads_only=False)

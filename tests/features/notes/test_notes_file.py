@@ -127,7 +127,7 @@ def test_a_link_and_the_permissions_stay(path):
 def test_a_crash_in_a_save_leaves_the_old_file_and_no_lock(path, step):
     script = f"""
 import os, sys, pathlib
-from dbmcp.notes.file import NotesFile, Note
+from dbmcp.knowledge.notes.file import NotesFile, Note
 {step} = lambda *_: os._exit(9)
 NotesFile(pathlib.Path(sys.argv[1])).save(Note("lost", "x"), "default", print, 60)
 """
