@@ -20,7 +20,8 @@ from ..duckdb import dialect
 from ..duckdb.opening import Reach, open_database
 from ..duckdb.plans import plan_text
 from ..duckdb.statements import DuckDBStatements
-from .folder import Entry, Folder
+from .entry import Entry
+from .folder import Folder
 from .sheet import Sheet, without_globs
 from .tables import SCHEMA, FileTable, FileTables
 from .views import create_view

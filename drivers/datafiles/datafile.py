@@ -14,7 +14,7 @@ from dbmcp.plugin import DbmcpError
 
 from . import delimited, parquet, records, workbook
 from .choices import Choices
-from .folder import Entry
+from .entry import Entry
 from .formats import DELIMITED, PACKED, RECORDS, WORKBOOKS
 from .sheet import Field, Sheet, Unreadable
 from .spellings import rules_out_twins

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-from unicodedata import normalize
+from typing import TYPE_CHECKING
 
 from .choices import Choices
+from .entry import Entry
 from .formats import PARQUET, RECORDS, format_of, suffix_of
 
 if TYPE_CHECKING:
@@ -20,29 +20,6 @@ _HIDDEN = (".", "~$")  # The second begins the lock file of an open workbook.
 _UNFINISHED = "_"  # Begins Spark's and Hive's own files, such as _temporary and _SUCCESS.
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
 _KINDS_NAMED = 8
-
-
-class Entry(NamedTuple):
-    """One version of a file, or of a folder whose Parquet files are the parts of one table."""
-
-    path: str
-    size: int
-    version: tuple[int, ...]
-    parts: tuple[str, ...] = ()
-
-    @property
-    def stem(self) -> str:
-        name = os.path.basename(os.path.normpath(self.path))
-        stem = name[: len(name) - len(suffix_of(name))]
-        return normalize("NFC", stem)  # macOS stores accents apart.
-
-    @property
-    def suffix(self) -> str:
-        return PARQUET if self.parts else suffix_of(self.path)
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        return self.parts or (self.path,)
 
 
 class Folder:

@@ -9,7 +9,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from .cells import Cells
-from .folder import Entry
+from .entry import Entry
 from .reading import Reading
 from .sheet import Field, Sheet, Unreadable, file_literal, literal
 

@@ -8,7 +8,8 @@ from duckdb import DuckDBPyConnection
 from dbmcp.plugin import Table
 
 from .datafile import DataFile
-from .folder import Entry, Folder, base_names, unused
+from .entry import Entry
+from .folder import Folder, base_names, unused
 from .formats import WORKBOOKS
 from .sheet import Sheet, Unreadable
 

@@ -11,7 +11,8 @@ from dbmcp.plugin import DbmcpError, Refused, ServerInfo, Table
 
 from ..datafiles.choices import Choices
 from ..datafiles.connection import FilesConnection
-from ..datafiles.folder import Entry, Folder
+from ..datafiles.entry import Entry
+from ..datafiles.folder import Folder
 from .connection import NO_OTHER_FILES, SCHEMA, register, result_tables
 
 _FILES = "files"

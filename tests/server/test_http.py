@@ -118,7 +118,7 @@ def test_the_door(site):
     assert served.post("tools/list", **right, Origin="https://evil.example.com")[0] == 403
     assert served.post("tools/list", **right, **{"Content-Length": "5000000"})[0] == 413
     status, body = served.post("tools/list", **right, Host="db.example.com", Origin="https://db.example.com")
-    assert (status, len(json.loads(body)["result"]["tools"])) == (200, 8)
+    assert (status, len(json.loads(body)["result"]["tools"])) == (200, len(READING))
 
 
 @pytest.mark.parametrize("era", ERAS)
