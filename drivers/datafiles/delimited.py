@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from .body import Body
 from .cells import Cells
@@ -20,9 +20,6 @@ from .opening import last_bytes, least_size, opened, refuse_large_text
 from .separators import DECLARED_SEPARATOR, is_spaced, may_swallow_rows, separator_of, swallows_rows
 from .sheet import FIRST_ROWS, GLANCED_ROWS, Field, Sheet, Unreadable, file_literal, literal, unique_names
 from .totals import may_have_totals
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 STREAMED_FROM_BYTES = 2_000_000
 _SAMPLE_ROWS = 2000
@@ -59,7 +56,8 @@ class Delimited:
             self._refuse_swallowed(row)
         self._rows = map(self._fitted, chain(body, rows))
 
-    def _cut(self, lines: Iterable[str]) -> "Reader":
+    def _cut(self, lines: Iterable[str]) -> Any:
+        """A csv reader, whose class has no public name."""
         return csv.reader(
             lines,
             delimiter=self._separator,

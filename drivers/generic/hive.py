@@ -13,6 +13,7 @@ from thrift.transport.TTransport import TTransportException
 from dbmcp.plugin import Column, ConnectionLost, DbmcpError, Query, ResultColumn, Rows, ServerInfo, SqlError, Table
 
 from .connection import GenericConnection
+from .internals import operation_of
 
 _OWNER = "dbmcp_connection"
 _UNDER_WAY = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
@@ -35,7 +36,7 @@ class HiveConnection(GenericConnection):
     def send(self, cursor: Any, sql: str, parameters: Any) -> None:
         """Runs a statement to its end, or until it is cancelled."""
         cursor.execute(sql, parameters, async_=True)
-        self._operation = cursor._operationHandle  # PyHive has no public name for it.
+        self._operation = operation_of(cursor)
         try:
             # The server holds each answer back for some seconds, or until the statement ends.
             while (status := cursor.poll(get_progress_update=False)).operationState in _UNDER_WAY:

@@ -28,7 +28,7 @@ def test_no_other_module_uses_a_private_name():
         for path in (ROOT / "drivers").rglob("*.py")
         if any(map(uses_one, ast.walk(ast.parse(path.read_text(encoding="utf-8")))))
     }
-    assert users == {"mysql/internals.py", "firebird/internals.py", "mongodb/internals.py"}
+    assert users == {f"{driver}/internals.py" for driver in ("mysql", "firebird", "mongodb", "generic")}
 
 
 @pytest.mark.engines("mariadb")

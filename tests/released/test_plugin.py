@@ -1,7 +1,6 @@
 """The package under plugin/, installed by pip and found by its entry points."""
 
 import ast
-import json
 import re
 import shutil
 import subprocess
@@ -11,8 +10,9 @@ from pathlib import Path
 import pytest
 from mcp import types
 
+from dbmcp import plugin
 from tests.released import surface
-from tests.released.comparing import RECORDED, breaks_of
+from tests.released.comparing import breaks_of
 from tests.support.client import ROOT, eventually, run
 from tests.support.engine import ENDLESS
 
@@ -85,7 +85,7 @@ def imports_of(source):
 
 
 def test_the_package_and_the_manual_use_public_names_alone():
-    public = {f"dbmcp.plugin.{name}" for name in json.loads((RECORDED / "python-names.json").read_text())}
+    public = {f"dbmcp.plugin.{name}" for name in plugin.__all__}
     sources = [path.read_text() for path in PACKAGE.rglob("*.py")]
     sources += re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
     used = set().union(*map(imports_of, sources))

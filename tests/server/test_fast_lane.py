@@ -35,7 +35,7 @@ def test_both_lanes_give_the_same_bytes(version, tmp_path):
 
         def answer(line):
             client.write(line)
-            return client.process.stdout.readline()
+            return re.sub(rb"r_[0-9a-z]{6}", b"r_random", client.process.stdout.readline())
 
         answer(request_line("first", "db_info", {}, version))
         for number, (tool, arguments) in enumerate(CALLS):

@@ -32,7 +32,7 @@ def test_inspector(node, shop, era):
         return node("mcp-inspector", "--cli", *server, "--", "--protocol-era", era, "--method", *arguments)
 
     listed = inspect("tools/list", "--strict")
-    assert (listed.returncode, len(json.loads(listed.stdout)["tools"])) == (0, 8), listed.stderr
+    assert (listed.returncode, len(json.loads(listed.stdout)["tools"])) == (0, 9), listed.stderr
     query = ("tools/call", "--tool-name", "run_query", "--tool-arg")
     answer = inspect(*query, "sql=SELECT name FROM customer WHERE id = :id", 'params={"id":1}')
     assert json.loads(json.loads(answer.stdout)["content"][0]["text"])["rows"] == [{"name": "Ada"}]

@@ -1,5 +1,6 @@
 """dbmcp gives up on another session's lock, and the server takes dbmcp's locks away if it stalls."""
 
+import os
 import signal
 from contextlib import closing, contextmanager
 
@@ -109,6 +110,7 @@ def test_the_server_frees_the_rows_of_a_frozen_dbmcp(engine):
                 server.start("run_statement", sql=sql)
                 eventually(lambda: shop.running(sql))
                 server.process.send_signal(signal.SIGSTOP)
+                os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)  # Until then, one of its threads can still commit.
             eventually(lambda: not shop.running(sql))
             assert shop.run("SELECT body FROM note WHERE id = 1 FOR UPDATE") == [("note 1",)]
         finally:
