@@ -1,9 +1,9 @@
 """A read's result, of which the first rows or all are kept."""
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from random import choices
 from time import time
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from dbmcp.settings.model import Caller
 
 NAME_PATTERN = r"r_[0-9a-z]{6}"
 
-_CHARACTERS = "0123456789abcdefghijklmnopqrstuvwxyz"
+_CHARACTERS = (b"0123456789abcdefghijklmnopqrstuvwxyz" * 8)[:256]  # One for each byte.
 _WAKE_SECONDS = 0.1
 _NO_REMARKS = Rows((), iter(()))
 
@@ -33,7 +33,7 @@ class KeptResult:
     """Its spool begins with the rows that the caller has been given, in the order in which they were."""
 
     def __init__(self, origin: Origin, spool: Spool, masked: frozenset[int]) -> None:
-        self.name = "r_" + "".join(choices(_CHARACTERS, k=6))
+        self.name = "r_" + os.urandom(6).translate(_CHARACTERS).decode()
         self.origin = origin
         self.key = origin.key
         self.spool = spool

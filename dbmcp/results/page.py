@@ -41,7 +41,8 @@ def read_page(
             last = [encoded]
         pieces += last
         count, truncated = count + len(last), len(last) < len(batch)
-    truncated = truncated or bool(_fetch(result, 1, 0, fetched))
+    if not truncated and (batch or count == max_rows):  # Otherwise the rows have been seen to end.
+        truncated = bool(_fetch(result, 1, 0, fetched))
     page |= {"rows": orjson.Fragment(b"[" + b",".join(pieces) + b"]"), "rowCount": count, "truncated": truncated}
     if truncated:
         page["nextOffset"] = offset + count

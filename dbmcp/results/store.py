@@ -14,7 +14,7 @@ MEGABYTE = 1_000_000
 
 _MAX_MEMORY_BYTES = 4_000_000  # For all callers. Python takes a few times as much.
 # A result counts as at least this share of the limit, which bounds a caller's results and open files.
-_MOST_RESULTS = 10_000
+_MOST_RESULTS = 2000
 _MOST_FILES = 128
 _SHARED_FILE_BYTES = 8_000_000  # Small results share a file, which goes with the last of them.
 _SWEEP_SECONDS = 30
