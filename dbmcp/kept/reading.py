@@ -40,9 +40,13 @@ class Reader:
         self._is_compact = (shape.get("format") or options.format) == "compact"
         self._analyzes = bool(shape.get("analyze"))
         self._plans = self._analyzes or bool(shape.get("explain"))
+        self._first_origin = self._new_origin(0)
 
-    def origin(self, index: int) -> StatementOrigin:
+    def _new_origin(self, index: int) -> StatementOrigin:
         return StatementOrigin(self.request, self.sql, self.params, index)
+
+    def _origin(self, index: int) -> StatementOrigin:
+        return self._new_origin(index) if index else self._first_origin
 
     def answer(self) -> Answer:
         if self._plans:
@@ -50,7 +54,7 @@ class Reader:
         if self._offset:
             hints = self._hints()
             return _together(self._for_each(len(hints), partial(self._later_page, hints)))
-        with self.origin(0).open(self.request, self.sql) as gate:
+        with self._first_origin.open(self.request, self.sql) as gate:
             statements = [admitted.statement for admitted in gate.statements]
             pages = self._for_each(len(statements), partial(self._first_page, gate))
         answer = _together(pages)
@@ -60,7 +64,7 @@ class Reader:
 
     def _hints(self) -> list[Answer]:
         """One for each statement, if all may run."""
-        with self.origin(0).open(self.request, self.sql) as gate:
+        with self._first_origin.open(self.request, self.sql) as gate:
             return [stand_in_hint(admitted.statement) for admitted in gate.statements]
 
     def _for_each(self, count: int, answer_for: Callable[[int, int], Answer]) -> list[Answer]:
@@ -85,7 +89,7 @@ class Reader:
 
     def _first_page(self, gate: Gate, index: int, max_bytes: int) -> Answer:
         admitted = gate.statements[index]
-        statement, origin = admitted.statement, self.origin(index)
+        statement, origin = admitted.statement, self._origin(index)
         pager = self._pager(stand_in_hint(statement), max_bytes - NAME_BYTES)
         first = FirstPage(self.request, origin, pager, differs_each_run=differs_each_run(statement))
         with origin.rows_of(gate, admitted, first.limit) as result:
@@ -97,7 +101,7 @@ class Reader:
 
     def _later_page(self, hints: Sequence[Answer], index: int, max_bytes: int) -> Answer:
         pager = self._pager(hints[index], max_bytes - NAME_BYTES - AS_OF_BYTES)
-        page, remarks = later_page(self.request, self.origin(index), pager)
+        page, remarks = later_page(self.request, self._origin(index), pager)
         return with_messages(self.request, page, remarks, max_bytes)
 
     def _pager(self, hint: Answer, max_bytes: int) -> Pager:

@@ -129,10 +129,9 @@ def _files(visible: Sequence[Source], server: Options) -> Files:
 class WorkspaceReader(Reader):
     def __init__(self, request: Request) -> None:
         super().__init__(request, request.arguments["sql"], request.arguments["params"], request.arguments)
-        self._origin = WorkspaceOrigin(request, self.sql, self.params)
 
-    def origin(self, index: int) -> StatementOrigin:
-        return self._origin
+    def _new_origin(self, index: int) -> StatementOrigin:
+        return WorkspaceOrigin(self.request, self.sql, self.params)
 
     def _hints(self) -> list[Answer]:
         return [{}]  # A page that is kept needs neither DuckDB nor the results that it came of.
