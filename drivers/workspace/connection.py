@@ -16,7 +16,7 @@ from ..duckdb.statements import DuckDBStatements
 SCHEMA = "main"
 # A larger sort or join goes on in the scratch folder.
 LIMITS = {"memory_limit": "2GB", "max_temp_directory_size": "20GB"}
-NO_OTHER_FILES = "Name a result, or a data file of --data-dirs as a table of the schema files."
+_NO_OTHER_FILES = "Name a result, or a data file of --data-dirs as a table of the schema files."
 
 
 class ResultsConnection(DuckDBStatements):
@@ -51,13 +51,17 @@ class ResultsConnection(DuckDBStatements):
         return Details(row_estimate=len(self._results[table.name]))
 
     def translate(self, error: Exception) -> DbmcpError | None:
-        if isinstance(error, duckdb.PermissionException):
-            return Refused("query_results reaches no other file, and no other host.", NO_OTHER_FILES)
-        return super().translate(error)
+        return refusal_of_other_files(error) or super().translate(error)
 
     def close(self) -> None:
         self.raw.close()
         self._spill.cleanup()
+
+
+def refusal_of_other_files(error: Exception) -> Refused | None:
+    if isinstance(error, duckdb.PermissionException):
+        return Refused("query_results reaches no other file, and no other host.", _NO_OTHER_FILES)
+    return None
 
 
 def register(database: duckdb.DuckDBPyConnection, tables: Mapping[str, Any]) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 
 import duckdb
 
-from dbmcp.plugin import DbmcpError, Refused, ServerInfo, Table
+from dbmcp.plugin import DbmcpError, ServerInfo, Table
 
 from ..datafiles.choices import Choices
 from ..datafiles.connection import FilesConnection
 from ..datafiles.entry import Entry
 from ..datafiles.folder import Folder
-from .connection import NO_OTHER_FILES, SCHEMA, register, result_tables
+from .connection import SCHEMA, refusal_of_other_files, register, result_tables
 
 _FILES = "files"
 
@@ -59,6 +59,4 @@ class ResultsAndFiles(FilesConnection):
         return [*result_tables(self.raw, self._results), *files]
 
     def translate(self, error: Exception) -> DbmcpError | None:
-        if isinstance(error, duckdb.PermissionException):
-            return Refused("query_results reaches no other file, and no other host.", NO_OTHER_FILES)
-        return super().translate(error)
+        return refusal_of_other_files(error) or super().translate(error)
