@@ -57,14 +57,6 @@ def people(engine):
     return database
 
 
-@pytest.fixture(scope="module")
-def _started():
-    started = {}
-    yield started
-    for _, server in started.values():
-        server.close()
-
-
 @pytest.fixture
 def served(engine, _started):
     if engine.name not in _started:
