@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from dbmcp.engine.abilities import Change, RowWrite
+from dbmcp.engine.writes import Change, RowWrite
 from dbmcp.plugin import Query, Rows, Rules
 
 

@@ -1,6 +1,6 @@
 """What DuckDB can tell of a write, inside the write's own transaction."""
 
-from dbmcp.engine.abilities import Capture, RowWrite
+from dbmcp.engine.writes import Capture, RowWrite
 from dbmcp.plugin import SqlConnection
 
 from ..returning import DeletedRows

@@ -5,7 +5,7 @@ from typing import Any
 
 from firebird.driver import DbInfoCode
 
-from dbmcp.engine.abilities import Tally
+from dbmcp.engine.writes import Tally
 from dbmcp.plugin import SqlConnection
 
 _TOTALS = (DbInfoCode.INSERT_COUNT, DbInfoCode.UPDATE_COUNT, DbInfoCode.DELETE_COUNT)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from dbmcp.engine.abilities import NotCaptured, Relation
 from dbmcp.engine.changes.model import Job, Layout, Pair, Sender, picker
+from dbmcp.engine.writes import NotCaptured, Relation
 from dbmcp.plugin import Query, Rows, Table
 
 from .writes import MySQLWrites

@@ -8,9 +8,9 @@ are read as they are now, and the write runs again.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
-from dbmcp.engine.abilities import NotCaptured
 from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, Row, Values
 from dbmcp.engine.changes.watch import Tables, Watch, compared, whole_tables
+from dbmcp.engine.writes import NotCaptured
 
 from .rows import MySQLRows
 from .splicing import Splicer, Unproved, is_by_chance

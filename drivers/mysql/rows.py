@@ -10,9 +10,9 @@ from typing import Any
 
 import pymysql
 
-from dbmcp.engine.abilities import NotCaptured, Relation
 from dbmcp.engine.changes.model import Field, Layout, Link, Origin, Row, RowStore, Values
 from dbmcp.engine.changes.shelf import batches, size_of
+from dbmcp.engine.writes import NotCaptured, Relation
 
 from ..dbapi import query_with
 from . import catalog, row_texts

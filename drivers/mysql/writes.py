@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.abilities import Capture, Code, Relation, RowWrite, SessionTotals, Tally
+from dbmcp.engine.writes import Capture, Code, Relation, RowWrite, SessionTotals, Tally
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, SqlError, Table
 
 from ..dbapi import query_with

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from dbmcp.engine.abilities import Change, NotCaptured, RowWrite
+from dbmcp.engine.writes import Change, NotCaptured, RowWrite
 from dbmcp.plugin import Query, Rows, SqlConnection
 
 from ..dbapi import query_with

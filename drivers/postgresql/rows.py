@@ -8,9 +8,9 @@ from typing import Any, Literal
 import orjson
 import psycopg
 
-from dbmcp.engine.abilities import NotCaptured, Relation
 from dbmcp.engine.changes.model import MAX_ROWS, Field, InProgress, Layout, Link, Origin, Row, RowStore, Values
 from dbmcp.engine.changes.shelf import batches, size_of
+from dbmcp.engine.writes import NotCaptured, Relation
 from dbmcp.plugin import Query
 
 from ..dbapi import query_with

@@ -11,7 +11,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from dbmcp.engine.abilities import Capture, Code, Relation, RowWrite, Tally
+from dbmcp.engine.writes import Capture, Code, Relation, RowWrite, Tally
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, Table
 
 from ..dbapi import query_with

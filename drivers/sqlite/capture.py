@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from dbmcp.engine.abilities import Change, NotCaptured, RowWrite
+from dbmcp.engine.writes import Change, NotCaptured, RowWrite
 from dbmcp.plugin import Rows, SqlConnection, SqlError, Table
 
 from ..dbapi import query_with

@@ -10,8 +10,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from dbmcp.engine.abilities import Relation
 from dbmcp.engine.changes.model import Field, Layout, Link, Origin, Row, RowStore, Values
+from dbmcp.engine.writes import Relation
 from dbmcp.plugin import text_or_bytes
 
 from .dialect import SQLiteDialect

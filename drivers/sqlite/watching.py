@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from dbmcp.engine.abilities import SOME_TABLE, Tally, Written
+from dbmcp.engine.writes import SOME_TABLE, Tally, Written
 from dbmcp.plugin import SqlConnection, Table
 
 from .capture import row_identity

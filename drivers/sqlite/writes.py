@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.abilities import Capture, Code, Relation, RowWrite, Tally, Written
+from dbmcp.engine.writes import Capture, Code, Relation, RowWrite, Tally, Written
 from dbmcp.plugin import Column, ForeignKey, Mode, SqlConnection, SqlError, Table
 
 from ..dbapi import query_with

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import NotCaptured, Relation
 from dbmcp.engine.changes.shelf import Shelf
+from dbmcp.engine.writes import NotCaptured, Relation
 from dbmcp.results.rows import Rows
 from dbmcp.sql.parameters import Query
 from dbmcp.sql.rules import Token

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
 
-from dbmcp.engine.abilities import NotCaptured
+from dbmcp.engine.writes import NotCaptured
 
 MAX_BYTES = 256_000_000
 _BATCH_BYTES = 1_000_000

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from dbmcp.engine.abilities import NotCaptured
 from dbmcp.engine.changes.model import (
     MAX_ROWS,
     Job,
@@ -18,6 +17,7 @@ from dbmcp.engine.changes.model import (
     values_of,
 )
 from dbmcp.engine.changes.order import parents_first
+from dbmcp.engine.writes import NotCaptured
 
 _KEYS_PER_READ = 10_000
 

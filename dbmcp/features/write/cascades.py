@@ -10,7 +10,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
-from dbmcp.engine.abilities import NotCaptured
+from dbmcp.engine.writes import NotCaptured
 from dbmcp.features.write.own_reads import OwnReads, Row, is_repeatable
 from dbmcp.features.write.side_effects import Reach, Route, Step, Tracer
 from dbmcp.sql.statements import Statement

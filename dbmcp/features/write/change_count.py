@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import (
+from dbmcp.engine.abilities import has
+from dbmcp.engine.writes import (
     HidesReferrers,
     NotCaptured,
     NoticesDiscards,
@@ -13,7 +14,6 @@ from dbmcp.engine.abilities import (
     Tally,
     TotalsSession,
     WatchesTables,
-    has,
 )
 from dbmcp.features.write.cascades import Cascaded, ComparedTables, FollowedKeys, begin_count
 from dbmcp.features.write.counting import Meter, rise, rows_of, tallied_as

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Container, Mapping
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import SOME_TABLE, TalliesTables, Tally, WatchesTables, Written, has
+from dbmcp.engine.abilities import has
 from dbmcp.engine.driver import SqlConnection
+from dbmcp.engine.writes import SOME_TABLE, TalliesTables, Tally, WatchesTables, Written
 from dbmcp.features.write.side_effects import Reach, Step
 
 _Tallies = Mapping[TableKey, Tally]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.engine.abilities import Relation
+from dbmcp.engine.writes import Relation
 from dbmcp.features.write.counting import Meter, tallied_as
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.side_effects import Reach, Tracer

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import Relation
+from dbmcp.engine.writes import Relation
 from dbmcp.sql.names import spelling
 from dbmcp.sql.rules import Rules
 

@@ -6,7 +6,8 @@ from itertools import islice
 from typing import Any
 
 from dbmcp.catalog.model import Table
-from dbmcp.engine.abilities import LocksRows, NotCaptured, has
+from dbmcp.engine.abilities import has
+from dbmcp.engine.writes import LocksRows, NotCaptured
 from dbmcp.errors import DbmcpError
 from dbmcp.features.write.side_effects import Tracer
 from dbmcp.gate.gate import Gate

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dbmcp.engine.abilities import RollsBackInPart, has
+from dbmcp.engine.abilities import has
+from dbmcp.engine.writes import RollsBackInPart
 from dbmcp.errors import DbmcpError, SqlError
 from dbmcp.gate.gate import Admitted, Gate
 

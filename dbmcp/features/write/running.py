@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dbmcp.engine.abilities import DefersConstraints, Rewrite, TalliesTables, TracesWrites, has
+from dbmcp.engine.abilities import has
+from dbmcp.engine.writes import DefersConstraints, Rewrite, TalliesTables, TracesWrites
 from dbmcp.errors import RolledBack
 from dbmcp.features.write.aids import Aids
 from dbmcp.features.write.bounds import Bounds, counted_rows

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
-from dbmcp.engine.abilities import Code, Relation, TracesWrites
+from dbmcp.engine.writes import Code, Relation, TracesWrites
 from dbmcp.errors import DbmcpError
 from dbmcp.sql.bodies import Actions, body_actions, sources, statement_actions
 from dbmcp.sql.lexer import tokenize

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
-from dbmcp.engine.abilities import Code, Relation
 from dbmcp.engine.driver import SqlConnection
+from dbmcp.engine.writes import Code, Relation
 from dbmcp.errors import InvalidArgument
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.engine.abilities import DefersConstraints, has
+from dbmcp.engine.abilities import has
+from dbmcp.engine.writes import DefersConstraints
 from dbmcp.errors import DbmcpError, RolledBack, SqlError, Unavailable
 from dbmcp.features.write import approval as questions
 from dbmcp.features.write.bounds import Bounds, check_approval, counted_rows

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dbmcp.engine.abilities import Capture, CapturesChanges, Change, NotCaptured, Relation, RowWrite
+from dbmcp.engine.writes import Capture, CapturesChanges, Change, NotCaptured, Relation, RowWrite
 from dbmcp.features.write.own_reads import OwnReads, Row, is_repeatable
 from dbmcp.features.write.side_effects import ROWID_NAMES, Reach, Tracer
 from dbmcp.gate.gate import Admitted, Gate

@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dbmcp.engine.abilities import Change, NotCaptured
 from dbmcp.engine.changes.model import MAX_ROWS, Layout, Pair, RowStore, Scope, TooManyRows
+from dbmcp.engine.writes import Change, NotCaptured
 from dbmcp.errors import SqlError
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.side_effects import Reach, Step, Tracer

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from dbmcp.engine.abilities import CapturesChanges, Change, NotCaptured, has
+from dbmcp.engine.abilities import has
+from dbmcp.engine.writes import CapturesChanges, Change, NotCaptured
 from dbmcp.features.write import dependants
 from dbmcp.features.write.aids import Aid
 from dbmcp.features.write.change_count import ChangeCount

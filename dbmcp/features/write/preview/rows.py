@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dbmcp.engine.abilities import Change
+from dbmcp.engine.writes import Change
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.preview.capturing import Captured
 from dbmcp.gate.request import Answer

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import NotCaptured, Rewrite, TracesWrites, has
+from dbmcp.engine.abilities import has
 from dbmcp.engine.changes.model import Job, KeepsUndo, RowStore, Scope, Sink
+from dbmcp.engine.writes import NotCaptured, Rewrite, TracesWrites
 from dbmcp.errors import DbmcpError, Refused
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.reversibility import obstacle_in_text

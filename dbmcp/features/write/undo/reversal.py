@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import NotCaptured, TalliesTables, Tally, has
+from dbmcp.engine.abilities import has
 from dbmcp.engine.changes.model import MAX_ROWS, Layout, Link, Row, RowStore, Values, values_of
+from dbmcp.engine.writes import NotCaptured, TalliesTables, Tally
 from dbmcp.errors import RolledBack, SqlError
 from dbmcp.features.write.counting import rise
 from dbmcp.features.write.undo import answers as undo_answers

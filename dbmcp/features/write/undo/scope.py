@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from dbmcp.catalog.model import ForeignKey, TableKey
-from dbmcp.engine.abilities import Code, NotCaptured, Relation
 from dbmcp.engine.changes.model import Layout, Link, RowStore, Scope
+from dbmcp.engine.writes import Code, NotCaptured, Relation
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.reversibility import obstacle_in_reach
 from dbmcp.features.write.side_effects import Reach, Step, Tracer

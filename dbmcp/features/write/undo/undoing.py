@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import BinaryIO
 
-from dbmcp.engine.abilities import NotCaptured
 from dbmcp.engine.changes.model import RowStore
+from dbmcp.engine.writes import NotCaptured
 from dbmcp.errors import InvalidArgument, NotAvailable, Refused, RolledBack, SqlError, Unavailable
 from dbmcp.features.write.bounds import Bounds
 from dbmcp.features.write.undo import answers as undo_answers
