@@ -8,8 +8,7 @@ from itertools import islice
 from operator import length_hint
 from typing import Any
 
-from dbmcp.plugin import Query, Refused, SqlError
-from dbmcp.system import exact_json
+from dbmcp.plugin import Query, Refused, SqlError, exact_json
 
 BATCH = 256
 GRACE_MS = 2000  # How long after a call's deadline the server ends the transaction of a client that has stalled.

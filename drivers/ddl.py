@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from dbmcp.engine.objects import Grant, Unreadable
+from dbmcp.plugin import Grant
+from dbmcp.plugin.objects import Unreadable
 
 
 def literal(text: str) -> str:

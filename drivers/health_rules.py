@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dbmcp.engine.health import Finding, Severity, TableKey
+from dbmcp.plugin import TableKey
+from dbmcp.plugin.health import Finding, Severity
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 MEGABYTE, GIGABYTE = 2**20, 2**30

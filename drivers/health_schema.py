@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from dbmcp.engine.health import Checkup, Finding, Findings, Severity, TableKey, Unseen, spelling
-from dbmcp.plugin import SqlConnection, Table
+from dbmcp.plugin import SqlConnection, Table, TableKey
+from dbmcp.plugin.health import Checkup, Finding, Findings, Severity, Unseen, spelling
 
 from .health_rules import DAY, LARGE_ROWS, duration, grade
 

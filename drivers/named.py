@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dbmcp.engine.definitions import TableKey
+from dbmcp.plugin import TableKey
 
 
 def among(column: str, names: Sequence[str] | None) -> str:

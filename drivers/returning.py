@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from dbmcp.engine.writes import Change, RowWrite
 from dbmcp.plugin import Query, Rows, Rules
+from dbmcp.plugin.writes import Change, RowWrite
 
 
 class DeletedRows:

@@ -55,12 +55,11 @@ class Table:
     columns: list[Column] = field(default_factory=list)
     primary_key: Sequence[str] = ()
     foreign_keys: list[ForeignKey] = field(default_factory=list)
-    parent: TableKey | None = None  # The table whose rows this one stores, and whose policy it follows.
+    parents: Sequence[TableKey] = ()  # The tables whose rows this one stores, and whose policy it follows.
     listed: bool = True  # False for a partition, or a shadow table.
     transactional: bool = True
     joined: Sequence[TableKey] = ()  # Other tables whose rows a view shows. It is hidden with any of them.
     masked_fields: Collection[str] = ()  # Of a collection whose `columns` were sampled.
-    other_parents: Sequence[TableKey] = ()  # Where it inherits from several tables.
     relationships: Sequence[ForeignKey] = ()  # Joins that are documented outside the database. No driver sets them.
 
     @property
@@ -72,8 +71,9 @@ class Table:
         return self.schema, self.name
 
     @property
-    def parents(self) -> Sequence[TableKey]:
-        return (self.parent, *self.other_parents) if self.parent else ()
+    def parent(self) -> TableKey | None:
+        """The first of `parents`. Only a table that inherits has more."""
+        return self.parents[0] if self.parents else None
 
     @property
     def is_view(self) -> bool:

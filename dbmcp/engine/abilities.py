@@ -9,12 +9,11 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeGuard, TypeVar, runtime_checkable
 
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.errors import Place as Place  # What a driver may add to a SqlError.
 from dbmcp.errors import Timeout, Unavailable
 from dbmcp.results.rows import Rows
 from dbmcp.sql.parameters import Query
 from dbmcp.sql.rules import Token
-from dbmcp.sql.statements import Statement as Statement  # What `WatchesWrites` is given.
+from dbmcp.sql.statements import Statement
 
 _T = TypeVar("_T")
 

@@ -34,9 +34,8 @@ def may_read_session(statement: Statement) -> bool:
 
 @lru_cache(maxsize=64)
 def _readers(rules: Rules) -> re.Pattern[str] | None:
-    quirks = rules.quirks
-    phrases = [quirks.insert_ids, quirks.sequence_values, quirks.row_counts, quirks.fleeting_counts]
-    if quirks.user_variables:
+    phrases = [rules.insert_ids, rules.sequence_values, rules.row_counts, rules.fleeting_counts]
+    if rules.user_variables:
         phrases.append("@")
     return re.compile(f" ({'|'.join(filter(None, phrases))}) ") if any(phrases) else None
 
@@ -78,11 +77,11 @@ def _spelled(phrase: str) -> str:
 
 def _check_row_counts(gate: "Gate", statement: Statement, earlier: Sequence[Statement]) -> None:
     """dbmcp's own statements come between two calls, and between two recorded writes."""
-    quirks, text = statement.rules.quirks, outline(statement.tokens)
+    rules, text = statement.rules, outline(statement.tokens)
     is_recorded = gate.request.options.undo_dir and gate.needs > Mode.READONLY
-    phrase = _found(quirks.fleeting_counts, text)
+    phrase = _found(rules.fleeting_counts, text)
     if not earlier or is_recorded:
-        phrase = phrase or _found(quirks.row_counts, text)
+        phrase = phrase or _found(rules.row_counts, text)
     if phrase:
         raise Refused(
             f"{_spelled(phrase)} would not count the rows of your previous statement.",
@@ -92,7 +91,7 @@ def _check_row_counts(gate: "Gate", statement: Statement, earlier: Sequence[Stat
 
 def _check_insert_ids(gate: "Gate", statement: Statement) -> None:
     text = outline(statement.tokens)
-    phrase = _found(statement.rules.quirks.insert_ids, text.partition(" returning ")[0] + " ")
+    phrase = _found(statement.rules.insert_ids, text.partition(" returning ")[0] + " ")
     if phrase and not gate.session_value(_spelled(phrase)):
         raise Refused(
             f"{_spelled(phrase)} has no value, as no statement of this call has made an id.",
@@ -101,7 +100,7 @@ def _check_insert_ids(gate: "Gate", statement: Statement) -> None:
 
 
 def _check_sequences(gate: "Gate", statement: Statement, earlier: Sequence[Statement]) -> None:
-    phrase = _found(statement.rules.quirks.sequence_values, outline(statement.tokens))
+    phrase = _found(statement.rules.sequence_values, outline(statement.tokens))
     if not phrase or gate.request.source.has_session_state or _may_advance_sequence(statement):
         return
     if all(each.verdict.needs is Mode.READONLY for each in earlier):
@@ -118,7 +117,7 @@ def _may_advance_sequence(statement: Statement) -> bool:
         return True
     if not statement.verdict.writes_at:
         return False
-    is_only_returned = not _found(statement.rules.quirks.sequence_values, text.partition(" returning ")[0] + " ")
+    is_only_returned = not _found(statement.rules.sequence_values, text.partition(" returning ")[0] + " ")
     if is_only_returned or not statement.verdict.counted:
         return True
     # A column's default runs first in INSERT INTO t (code) VALUES (currval('t_id_seq')).
@@ -129,7 +128,7 @@ def _may_advance_sequence(statement: Statement) -> bool:
 
 def _check_variables(gate: "Gate", statement: Statement, earlier: Sequence[Statement]) -> None:
     """The login, a trigger or a procedure may have set one too, so the engine is asked about the others."""
-    if not statement.rules.quirks.user_variables or gate.request.source.has_session_state:
+    if not statement.rules.user_variables or gate.request.source.has_session_state:
         return
     assigned = {_key(name) for each in (*earlier, statement) for name, is_set in _variables(each) if is_set}
     for name in dict.fromkeys(name for name, _ in _variables(statement)):

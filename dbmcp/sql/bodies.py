@@ -56,7 +56,7 @@ def body_actions(tokens: Sequence[Token], rules: Rules) -> Actions:
 
 def _procedures(tokens: Sequence[Token], rules: Rules) -> list[str]:
     called = [_name_at(tokens, place + 1) for place, token in enumerate(tokens) if token.key == "call"]
-    if rules.quirks.bare_calls:
+    if rules.bare_calls:
         called += _bare_calls(tokens)
     return [name[-1].lower() for name in called if name]
 

@@ -89,7 +89,7 @@ def refuse_local_files(tokens: Sequence[Token], rules: Rules) -> None:
     """Raises if a statement would read or write a file of this machine."""
     # A function's name works in quotes too.
     plain = [token._replace(key=token.name.lower()) if token.kind == "quoted" else token for token in tokens]
-    pattern = rules.quirks.local_file_phrases
+    pattern = rules.local_file_phrases
     if phrase := _phrase(pattern, " " + outline(tokens)) or _phrase(pattern, " " + outline(plain)):
         raise Refused(
             f"{phrase} can reach local files beyond the database, which a connection made by connect may not.",
@@ -193,7 +193,7 @@ class _Shape:
         rules = self.rules
         main = self._main_verb(start)
         verb = self.keys[main]
-        if verb in rules.report_verbs or (verb in rules.quirks.pragma_verbs and self._pragma_reads(main + 1)):
+        if verb in rules.report_verbs or (verb in rules.pragma_verbs and self._pragma_reads(main + 1)):
             return Verdict(Mode.READONLY, verb.upper(), verb)
         nested = self._nested_writes(main)
         if verb in rules.write_verbs:
@@ -232,7 +232,7 @@ class _Shape:
 
     def _after_with(self, index: int) -> int:
         keys = self.keys
-        before_a_body = {"as", "materialized", *self.rules.quirks.with_list_options}
+        before_a_body = {"as", "materialized", *self.rules.with_list_options}
         while index < len(self.tokens):
             if keys[index] != "(":
                 index += 1
@@ -277,7 +277,7 @@ class _Shape:
     def _after_options(self, index: int) -> int:
         keys = self.keys
         while index < len(self.tokens):
-            if keys[index] in self.rules.quirks.explain_options:
+            if keys[index] in self.rules.explain_options:
                 index += 1
             elif keys[index] == "format" and keys[index + 1] == "=":
                 index += 3
@@ -289,7 +289,7 @@ class _Shape:
 
     def _is_table_name(self, index: int) -> bool:
         """Whether all that is left is a name, qualified or not, and perhaps a column or a pattern."""
-        keywords = self.rules.quirks.explain_options | self.rules.write_verbs
+        keywords = self.rules.explain_options | self.rules.write_verbs
         if self.keys[index] in keywords and index + 1 < len(self.tokens):
             return False
         return re.fullmatch(r"[^ (]+ (\. \S+ ){0,2}(\S+ )?", outline(self.tokens[index:])) is not None

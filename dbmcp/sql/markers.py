@@ -33,14 +33,14 @@ def stray_marker(sql: str, tokens: Sequence[Token], rules: Rules) -> str:
         return ""
     for marker in _markers(sql, tokens):
         # To most engines, `@name` and `$name` are variables or columns.
-        if not _NAMED.fullmatch(marker) or first_match(rules.quirks.numbered_markers, [marker]):
+        if not _NAMED.fullmatch(marker) or first_match(rules.numbered_markers, [marker]):
             return marker
     return ""
 
 
 def check_beside_placeholders(sql: str, tokens: Sequence[Token], rules: Rules) -> None:
     """The engine would number its own marker along with those that dbmcp writes, and give it one of their values."""
-    if marker := first_match(rules.quirks.numbered_markers, list(_markers(sql, tokens, anywhere=True))):
+    if marker := first_match(rules.numbered_markers, list(_markers(sql, tokens, anywhere=True))):
         raise InvalidArgument(f"The SQL mixes {marker} with :name placeholders.", marker_hint(marker))
 
 

@@ -24,7 +24,7 @@ def is_plain_explain(statement: Statement) -> bool:
 
 def has_own_markers(statement: Statement) -> bool:
     """Whether it has parameters as the engine writes them, such as $1."""
-    pattern, sql = re.compile(statement.rules.quirks.numbered_markers or "(?!)"), statement.sql
+    pattern, sql = re.compile(statement.rules.numbered_markers or "(?!)"), statement.sql
     return any(token.kind in ("symbol", "word") and pattern.match(sql, token.start) for token in statement.tokens)
 
 
@@ -49,7 +49,7 @@ def for_analysis(statement: Statement) -> Statement:
 def _planned(statement: Statement) -> Statement:
     if any(token.key == "/*!" for token in statement.tokens):
         return statement
-    if statement.rules.quirks.plans_writes:
+    if statement.rules.plans_writes:
         return replace(statement, verdict=replace(statement.verdict, only_planned=True))
     if not statement.verdict.writes_at:
         return statement

@@ -79,12 +79,12 @@ def _no_statement(statement: "Statement") -> Refused | None:
     if word not in DDL_VERBS and (pasted := pasted_inside(statement.sql, statement.tokens)):
         return pasted
     usual = rules.query_verbs | rules.write_verbs | {"with"}
-    known = rules.quirks.other_verbs
+    known = rules.other_verbs
     similar = get_close_matches(word[:40], sorted(usual | (known or set())), 1, cutoff=0.8)
     if known is None:  # Any word may begin a statement, but for those that plainly do not.
-        may_run = not similar and word not in {"explain", *_BROWSING_VERBS} - rules.quirks.pragma_verbs
+        may_run = not similar and word not in {"explain", *_BROWSING_VERBS} - rules.pragma_verbs
     else:
-        may_run = word in known or word in rules.quirks.pragma_verbs
+        may_run = word in known or word in rules.pragma_verbs
     if may_run:
         return None
     if word.isidentifier():

@@ -1,10 +1,8 @@
-"""A SQL dialect, as data. The defaults are standard SQL; a driver states how its engine differs."""
+"""A SQL dialect, as data. A driver states how its engine differs from standard SQL."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
-
-from dbmcp.sql import quirks as _quirks
 
 
 class Token(NamedTuple):
@@ -60,6 +58,9 @@ class Rules:
 
     A driver sets the fields in which its engine differs from standard SQL. A statement that no field describes needs
     `full`. Patterns are regular expressions over lower-case text, matched whole, and an empty one matches nothing.
+
+    The defaults allow for the odd words of any engine, which is safe but may refuse a little too much. A driver that
+    lists all of its engine's own starts from `STANDARD_SQL` instead, with `dataclasses.replace`.
     """
 
     dialect: str = ""  # sqlglot's name for it.
@@ -113,18 +114,94 @@ class Rules:
     with_binds_late: bool = False  # A WITH item's outer columns are those of the place where it is used.
     unnest_spreads: bool = False  # In a select list, unnest can give several columns.
     sample: str = "SELECT {columns} FROM {table}"  # A table's first {rows} rows; fetching stops there anyway.
-    # The words that only some engines have. A driver that knows its engine's passes `Rules.Quirks(...)`.
-    quirks: _quirks.Quirks = _quirks.ANY_ENGINE
     # For a dialect whose variables last for one text. It is given the runs of tokens between semicolons. If they only
     # prepare and run a read, it gives them back as one statement whose first key is one of `report_verbs`.
     join_reading_script: Callable[[Sequence[Sequence[Token]]], Sequence[Token] | None] | None = None
     lower_case: str = "LOWER({})"  # A column of any text type, in lower case and fit for LIKE.
     like_symbols: str = "%_"  # What has a meaning in a pattern for LIKE.
 
-    Quirks = _quirks.Quirks
+    # Words that only some engines have. Each default holds those of every known engine.
+    # Stand between EXPLAIN and its statement, outside brackets.
+    explain_options: frozenset[str] = frozenset("analyze analyse verbose extended partitions query plan".split())
+    plans_writes: bool = False  # The engine plans a write under its read-only lock, and runs nothing for it.
+    # Read or write a setting, as `Rules.report_pragmas` tells apart.
+    pragma_verbs: frozenset[str] = frozenset({"pragma"})
+    committing_verbs: frozenset[str] = frozenset()  # Run code that may commit, so a lone one gets no transaction.
+    # Stand in a WITH list with a bracket, but with no AS.
+    with_list_options: frozenset[str] = frozenset({"xmlnamespaces"})
+    bare_calls: bool = False  # In a block of code, a procedure is called by its name alone.
+    # A pattern for one of the phrases between a write's verb and its table.
+    write_modifiers: str = r"low_priority|high_priority|delayed|quick(?= from)|ignore|or \S+"
+    write_limits: frozenset[str] = frozenset({"top"})  # Follow a write's verb, and limit its rows.
+    # Stand before a joined table, as JOIN does.
+    join_words: frozenset[str] = frozenset({"straight_join", "oj"})
+    # Begin the last clause of a write, as RETURNING does.
+    returning_synonyms: frozenset[str] = frozenset({"return"})
+    # Return a write's rows, and stand before its WHERE.
+    output_clauses: frozenset[str] = frozenset({"output"})
+    # A pattern for the phrases that reach a file. Even a server's files may be this machine's.
+    local_file_phrases: str = (
+        r"(?<=^ )(attach|install|load|put|get|backup|restore|(ex|im)port)|vacuum( \S+)? into|(in|out)file"
+        r"|(file|load_extension|(read|write)file)(?= \()"
+    )
+
+    # For the guard's hints. Neither changes the mode that a statement needs.
+    other_verbs: frozenset[str] | None = None  # Begin every statement that is no read or row change; None if unknown.
+    numbered_markers: str = ""  # A pattern for the engine's own parameter markers, such as $1.
+
+    # Phrases that read what an earlier statement left on the session.
+    insert_ids: str = ""  # The last id that the engine made. `SELECT phrase` gives 0 or NULL while there is none.
+    sequence_values: str = ""  # The value that the session last took from a sequence.
+    row_counts: str = ""  # The number of the previous statement's rows.
+    fleeting_counts: str = ""  # The same, where any statement of dbmcp's own in between would replace it.
+    user_variables: bool = False  # @name lasts for the session, and is NULL until it is set.
+
+    # For the policy.
+    # Names that may stand for a table's primary key.
+    key_aliases: frozenset[str] = frozenset(
+        "rowid _rowid_ _rowid oid docid $identity $rowguid identitycol rowguidcol".split()
+    )
+    # Every table has them, and no catalog lists them.
+    system_columns: frozenset[str] = frozenset("rowid _rowid_ ctid xmin xmax tableoid".split())
+    longest_name: int | None = 63  # The engine cuts or replaces a name of this length or more.
+    # A pattern for the names that the engine gives to unnamed columns.
+    made_up_names: str = r"(column|name_exp_|col)\d+"
+    # In a write, names for its table's rows, beside OLD and NEW.
+    row_versions: frozenset[str] = frozenset({"inserted", "deleted"})
+    # In an upsert, names for the row that was to be inserted.
+    proposed_rows: frozenset[str] = frozenset({"excluded"})
+    # A pattern for each function f where `ORDER BY f(2)` sorts by column 2.
+    transparent_functions: str = r"(?s).*likel.*"
+    distinct_synonyms: frozenset[str] = frozenset({"distinctrow"})  # Follow SELECT, and mean DISTINCT.
+    unnest_synonyms: frozenset[str] = frozenset({"unlist"})  # Other names of the function unnest.
+    # Patterns for the whole outlines of reports that tell of no table, or only of the one in the group `table`.
+    open_reports: tuple[str, ...] = ()
 
     def quote(self, name: str) -> str:
         """The name in the dialect's quotes, so that the engine reads it exactly as it is."""
         opening = self.lexicon.name_quotes[0]
         closing = "]" if opening == "[" else opening
         return opening + name.replace(closing, closing * 2) + closing
+
+
+# An engine that has none of the words that only some have.
+STANDARD_SQL = Rules(
+    explain_options=frozenset(),
+    pragma_verbs=frozenset(),
+    with_list_options=frozenset(),
+    write_modifiers="",
+    write_limits=frozenset(),
+    join_words=frozenset(),
+    returning_synonyms=frozenset(),
+    output_clauses=frozenset(),
+    local_file_phrases="",
+    key_aliases=frozenset(),
+    system_columns=frozenset(),
+    longest_name=None,
+    made_up_names="",
+    row_versions=frozenset(),
+    proposed_rows=frozenset(),
+    transparent_functions="",
+    distinct_synonyms=frozenset(),
+    unnest_synonyms=frozenset(),
+)

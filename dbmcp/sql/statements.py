@@ -98,7 +98,7 @@ def admit(
     if planning:
         statements = [planning(each) if each.verdict.needs is Mode.READWRITE else each for each in statements]
     _check_modes(statements, mode, reads_only)
-    if len(statements) == 1 and statements[0].verdict.verb in rules.quirks.committing_verbs:
+    if len(statements) == 1 and statements[0].verdict.verb in rules.committing_verbs:
         return [replace(statements[0], verdict=replace(statements[0].verdict, standalone=True))]
     if _is_for_the_parser(statements):
         statements = _judged_by_parser(statements)

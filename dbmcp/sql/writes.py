@@ -64,9 +64,9 @@ class WriteReader:
         self._level = list(self._own_level())
         self._keys = [self._tokens[place].key for place in self._level]
         self._clauses = _CLAUSES | statement.rules.write_clauses
-        self._quirks = statement.rules.quirks
-        self._before_a_table = _BEFORE_A_TABLE | self._quirks.join_words
-        modifiers = f"(({self._quirks.write_modifiers}) )*" if self._quirks.write_modifiers else ""
+        self._rules = statement.rules
+        self._before_a_table = _BEFORE_A_TABLE | self._rules.join_words
+        modifiers = f"(({self._rules.write_modifiers}) )*" if self._rules.write_modifiers else ""
         lead_in = re.match(modifiers + _LEAD_IN, outline(self._tokens[start + 1 : start + 10]))
         self._table_at = start + 1 + (lead_in[0].count(" ") if lead_in else 0)
 
@@ -192,13 +192,13 @@ class WriteReader:
 
     def row_change(self) -> RowChange | None:
         writes = self.writes()
-        if len(writes) != 1 or not self._is_plain or self._quirks.write_limits.intersection(self._keys[:2]):
+        if len(writes) != 1 or not self._is_plain or self._rules.write_limits.intersection(self._keys[:2]):
             return None
         table_end = self._first(self._clauses, self._table_at)
         if self._verb == "update" and self._first(frozenset({"from"}), table_end) <= self._level[-1]:
             return None
-        start = self._first(self._clauses - {"set", "returning"} - self._quirks.output_clauses, table_end - 1)
-        end = self._first(self._quirks.returning_synonyms | {"returning"}, self._table_at)
+        start = self._first(self._clauses - {"set", "returning"} - self._rules.output_clauses, table_end - 1)
+        end = self._first(self._rules.returning_synonyms | {"returning"}, self._table_at)
         if self._first(frozenset({"limit"}), end) <= self._level[-1]:  # Some engines put LIMIT after RETURNING.
             return None
         tokens = self._tokens

@@ -13,8 +13,19 @@ import duckdb
 import pyarrow  # noqa: F401 - so that a missing one shows at once, with the command that installs it.
 import python_calamine  # noqa: F401
 
-from dbmcp.plugin import DbmcpError, Details, Mode, Query, Refused, Rows, ServerInfo, SqlError, Table, Unavailable
-from dbmcp.system.scratch import ScratchFolder
+from dbmcp.plugin import (
+    DbmcpError,
+    Details,
+    Mode,
+    Query,
+    Refused,
+    Rows,
+    ScratchFolder,
+    ServerInfo,
+    SqlError,
+    Table,
+    Unavailable,
+)
 
 from ..duckdb import dialect
 from ..duckdb.opening import Reach, open_database

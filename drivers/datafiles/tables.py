@@ -77,7 +77,7 @@ class FileTables:
             table = tables[each.name.lower()]
             named = (tables.setdefault(name.lower(), Table(SCHEMA, name, listed=False)) for name in each.other_names())
             if parents := [parent for parent in named if not parent.listed]:
-                table.parent, *table.other_parents = (parent.key for parent in parents)
+                table.parents = [parent.key for parent in parents]
             for parent in parents:
                 parent.columns = list(dict.fromkeys([*parent.columns, *table.columns]))
         return list(tables.values())

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dbmcp.engine.health import Checkup
-from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import InvalidArgument, Mode, SqlConnection, Target, switch
+from dbmcp.plugin.health import Checkup
+from dbmcp.plugin.indexes import IndexRules
 
 from ..files import FileDriver, header
 from . import sharing

@@ -3,8 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
-from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import Details, Query, ServerInfo, SqlError, Table
+from dbmcp.plugin.objects import ObjectReader
 
 from . import catalog
 from .plans import plan_text
@@ -12,7 +12,7 @@ from .rules import RULES
 from .writes import DuckDBWrites
 
 if TYPE_CHECKING:
-    from dbmcp.engine.definitions import DefinitionsReader
+    from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = [
     "CURRENT_SCHEMA",

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from dbmcp.engine.health import Findings, TableKey
-from dbmcp.plugin import Table
+from dbmcp.plugin import Table, TableKey
+from dbmcp.plugin.health import Findings
 
 from .. import health_rules as rules
 from ..health_rules import MEGABYTE

@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
-from dbmcp.engine.definitions import Definitions, Routine, TriggerBody
 from dbmcp.plugin import SqlConnection
+from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among, by_table

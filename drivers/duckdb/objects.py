@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from dbmcp.engine.objects import Ddl, StoredObject, Unreadable
 from dbmcp.plugin import SqlConnection, Table
+from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
 
 from ..ddl import literal, words
 from . import catalog

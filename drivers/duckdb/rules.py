@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dbmcp.plugin import Lexicon, Rules
+from dbmcp.plugin import STANDARD_SQL, Lexicon
 
 _DATA_READERS = (
     r"read_(text|blob|parquet|csv(_auto)?|(nd)?json(_objects)?(_auto)?)|sniff_csv"
@@ -27,7 +27,8 @@ _OTHER_VERBS = (
     "drop execute export force import install load prepare register reset set truncate use vacuum"
 )
 
-RULES = Rules(
+RULES = replace(
+    STANDARD_SQL,
     dialect="duckdb",
     lexicon=Lexicon(
         escape_strings=True, dollar_strings=True, nested_comments=True, line_ends="\n\r", unicode_spaces=True
@@ -58,20 +59,18 @@ RULES = Rules(
     using_columns_first=False,
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     lower_case="lower(CAST({} AS VARCHAR))",
-    quirks=Rules.Quirks(
-        other_verbs=frozenset(_OTHER_VERBS.split()),
-        sequence_values=r"currval \(",
-        numbered_markers=r"\?\d*|\$\w+",
-        # EXPLAIN QUERY PLAN is a common slip, which the engine's own error explains best.
-        explain_options=frozenset({"analyze", "analyse", "verbose", "query", "plan"}),
-        pragma_verbs=frozenset({"pragma"}),
-        write_modifiers=r"or \S+",
-        key_aliases=frozenset({"rowid"}),  # In a table of an attached SQLite file.
-        system_columns=frozenset({"rowid"}),
-        made_up_names=r"(column|col)\d+",
-        proposed_rows=frozenset({"excluded"}),
-        unnest_synonyms=frozenset({"unlist"}),
-    ),
+    other_verbs=frozenset(_OTHER_VERBS.split()),
+    sequence_values=r"currval \(",
+    numbered_markers=r"\?\d*|\$\w+",
+    # EXPLAIN QUERY PLAN is a common slip, which the engine's own error explains best.
+    explain_options=frozenset({"analyze", "analyse", "verbose", "query", "plan"}),
+    pragma_verbs=frozenset({"pragma"}),
+    write_modifiers=r"or \S+",
+    key_aliases=frozenset({"rowid"}),  # In a table of an attached SQLite file.
+    system_columns=frozenset({"rowid"}),
+    made_up_names=r"(column|col)\d+",
+    proposed_rows=frozenset({"excluded"}),
+    unnest_synonyms=frozenset({"unlist"}),
 )
 # The engine keeps the readers of data files, and glob, within the folders.
 RULES_WITH_DATA_DIRS = replace(RULES, privileged_functions="|".join(_PRIVILEGED), privileged_phrases=_EXTENSION_UPDATE)

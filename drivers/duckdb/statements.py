@@ -21,8 +21,8 @@ from dbmcp.plugin import (
     SqlConnection,
     SqlError,
     Timeout,
+    as_written,
 )
-from dbmcp.system.exact_json import as_written
 
 from ..dbapi import batches, conflict, exact, scalar, stopped_by_lock
 from . import catalog, dialect

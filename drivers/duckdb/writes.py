@@ -1,7 +1,7 @@
 """What DuckDB can tell of a write, inside the write's own transaction."""
 
-from dbmcp.engine.writes import Capture, RowWrite
 from dbmcp.plugin import SqlConnection
+from dbmcp.plugin.writes import Capture, RowWrite
 
 from ..returning import DeletedRows
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
-from dbmcp.engine.health import Checkup
-from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import InvalidArgument, Mode, SqlConnection, SqlDriver, Target, split_pairs, switch
+from dbmcp.plugin.health import Checkup
+from dbmcp.plugin.indexes import IndexRules
 
 from ..files import no_such_file
 from ..tunnels import no_single_address

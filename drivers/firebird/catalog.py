@@ -5,8 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.objects import Grant
-from dbmcp.plugin import Column, Details, ForeignKey, Index, SqlConnection, Table, Trigger
+from dbmcp.plugin import Column, Details, ForeignKey, Grant, Index, SqlConnection, Table, Trigger
 
 from ..dbapi import query_with
 

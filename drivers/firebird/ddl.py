@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from dbmcp.engine.objects import Ddl
 from dbmcp.plugin import SqlConnection, Table
+from dbmcp.plugin.objects import Ddl
 
 from ..ddl import bracketed, grant_statements, literal, readable, words
 from . import catalog

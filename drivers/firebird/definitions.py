@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dbmcp.engine.objects import Unreadable
 from dbmcp.plugin import SqlConnection
+from dbmcp.plugin.objects import Unreadable
 
 from ..dbapi import query_with
 from ..ddl import words

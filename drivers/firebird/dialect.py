@@ -9,16 +9,25 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dbmcp.engine.abilities import LockTimeout
-from dbmcp.engine.objects import ObjectReader
-from dbmcp.plugin import ConnectionLost, DbmcpError, Details, Rules, SqlConnection, SqlError, Table, Timeout
+from dbmcp.plugin import (
+    ConnectionLost,
+    DbmcpError,
+    Details,
+    LockTimeout,
+    Rules,
+    SqlConnection,
+    SqlError,
+    Table,
+    Timeout,
+)
+from dbmcp.plugin.objects import ObjectReader
 
 from ..dbapi import conflict, stopped_by_lock
 from . import catalog
 from .rules import DOUBLE_BYTE_RULES, RULES
 
 if TYPE_CHECKING:
-    from dbmcp.engine.definitions import DefinitionsReader
+    from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = ["DOUBLE_BYTE_RULES", "RULES", "FirebirdDialect", "error_meaning", "lock_wait_seconds", "session_rules"]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from dbmcp.engine.health import Findings, Unseen
 from dbmcp.plugin import Table
+from dbmcp.plugin.health import Findings, Unseen
 
 from .. import health_rules as rules
 from ..health_rules import Session

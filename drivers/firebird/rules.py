@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dbmcp.plugin import Lexicon, Rules, Token
+from dbmcp.plugin import STANDARD_SQL, Lexicon, Rules, Token
 
 _COUNT = r"(0|\?|\( (0|\?) \))"
 _UNPARSED = (
@@ -30,7 +30,8 @@ def _as_firebird_reads(quoted: Token) -> Token:
 
 _OTHER_VERBS = "alter call comment create declare drop execute grant recreate revoke set"
 
-RULES = Rules(
+RULES = replace(
+    STANDARD_SQL,
     lexicon=Lexicon(q_strings=True, line_ends="\n\r"),
     query_verbs=frozenset({"select"}),
     report_verbs=frozenset(),
@@ -51,17 +52,15 @@ RULES = Rules(
     one_row_tables=r"rdb\$database",
     unparsed_phrases="|".join(_UNPARSED),
     sample="SELECT FIRST {rows} {columns} FROM {table}",
-    quirks=Rules.Quirks(
-        plans_writes=True,
-        # EXECUTE STATEMENT can run any of the others, and open another database.
-        local_file_phrases=(
-            r"create (shadow|database)|(add|difference) file|external( file| name)?(?= ')|module_name"
-            r"|execute statement"
-        ),
-        other_verbs=frozenset(_OTHER_VERBS.split()),
-        write_modifiers=r"or insert",
-        longest_name=63,
+    plans_writes=True,
+    # EXECUTE STATEMENT can run any of the others, and open another database.
+    local_file_phrases=(
+        r"create (shadow|database)|(add|difference) file|external( file| name)?(?= ')|module_name"
+        r"|execute statement"
     ),
+    other_verbs=frozenset(_OTHER_VERBS.split()),
+    write_modifiers=r"or insert",
+    longest_name=63,
 )
 
 # Where a character's second byte can be a bracket, the engine may end a q'[...]' string before the guard does.

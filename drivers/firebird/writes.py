@@ -5,8 +5,8 @@ from typing import Any
 
 from firebird.driver import DbInfoCode
 
-from dbmcp.engine.writes import Tally
 from dbmcp.plugin import SqlConnection
+from dbmcp.plugin.writes import Tally
 
 _TOTALS = (DbInfoCode.INSERT_COUNT, DbInfoCode.UPDATE_COUNT, DbInfoCode.DELETE_COUNT)
 _TABLES = """

@@ -11,7 +11,6 @@ import sqlalchemy
 from sqlalchemy import Engine, event
 from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError, StatementError
 
-from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -24,8 +23,9 @@ from dbmcp.plugin import (
     SqlError,
     Table,
     Timeout,
+    as_written,
 )
-from dbmcp.system.exact_json import as_written
+from dbmcp.plugin.objects import ObjectReader
 
 from ..dbapi import batches, first_rows, scalar, shut_down
 from . import catalog

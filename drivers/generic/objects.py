@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import CompileError, DBAPIError, NoSuchTableError
 from sqlalchemy.sql.ddl import ExecutableDDLElement
 
-from dbmcp.engine.objects import Ddl, StoredObject, Unreadable
 from dbmcp.plugin import NotAvailable, Rules, Table
+from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
 
 from ..ddl import literal, readable, words
 from . import catalog

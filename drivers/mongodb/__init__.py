@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from dbmcp.engine.health import Checkup
 from dbmcp.plugin import DocumentConnection, DocumentDriver, InvalidArgument, Mode, Refused, Target, switch
+from dbmcp.plugin.health import Checkup
 
 from ..tunnels import no_single_address
 from .clients import SharedClient

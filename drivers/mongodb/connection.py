@@ -116,7 +116,7 @@ class MongoConnection(DocumentConnection):
                 schema,
                 name,
                 "collection",
-                parent=(schema, own["viewOn"]) if "viewOn" in own else None,
+                parents=[(schema, own["viewOn"])] if "viewOn" in own else (),
                 joined=[(schema, other) for other in (options if name in unread else _joined_by(name, options))],
             )
             for name, own in options.items()

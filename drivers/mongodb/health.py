@@ -12,7 +12,7 @@ from pymongo.client_session import ClientSession
 from pymongo.database import Database
 from pymongo.errors import OperationFailure
 
-from dbmcp.engine.health import CannotLook, Checkup, Finding, Findings, Unseen
+from dbmcp.plugin.health import CannotLook, Checkup, Finding, Findings, Unseen
 
 from .. import health_rules as rules
 from ..health_rules import MEGABYTE, Session

@@ -1,8 +1,8 @@
 """SQL Server and Azure SQL, through pyodbc and Microsoft's ODBC driver or FreeTDS. Not run on a real server."""
 
-from dbmcp.engine.health import Checkup
-from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target
+from dbmcp.plugin.health import Checkup
+from dbmcp.plugin.indexes import IndexRules
 
 from ..oracle.addresses import is_oracles
 from ..tunnels import no_single_address

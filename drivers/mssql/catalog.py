@@ -5,8 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.objects import Grant, Policy, RowSecurity
-from dbmcp.plugin import Column, Details, ForeignKey, Index, SqlConnection, Table, Trigger
+from dbmcp.plugin import Column, Details, ForeignKey, Grant, Index, Policy, RowSecurity, SqlConnection, Table, Trigger
 
 from ..dbapi import query_with
 
@@ -105,7 +104,7 @@ def tables(connection: SqlConnection) -> list[Table]:
     # A temporal table's history holds its old rows, and so follows its policy.
     for history, number in connection.fetch(_HISTORY) if connection.fetch(_HAS_HISTORY)[0][0] else ():
         if history in found and number in found:
-            found[history].parent = found[number].key
+            found[history].parents = [found[number].key]
     return list(found.values())
 
 

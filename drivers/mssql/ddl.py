@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from dbmcp.engine.objects import Ddl, Unreadable
 from dbmcp.plugin import SqlConnection, Table
+from dbmcp.plugin.objects import Ddl, Unreadable
 
 from ..dbapi import query_with
 from ..ddl import bracketed, grant_statements, literal, readable, words

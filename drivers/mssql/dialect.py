@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from dbmcp.engine.abilities import LockTimeout
-from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
     Details,
+    LockTimeout,
     Mode,
     Query,
     Rows,
@@ -23,6 +22,7 @@ from dbmcp.plugin import (
     SqlError,
     Table,
 )
+from dbmcp.plugin.objects import ObjectReader
 
 from ..dbapi import conflict, server_is_read_only
 from . import catalog, privileges
@@ -31,7 +31,7 @@ from .reports import PROCEDURES
 from .rules import EXACT_RULES, RULES
 
 if TYPE_CHECKING:
-    from dbmcp.engine.definitions import DefinitionsReader
+    from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = [
     "COUNT_ROWS",

@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 
-from dbmcp.engine.health import Finding, Findings, TableKey, Unseen
-from dbmcp.plugin import Table
+from dbmcp.plugin import Table, TableKey
+from dbmcp.plugin.health import Finding, Findings, Unseen
 
 from .. import health_rules as rules
 from ..health_schema import IndexFacts, SchemaCheckup

@@ -6,8 +6,8 @@ Each text takes the permission VIEW DEFINITION.
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from dbmcp.engine.definitions import Definitions, Routine, TriggerBody
 from dbmcp.plugin import SqlConnection
+from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among, by_table

@@ -2,8 +2,8 @@
 
 import re
 
-from dbmcp.engine.objects import Unreadable
 from dbmcp.plugin import SqlConnection
+from dbmcp.plugin.objects import Unreadable
 
 _MODULE = """
     SELECT OBJECT_DEFINITION(object_id), SCHEMA_NAME(schema_id), name, OBJECT_NAME(NULLIF(parent_object_id, 0))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from dbmcp.plugin import Lexicon, Rules
+from dbmcp.plugin import STANDARD_SQL, Lexicon
 
 from .batches import split_batch
 from .reports import REPORT
@@ -13,7 +13,8 @@ from .tokens import HINT, LINKED_SERVER
 _SCRIPTS = r"declare|if|while|begin(?= (?!tran |transaction |distributed )\S)"
 _HINT = rf"({HINT}|index = \S+|index \( [^()]*\))"
 
-RULES = Rules(
+RULES = replace(
+    STANDARD_SQL,
     dialect="tsql",
     lexicon=Lexicon(
         name_quotes='["',
@@ -69,23 +70,21 @@ RULES = Rules(
     sample="SELECT TOP ({rows}) {columns} FROM {table}",
     lower_case="LOWER(CAST({} AS nvarchar(max)))",  # LOWER refuses text and ntext.
     like_symbols="%_[",
-    quirks=Rules.Quirks(
-        plans_writes=True,
-        local_file_phrases=(
-            r"bulk insert|openrowset|opendatasource|backup|restore"
-            r"|(?<=[(,] )file(name)?(?= = (n )?' )|(?<=from )file|(?<=to )file|(create|alter) assembly"
-            r"|xp_(cmdshell|dirtree|subdirs|fileexist|create_subdir|(copy|delete)_files?|readerrorlog)"
-            r"|sp_(oa[a-z]+|attach_(single_file_)?db|execute_external_script|addumpdevice)"
-            r"|(fn_(get_audit_file\w*|xe_\w+_read_file|trace_gettable|dump_dblog\w*)"
-            r"|dm_os_(file_exists|enumerate_filesystem))(?= \()"
-        ),
-        insert_ids=r"@@identity|scope_identity \( \)",
-        with_list_options=frozenset({"xmlnamespaces"}),
-        write_limits=frozenset({"top"}),
-        output_clauses=frozenset({"output"}),
-        key_aliases=frozenset({"$identity", "$rowguid", "identitycol", "rowguidcol"}),
-        row_versions=frozenset({"inserted", "deleted"}),
+    plans_writes=True,
+    local_file_phrases=(
+        r"bulk insert|openrowset|opendatasource|backup|restore"
+        r"|(?<=[(,] )file(name)?(?= = (n )?' )|(?<=from )file|(?<=to )file|(create|alter) assembly"
+        r"|xp_(cmdshell|dirtree|subdirs|fileexist|create_subdir|(copy|delete)_files?|readerrorlog)"
+        r"|sp_(oa[a-z]+|attach_(single_file_)?db|execute_external_script|addumpdevice)"
+        r"|(fn_(get_audit_file\w*|xe_\w+_read_file|trace_gettable|dump_dblog\w*)"
+        r"|dm_os_(file_exists|enumerate_filesystem))(?= \()"
     ),
+    insert_ids=r"@@identity|scope_identity \( \)",
+    with_list_options=frozenset({"xmlnamespaces"}),
+    write_limits=frozenset({"top"}),
+    output_clauses=frozenset({"output"}),
+    key_aliases=frozenset({"$identity", "$rowguid", "identitycol", "rowguidcol"}),
+    row_versions=frozenset({"inserted", "deleted"}),
 )
 
 # In a database whose collation tells the letter cases apart.

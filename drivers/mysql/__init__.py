@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from dbmcp.engine.health import Checkup
-from dbmcp.engine.indexing import IndexRules
-from dbmcp.engine.roles import RoleRules
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target
+from dbmcp.plugin.health import Checkup
+from dbmcp.plugin.indexes import IndexRules
+from dbmcp.plugin.roles import RoleRules
 
 from ..tunnels import no_single_address
 from . import options

@@ -6,8 +6,8 @@ from typing import Any
 
 import pymysql
 
-from dbmcp.engine.roles import Caller, Readable, cannot_act_for
 from dbmcp.plugin import Details, Mode, Rules, SqlError, Table, Target, Unavailable
+from dbmcp.plugin.roles import Caller, Readable, cannot_act_for
 
 from . import catalog
 from .connection import MySQLConnection

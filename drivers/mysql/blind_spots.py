@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from dbmcp.engine.changes.model import Job, Layout, Pair, Sender, picker
-from dbmcp.engine.writes import NotCaptured, Relation
 from dbmcp.plugin import Query, Rows, Table
+from dbmcp.plugin.changes import Job, Layout, Pair, Sender, picker
+from dbmcp.plugin.writes import NotCaptured, Relation
 
 from .writes import MySQLWrites
 

@@ -6,9 +6,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.objects import Grant
-from dbmcp.engine.roles import Readable
-from dbmcp.plugin import Column, Details, ForeignKey, Index, Query, SqlConnection, Table, Trigger
+from dbmcp.plugin import Column, Details, ForeignKey, Grant, Index, Query, SqlConnection, Table, Trigger
+from dbmcp.plugin.roles import Readable
 
 from ..dbapi import query_with
 from .optional import fetch_if_able

@@ -8,9 +8,8 @@ are read as they are now, and the write runs again.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
-from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, Row, Values
-from dbmcp.engine.changes.watch import Tables, Watch, compared, whole_tables
-from dbmcp.engine.writes import NotCaptured
+from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, Pair, Row, Tables, Values, Watch, compared, whole_tables
+from dbmcp.plugin.writes import NotCaptured
 
 from .rows import MySQLRows
 from .splicing import Splicer, Unproved, is_by_chance

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pymysql
 from pymysql.constants import CLIENT, FIELD_TYPE
 
-from dbmcp.engine.abilities import TooManyConnections
-from dbmcp.plugin import ConnectionLost, DbmcpError, Mode, Query, Rows, SqlError, Target
+from dbmcp.plugin import ConnectionLost, DbmcpError, Mode, Query, Rows, SqlError, Target, TooManyConnections
 
 from ..dbapi import query_with
 from . import cuts, dialect, internals, killing, values
@@ -23,7 +22,7 @@ from .restoring import restoring_statement
 from .results import Results
 
 if TYPE_CHECKING:
-    from dbmcp.engine.changes.model import RowStore
+    from dbmcp.plugin.changes import RowStore
 
 _IN_READ_ONLY_TRANSACTION = 0x2000  # A flag of the status that comes with each reply.
 _LOGIN_RETRY_SECONDS = (0.02, 0.1, 0.3, 0.6)

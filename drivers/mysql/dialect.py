@@ -5,21 +5,23 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.engine.abilities import LockHolder, LockTimeout, Statement
-from dbmcp.engine.indexing import Recorded
-from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
     Details,
+    LockHolder,
+    LockTimeout,
     Mode,
     Query,
     Rows,
     ServerInfo,
     SqlError,
+    Statement,
     Table,
     Timeout,
 )
+from dbmcp.plugin.indexes import Recorded
+from dbmcp.plugin.objects import ObjectReader
 
 from ..dbapi import conflict, server_is_read_only, stopped_by_lock
 from . import catalog, cuts, killing, privileges, sampling, waits
@@ -29,7 +31,7 @@ from .rules import RULES, session_rules
 from .writes import MySQLWrites
 
 if TYPE_CHECKING:
-    from dbmcp.engine.definitions import DefinitionsReader
+    from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = ["RULES", "MySQLDialect", "error_meaning", "row_limit", "session_rules"]
 

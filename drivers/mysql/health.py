@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dbmcp.engine.health import CannotLook, Finding, Findings, Unseen
+from dbmcp.plugin.health import CannotLook, Finding, Findings, Unseen
 
 from .. import health_rules as rules
 from ..health_rules import Session, Wait

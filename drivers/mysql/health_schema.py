@@ -8,8 +8,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from dbmcp.engine.health import CannotLook, Finding, Findings, TableKey, Unseen
-from dbmcp.plugin import Query, SqlConnection, SqlError, Table
+from dbmcp.plugin import Query, SqlConnection, SqlError, Table, TableKey
+from dbmcp.plugin.health import CannotLook, Finding, Findings, Unseen
 
 from ..health_schema import IndexFacts, SchemaCheckup
 from . import catalog

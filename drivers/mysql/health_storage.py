@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from dbmcp.engine.health import CannotLook, Finding, Findings, TableKey, Unseen
-from dbmcp.plugin import Table
+from dbmcp.plugin import Table, TableKey
+from dbmcp.plugin.health import CannotLook, Finding, Findings, Unseen
 
 from .. import health_rules as rules
 from ..dbapi import query_with

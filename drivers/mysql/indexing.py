@@ -2,8 +2,8 @@
 
 import re
 
-from dbmcp.engine.indexing import IndexRules, Recorded
 from dbmcp.plugin import NotAvailable, SqlConnection
+from dbmcp.plugin.indexes import IndexRules, Recorded
 
 from . import catalog
 from .optional import fetch_if_able

@@ -7,8 +7,8 @@ from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from dbmcp.engine.definitions import Definitions, Routine, TableKey, TriggerBody
-from dbmcp.plugin import Column, SqlConnection, Table
+from dbmcp.plugin import Column, SqlConnection, Table, TableKey
+from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among, by_table

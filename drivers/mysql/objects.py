@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dbmcp.engine.objects import Ddl, StoredObject
 from dbmcp.plugin import SqlConnection, Table
+from dbmcp.plugin.objects import Ddl, StoredObject
 
 from ..dbapi import query_with
 from ..ddl import grant_statements, readable

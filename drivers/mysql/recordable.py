@@ -10,7 +10,7 @@ from dbmcp.plugin import Query, Rows
 from .dialect import MySQLDialect
 
 if TYPE_CHECKING:
-    from dbmcp.engine.changes.model import Layout
+    from dbmcp.plugin.changes import Layout
 
 
 class RecordableConnection(MySQLDialect):

@@ -10,11 +10,24 @@ from contextlib import closing, contextmanager
 from operator import ne
 from typing import Any
 
-from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, Row, TableReference, TooManyRows, Values
-from dbmcp.engine.changes.shelf import Shelved, batches
-from dbmcp.engine.changes.watch import RowLost, Watch, changed, compare_whole_tables
-from dbmcp.engine.writes import NotCaptured
 from dbmcp.plugin import Query, Rows
+from dbmcp.plugin.changes import (
+    MAX_ROWS,
+    Job,
+    Layout,
+    Pair,
+    Row,
+    RowLost,
+    Shelved,
+    TableReference,
+    TooManyRows,
+    Values,
+    Watch,
+    batches,
+    changed,
+    compare_whole_tables,
+)
+from dbmcp.plugin.writes import NotCaptured
 
 from .blind_spots import check_referrers, may_cascade, watching_code
 from .comparing import Changes, compare_snapshots, is_upsert_proved

@@ -10,8 +10,8 @@ from typing import Any
 
 import orjson
 
-from dbmcp.engine.changes.model import Field, Row
-from dbmcp.engine.writes import NotCaptured
+from dbmcp.plugin.changes import Field, Row
+from dbmcp.plugin.writes import NotCaptured
 
 IN_BYTES = " in bytes of "  # In a field's type, before the character set of a text that is kept as its bytes.
 INTEGER = re.compile(r"(tiny|small|medium|big)?int\b")

@@ -10,9 +10,8 @@ from typing import Any
 
 import pymysql
 
-from dbmcp.engine.changes.model import Field, Layout, Link, Origin, Row, RowStore, Values
-from dbmcp.engine.changes.shelf import batches, size_of
-from dbmcp.engine.writes import NotCaptured, Relation
+from dbmcp.plugin.changes import Field, Layout, Link, Origin, Row, RowStore, Values, batches, size_of
+from dbmcp.plugin.writes import NotCaptured, Relation
 
 from ..dbapi import query_with
 from . import catalog, row_texts

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
-from dbmcp.plugin import Lexicon, Rules
+from dbmcp.plugin import STANDARD_SQL, Lexicon, Rules
 
 # With those that follow ANALYZE or EXPLAIN, those of TiDB and Vitess on the last line, and `{` for ODBC's escapes.
 _OTHER_VERBS = (
@@ -13,7 +13,8 @@ _OTHER_VERBS = (
     "admin batch cancel flashback recover restore revert split trace vexplain"
 )
 
-RULES = Rules(
+RULES = replace(
+    STANDARD_SQL,
     dialect="mysql",
     lexicon=Lexicon(
         string_quotes="'\"",
@@ -48,27 +49,25 @@ RULES = Rules(
     system_tables=r"(information_schema|performance_schema|mysql|sys)\..*",
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     lower_case="LOWER(CONVERT({} USING utf8mb4))",
-    quirks=Rules.Quirks(
-        open_reports=(
-            r"(desc|describe|show create table) (?P<table>\S+)",
-            r"show (full )?(columns|fields|index|indexes|keys) (from|in) (?P<table>\S+)",
-        ),
-        local_file_phrases=r"infile(?= ')|into (out|dump)file|load_file(?= \()|soname(?= ')",
-        other_verbs=frozenset(_OTHER_VERBS.split()),
-        # VERBOSE is for other servers that speak this protocol. EXPLAIN QUERY PLAN is a slip for the server to explain.
-        explain_options=frozenset({"analyze", "extended", "partitions", "verbose", "query", "plan"}),
-        write_modifiers=r"low_priority|high_priority|delayed|quick(?= from)|ignore",
-        join_words=frozenset({"straight_join", "oj"}),
-        insert_ids=r"last_insert_id \( \)|@ @ (session \. )?(identity|last_insert_id)",
-        sequence_values=r"lastval \(|previous value for|\. currval",
-        row_counts=r"found_rows \( \)",
-        fleeting_counts=r"row_count \( \)",
-        user_variables=True,
-        key_aliases=frozenset({"_rowid"}),
-        longest_name=63,  # A derived table's column gets a made-up name in place of one that is longer than 64.
-        made_up_names=r"name_exp_\d+",
-        distinct_synonyms=frozenset({"distinctrow"}),
+    open_reports=(
+        r"(desc|describe|show create table) (?P<table>\S+)",
+        r"show (full )?(columns|fields|index|indexes|keys) (from|in) (?P<table>\S+)",
     ),
+    local_file_phrases=r"infile(?= ')|into (out|dump)file|load_file(?= \()|soname(?= ')",
+    other_verbs=frozenset(_OTHER_VERBS.split()),
+    # VERBOSE is for other servers that speak this protocol. EXPLAIN QUERY PLAN is a slip for the server to explain.
+    explain_options=frozenset({"analyze", "extended", "partitions", "verbose", "query", "plan"}),
+    write_modifiers=r"low_priority|high_priority|delayed|quick(?= from)|ignore",
+    join_words=frozenset({"straight_join", "oj"}),
+    insert_ids=r"last_insert_id \( \)|@ @ (session \. )?(identity|last_insert_id)",
+    sequence_values=r"lastval \(|previous value for|\. currval",
+    row_counts=r"found_rows \( \)",
+    fleeting_counts=r"row_count \( \)",
+    user_variables=True,
+    key_aliases=frozenset({"_rowid"}),
+    longest_name=63,  # A derived table's column gets a made-up name in place of one that is longer than 64.
+    made_up_names=r"name_exp_\d+",
+    distinct_synonyms=frozenset({"distinctrow"}),
 )
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pymysql
 
-from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, TableReference
 from dbmcp.plugin import SqlError, Token
+from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, TableReference
 
 from ..dbapi import query_with
 from .row_texts import text_of

@@ -4,8 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from dbmcp.engine.abilities import LockHolder
-from dbmcp.plugin import SqlConnection
+from dbmcp.plugin import LockHolder, SqlConnection
 
 from ..dbapi import GRACE_MS
 from .optional import fetch_if_able

@@ -8,8 +8,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.writes import Capture, Code, Relation, RowWrite, SessionTotals, Tally
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, SqlError, Table
+from dbmcp.plugin.writes import Capture, Code, Relation, RowWrite, SessionTotals, Tally
 
 from ..dbapi import query_with
 from ..returning import DeletedRows

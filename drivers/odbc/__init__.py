@@ -4,8 +4,6 @@ import os
 import re
 from dataclasses import replace
 
-from dbmcp.engine.abilities import TooManyConnections
-from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import (
     InvalidArgument,
     Mode,
@@ -14,10 +12,12 @@ from dbmcp.plugin import (
     SqlConnection,
     SqlDriver,
     Target,
+    TooManyConnections,
     Unavailable,
     split_pairs,
     switch,
 )
+from dbmcp.plugin.indexes import IndexRules
 
 from ..mssql import freetds
 from ..odbc_strings import connection_string

@@ -184,8 +184,7 @@ class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[overr
 @cache
 def _without_row_counts(rules: Rules) -> Rules:
     """The queries that fetch warnings come between any two statements."""
-    quirks = rules.quirks
-    return replace(rules, quirks=replace(quirks, fleeting_counts=f"{quirks.fleeting_counts}|{quirks.row_counts}"))
+    return replace(rules, fleeting_counts=f"{rules.fleeting_counts}|{rules.row_counts}")
 
 
 def _from_bytes(fetcher: odbc_handles.Fetcher, decode: Callable[[bytes], Any]) -> Reader:

@@ -4,9 +4,9 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from dbmcp.engine.health import Checkup
-from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import InvalidArgument, Mode, SqlConnection, SqlDriver, Target, switch
+from dbmcp.plugin.health import Checkup
+from dbmcp.plugin.indexes import IndexRules
 
 from ..tunnels import no_single_address
 from .addresses import addresses, is_oracles, normalised

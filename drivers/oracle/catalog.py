@@ -6,8 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.objects import Grant, Policy, RowSecurity
-from dbmcp.plugin import Column, Details, ForeignKey, Index, SqlConnection, Table, Trigger
+from dbmcp.plugin import Column, Details, ForeignKey, Grant, Index, Policy, RowSecurity, SqlConnection, Table, Trigger
 
 from ..dbapi import query_with
 
@@ -108,7 +107,7 @@ def tables(connection: SqlConnection) -> list[Table]:
     add_keys(found, connection.fetch(_KEYS))
     for schema, log, master in connection.fetch(_LOGS):  # A log holds copies of its table's values.
         if (schema, log) in found:
-            found[schema, log].parent, found[schema, log].listed = (schema, master), False
+            found[schema, log].parents, found[schema, log].listed = [(schema, master)], False
     return list(found.values())
 
 

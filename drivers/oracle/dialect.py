@@ -3,15 +3,15 @@
 import re
 from typing import TYPE_CHECKING
 
-from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import ConnectionLost, DbmcpError, Details, Mode, Query, SqlConnection, SqlError, Table, Timeout
+from dbmcp.plugin.objects import ObjectReader
 
 from ..dbapi import conflict, server_is_read_only, stopped_by_lock
 from . import catalog, privileges
 from .rules import RULES
 
 if TYPE_CHECKING:
-    from dbmcp.engine.definitions import DefinitionsReader
+    from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = [
     "DEFINITION_CHANGED",

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dbmcp.engine.objects import Ddl, StoredObject, Unreadable
 from dbmcp.plugin import SqlConnection, SqlError, Table
+from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
 
 from ..dbapi import query_with
 from ..ddl import grant_statements, literal, readable, words

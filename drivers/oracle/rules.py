@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
-from dbmcp.plugin import Lexicon, Refused, Rules, Token
+from dbmcp.plugin import STANDARD_SQL, Lexicon, Refused, Token
 
 # Oracle's own packages reach files, hosts and other sessions, or run SQL from a string. These members only compute.
 _PACKAGE = (
@@ -52,7 +53,8 @@ def _as_oracle_reads(token: Token) -> Token:
     return token._replace(key=key)
 
 
-RULES = Rules(
+RULES = replace(
+    STANDARD_SQL,
     dialect="oracle",
     lexicon=Lexicon(q_strings=True, unicode_spaces=True, word_symbols="#"),
     explain_verbs=frozenset({"explain", "for"}),  # EXPLAIN PLAN FOR
@@ -80,19 +82,17 @@ RULES = Rules(
     ),
     one_row_tables=r"(sys\.)?dual",
     sample="SELECT {columns} FROM {table} WHERE ROWNUM <= {rows}",
-    quirks=Rules.Quirks(
-        plans_writes=True,
-        local_file_phrases=(
-            r"(create|replace) (directory|library)(?! \()|organization external|external modify|external(?= \( \( )"
-            r"|(utl_file|dbms_(datapump|file_transfer|backup_restore))(?= \. )"
-            r"|(bfilename|clob2file|read2clob|create_file)(?= \()"
-        ),
-        bare_calls=True,
-        # EXPLAIN ANALYZE and EXPLAIN QUERY PLAN are common slips, which the server's own error explains best.
-        explain_options=frozenset({"plan", "analyze", "query"}),
-        sequence_values=r"\. currval",
-        returning_synonyms=frozenset({"return"}),
-        key_aliases=frozenset({"rowid"}),  # In an index-organized table, it holds the primary key.
-        system_columns=frozenset({"rowid"}),
+    plans_writes=True,
+    local_file_phrases=(
+        r"(create|replace) (directory|library)(?! \()|organization external|external modify|external(?= \( \( )"
+        r"|(utl_file|dbms_(datapump|file_transfer|backup_restore))(?= \. )"
+        r"|(bfilename|clob2file|read2clob|create_file)(?= \()"
     ),
+    bare_calls=True,
+    # EXPLAIN ANALYZE and EXPLAIN QUERY PLAN are common slips, which the server's own error explains best.
+    explain_options=frozenset({"plan", "analyze", "query"}),
+    sequence_values=r"\. currval",
+    returning_synonyms=frozenset({"return"}),
+    key_aliases=frozenset({"rowid"}),  # In an index-organized table, it holds the primary key.
+    system_columns=frozenset({"rowid"}),
 )

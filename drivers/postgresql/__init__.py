@@ -4,9 +4,9 @@ import math
 import os
 from dataclasses import replace
 
-from dbmcp.engine.health import Checkup
-from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target, switch
+from dbmcp.plugin.health import Checkup
+from dbmcp.plugin.indexes import IndexRules
 
 from ..tunnels import no_single_address
 from . import options

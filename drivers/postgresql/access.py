@@ -2,7 +2,7 @@
 
 import json
 
-from dbmcp.engine.objects import Grant, Policy, RowSecurity
+from dbmcp.plugin import Grant, Policy, RowSecurity
 
 from .catalog import CLASSES
 from .reader import CatalogReader

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from dbmcp.engine.writes import Change, NotCaptured, RowWrite
 from dbmcp.plugin import Query, Rows, SqlConnection
+from dbmcp.plugin.writes import Change, NotCaptured, RowWrite
 
 from ..dbapi import query_with
 

@@ -69,8 +69,8 @@ def tables(reader: CatalogReader) -> list[Table]:
     partitions = {oid for oid, _, _, _, is_partition in rows if is_partition}
     for oid, parent in reader.fetch("SELECT inhrelid, inhparent FROM pg_catalog.pg_inherits ORDER BY inhparent DESC"):
         if oid in found and parent in found:
-            found[oid].other_parents = found[oid].parents
-            found[oid].parent, found[oid].listed = found[parent].key, oid not in partitions
+            found[oid].parents = (found[parent].key, *found[oid].parents)
+            found[oid].listed = oid not in partitions
     comments = _comments(reader, min(found))
     for oid, table in found.items():
         table.comment = comments.get((oid, 0))

@@ -9,8 +9,6 @@ import psycopg
 from psycopg.pq import Escaping, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
-from dbmcp.engine.indexing import Planner
-from dbmcp.engine.roles import Caller, Readable, cannot_act_for, has_own_rights
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -23,6 +21,8 @@ from dbmcp.plugin import (
     SqlError,
     Token,
 )
+from dbmcp.plugin.indexes import Planner
+from dbmcp.plugin.roles import Caller, Readable, cannot_act_for, has_own_rights
 
 from ..dbapi import shut_down
 from . import dialect, encodings, leftovers, roles, session_state
@@ -30,7 +30,7 @@ from .error_places import add_place
 from .statements import Cancels, Statements, needs_literals
 
 if TYPE_CHECKING:
-    from dbmcp.engine.changes.model import RowStore
+    from dbmcp.plugin.changes import RowStore
 
 _IN_TRANSACTION = frozenset(map(int, (TransactionStatus.INTRANS, TransactionStatus.INERROR)))
 _UNDO = b"ROLLBACK TO SAVEPOINT dbmcp"

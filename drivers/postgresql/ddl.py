@@ -6,8 +6,8 @@ Names are written as the session's search path needs them.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dbmcp.engine.objects import Ddl, Policy, Unreadable
-from dbmcp.plugin import Table
+from dbmcp.plugin import Policy, Table
+from dbmcp.plugin.objects import Ddl, Unreadable
 
 from ..ddl import bracketed, grant_statements, words
 from . import access, definitions, storage

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from dbmcp.engine.objects import Unreadable
+from dbmcp.plugin.objects import Unreadable
 
 from ..ddl import bracketed, words
 from .reader import CatalogReader

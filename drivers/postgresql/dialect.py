@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
-from dbmcp.engine.abilities import LockHolder, LockTimeout, Statement
-from dbmcp.plugin import DbmcpError, Query, Refused, Rows, Rules, SqlError, Timeout
+from dbmcp.plugin import DbmcpError, LockHolder, LockTimeout, Query, Refused, Rows, Rules, SqlError, Statement, Timeout
 
 from ..dbapi import conflict, server_is_read_only, stopped_by_lock
 from . import invalid_indexes, waits

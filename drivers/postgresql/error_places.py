@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from psycopg.errors import Diagnostic
 
-from dbmcp.engine.abilities import Place
-from dbmcp.plugin import SqlError
+from dbmcp.plugin import Place, SqlError
 
 _MAX_CONTEXT = 600
 _SYNTAX_ERROR = "42601"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from dbmcp.engine.health import CannotLook, Finding, Findings, Unseen
+from dbmcp.plugin.health import CannotLook, Finding, Findings, Unseen
 
 from .. import health_rules as rules
 from ..health_rules import Session, Wait

@@ -1,6 +1,6 @@
 """PostgreSQL's health check of standbys, slots, subscriptions and the archive."""
 
-from dbmcp.engine.health import Finding, Findings, Unseen, amount
+from dbmcp.plugin.health import Finding, Findings, Unseen, amount
 
 from .. import health_rules as rules
 from ..health_rules import GIGABYTE

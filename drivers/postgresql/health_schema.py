@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from dbmcp.engine.health import Finding, Findings, TableKey
-from dbmcp.plugin import Table
+from dbmcp.plugin import Table, TableKey
+from dbmcp.plugin.health import Finding, Findings
 
 from ..health_schema import IndexFacts, SchemaCheckup
 from .catalog import CLASSES

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dbmcp.engine.health import Findings, TableKey, Unseen
+from dbmcp.plugin import TableKey
+from dbmcp.plugin.health import Findings, Unseen
 
 from .. import health_rules as rules
 from .catalog import CLASSES

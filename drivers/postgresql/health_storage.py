@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from dbmcp.engine.health import CannotLook, Finding, Findings, TableKey, Unseen
+from dbmcp.plugin import TableKey
+from dbmcp.plugin.health import CannotLook, Finding, Findings, Unseen
 
 from .. import health_rules as rules
 from ..health_rules import MEGABYTE, percent

@@ -12,8 +12,8 @@ import psycopg
 from psycopg.pq import Escaping, ExecStatus
 from psycopg.pq.abc import PGresult
 
-from dbmcp.engine.indexing import NoPlanner, Plan, Proposal
 from dbmcp.plugin import Query, SqlConnection, SqlError
+from dbmcp.plugin.indexes import NoPlanner, Plan, Proposal
 
 from .indexing import extension_schema
 from .preparing import without_values

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from dbmcp.engine.health import CannotLook
-from dbmcp.engine.indexing import IndexRules, Recorded, Spread, Statistics
 from dbmcp.plugin import NotAvailable, SqlConnection, Table
+from dbmcp.plugin.health import CannotLook
+from dbmcp.plugin.indexes import IndexRules, Recorded, Spread, Statistics
 
 from ..dbapi import query_with
 from . import storage

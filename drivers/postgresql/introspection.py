@@ -4,16 +4,16 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dbmcp.engine.indexing import Recorded, Statistics
-from dbmcp.engine.objects import ObjectReader
 from dbmcp.plugin import Details, Mode, ServerInfo, SqlConnection, Table
+from dbmcp.plugin.indexes import Recorded, Statistics
+from dbmcp.plugin.objects import ObjectReader
 
 from . import access, catalog, details, privileges, sampling, storage
 from .catalog_version import catalog_version
 from .reader import CatalogReader
 
 if TYPE_CHECKING:
-    from dbmcp.engine.definitions import DefinitionsReader
+    from dbmcp.plugin.lineage import DefinitionsReader
 
 
 class PostgreSQLIntrospection(SqlConnection):

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from dbmcp.engine.abilities import Statement, Unfinished
-from dbmcp.plugin import DbmcpError, SqlConnection, SqlError, Timeout
+from dbmcp.plugin import DbmcpError, SqlConnection, SqlError, Statement, Timeout, Unfinished
 
 from ..dbapi import query_with
 

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from dbmcp.engine.definitions import Definitions, Routine, TableKey, TriggerBody
+from dbmcp.plugin import TableKey
+from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among

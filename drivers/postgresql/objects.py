@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dbmcp.engine.objects import Ddl, StoredObject
 from dbmcp.plugin import Table
+from dbmcp.plugin.objects import Ddl, StoredObject
 
 from . import definitions
 from .ddl import table_ddl

@@ -7,8 +7,7 @@ from typing import Any
 
 import psycopg
 
-from dbmcp.engine.abilities import TooManyConnections
-from dbmcp.plugin import Mode, Target
+from dbmcp.plugin import Mode, Target, TooManyConnections
 
 from .cleartext import connect_privately, unopened_options
 from .connection import PostgreSQLConnection

@@ -6,7 +6,7 @@ Several tables may need the same, so each statement can also run where its objec
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dbmcp.engine.objects import Unreadable
+from dbmcp.plugin.objects import Unreadable
 
 from . import definitions
 from .definitions import record, records

@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from dbmcp.engine.changes.model import Job, Layout, Pair, Scope, Values, values_of
-from dbmcp.engine.changes.watch import Watch, changed, compare_whole_tables
-from dbmcp.engine.writes import NotCaptured, Tally
+from dbmcp.plugin.changes import Job, Layout, Pair, Scope, Values, Watch, changed, compare_whole_tables, values_of
+from dbmcp.plugin.writes import NotCaptured, Tally
 
 from .returned import Returned, row_lock, sets_key
 from .rows import Overtaken, PostgreSQLRows

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, TooManyRows
-from dbmcp.engine.changes.shelf import batches, size_of
-from dbmcp.engine.writes import NotCaptured
 from dbmcp.plugin import Query, Rows
+from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, Pair, TooManyRows, batches, size_of
+from dbmcp.plugin.writes import NotCaptured
 
 from .rows import PostgreSQLRows
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache
 
-from dbmcp.engine.roles import Caller, Readable, RoleRules
 from dbmcp.plugin import Rules
+from dbmcp.plugin.roles import Caller, Readable, RoleRules
 
 from .catalog import CLASSES, IS_TABLE
 from .reader import CatalogReader

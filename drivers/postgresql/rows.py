@@ -8,10 +8,21 @@ from typing import Any, Literal
 import orjson
 import psycopg
 
-from dbmcp.engine.changes.model import MAX_ROWS, Field, InProgress, Layout, Link, Origin, Row, RowStore, Values
-from dbmcp.engine.changes.shelf import batches, size_of
-from dbmcp.engine.writes import NotCaptured, Relation
 from dbmcp.plugin import Query
+from dbmcp.plugin.changes import (
+    MAX_ROWS,
+    Field,
+    InProgress,
+    Layout,
+    Link,
+    Origin,
+    Row,
+    RowStore,
+    Values,
+    batches,
+    size_of,
+)
+from dbmcp.plugin.writes import NotCaptured, Relation
 
 from ..dbapi import query_with
 from .dialect import PostgreSQLDialect

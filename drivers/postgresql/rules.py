@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dbmcp.plugin import Lexicon, Rules
+from dbmcp.plugin import STANDARD_SQL, Lexicon
 
 _PRIVILEGED = (
     # Files and large objects.
@@ -32,7 +32,8 @@ _OTHER_VERBS = (
     "backup cancel export pause restore resume unload upsert use"
 )
 
-RULES = Rules(
+RULES = replace(
+    STANDARD_SQL,
     dialect="postgres",
     lexicon=Lexicon(
         escape_strings=True, dollar_strings=True, unicode_names=True, nested_comments=True, line_ends="\n\r"
@@ -64,24 +65,22 @@ RULES = Rules(
     unparsed_phrases=r"overriding (system|user) value",
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
     lower_case='lower(CAST({} AS text) COLLATE "default")',  # LIKE refuses a nondeterministic collation.
-    quirks=Rules.Quirks(
-        open_reports=(r"show (all|server_version(_num)?|server_encoding|timezone|time zone|datestyle)",),
-        plans_writes=True,
-        local_file_phrases=(
-            r"(?<=^ )(copy(?= .*\b(from|to) (program|'|e '|u & ') )|load)"
-            r"|(pg_read_(binary_)?file|pg_ls_dir|pg_stat_file|pg_file_\w+|lo_(im|ex)port)(?= \()"
-        ),
-        other_verbs=frozenset(_OTHER_VERBS.split()),
-        committing_verbs=frozenset({"call", "do"}),
-        numbered_markers=r"\$\d+",
-        # EXPLAIN QUERY PLAN is a common slip, which the server's own error explains best.
-        explain_options=frozenset({"analyze", "analyse", "verbose", "query", "plan"}),
-        sequence_values=r"(currval|lastval) \(",
-        system_columns=frozenset({"ctid", "xmin", "xmax", "tableoid"}),
-        longest_name=63,  # The server reads no further.
-        made_up_names=r"column\d+",
-        proposed_rows=frozenset({"excluded"}),
+    open_reports=(r"show (all|server_version(_num)?|server_encoding|timezone|time zone|datestyle)",),
+    plans_writes=True,
+    local_file_phrases=(
+        r"(?<=^ )(copy(?= .*\b(from|to) (program|'|e '|u & ') )|load)"
+        r"|(pg_read_(binary_)?file|pg_ls_dir|pg_stat_file|pg_file_\w+|lo_(im|ex)port)(?= \()"
     ),
+    other_verbs=frozenset(_OTHER_VERBS.split()),
+    committing_verbs=frozenset({"call", "do"}),
+    numbered_markers=r"\$\d+",
+    # EXPLAIN QUERY PLAN is a common slip, which the server's own error explains best.
+    explain_options=frozenset({"analyze", "analyse", "verbose", "query", "plan"}),
+    sequence_values=r"(currval|lastval) \(",
+    system_columns=frozenset({"ctid", "xmin", "xmax", "tableoid"}),
+    longest_name=63,  # The server reads no further.
+    made_up_names=r"column\d+",
+    proposed_rows=frozenset({"excluded"}),
 )
 
 # With standard_conforming_strings off.

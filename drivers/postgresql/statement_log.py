@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from dbmcp.engine.health import CannotLook
+from dbmcp.plugin.health import CannotLook
 
 from .reader import CatalogReader
 

@@ -11,8 +11,7 @@ from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField
 from psycopg.pq.abc import PGresult
 
-from dbmcp.engine.abilities import Place
-from dbmcp.plugin import InvalidArgument, Query, ResultColumn, Rows
+from dbmcp.plugin import InvalidArgument, Place, Query, ResultColumn, Rows
 
 from ..dbapi import scalar
 from . import encodings, values

@@ -18,8 +18,7 @@ from psycopg.pq import Format
 from psycopg.types import TypeInfo
 from psycopg.types.array import register_array
 
-from dbmcp.plugin import JsonText
-from dbmcp.system.exact_json import as_written
+from dbmcp.plugin import JsonText, as_written
 
 _LOADED = ("bool", "int2", "int4", "int8", "oid", "float4", "float8", "bytea")
 _ISO = re.compile(r"(?:(\d{4}-\d\d-\d\d) )?(\d\d:[\d:.]+)(?:([+-]\d\d)(:[\d:]+)?)?")

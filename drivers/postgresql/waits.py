@@ -5,8 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from dbmcp.engine.abilities import LockHolder, LockTimeout, Statement
-from dbmcp.plugin import SqlConnection
+from dbmcp.plugin import LockHolder, LockTimeout, SqlConnection, Statement
 
 from ..dbapi import GRACE_MS, query_with
 

@@ -11,8 +11,8 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from dbmcp.engine.writes import Capture, Code, Relation, RowWrite, Tally
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, Table
+from dbmcp.plugin.writes import Capture, Code, Relation, RowWrite, Tally
 
 from ..dbapi import query_with
 from .capture import WrittenRows
@@ -151,7 +151,7 @@ class PostgreSQLWrites(SqlConnection):
         schema, table, kind, is_visible, definition, _, parent, oid = family[0]
         obstacle = "stores rows in a foreign table" if any(row[2] == "f" for row in family) else ""
         return Relation(
-            Table(schema, table, _KINDS.get(kind, "table"), parent=self._roots([oid])[oid][0] if parent else None),
+            Table(schema, table, _KINDS.get(kind, "table"), parents=[self._roots([oid])[oid][0]] if parent else ()),
             is_visible,
             self._triggers((schema, table)) if any(row[5] for row in family) else (),
             definition,

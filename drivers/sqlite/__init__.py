@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from dbmcp.engine.health import Checkup
-from dbmcp.engine.indexing import IndexRules
 from dbmcp.plugin import Mode, SqlConnection, Target, switch
+from dbmcp.plugin.health import Checkup
+from dbmcp.plugin.indexes import IndexRules
 
 from ..files import FileDriver
 from .rules import RULES

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from dbmcp.engine.writes import Change, NotCaptured, RowWrite
 from dbmcp.plugin import Rows, SqlConnection, SqlError, Table
+from dbmcp.plugin.writes import Change, NotCaptured, RowWrite
 
 from ..dbapi import query_with
 

@@ -78,7 +78,7 @@ def _tables_of(connection: SqlConnection, schema: str) -> list[Table]:
     for virtual in [name for name, kind, root_page in objects if kind == "table" and not root_page]:
         for table in found.values():
             if re.fullmatch(f"{re.escape(virtual)}_({_SHADOW_TABLES})", table.name):
-                table.parent, table.listed = (schema, virtual), False
+                table.parents, table.listed = [(schema, virtual)], False
     return list(found.values())
 
 

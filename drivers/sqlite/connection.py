@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.engine.indexing import Planner
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
@@ -23,6 +22,7 @@ from dbmcp.plugin import (
     Table,
     text_or_bytes,
 )
+from dbmcp.plugin.indexes import Planner
 
 from ..dbapi import first_rows
 from . import dialect, odd_names
@@ -31,7 +31,7 @@ from .opening import OpenFile
 from .rules import REPORT_PRAGMAS, SETTING_PRAGMAS
 
 if TYPE_CHECKING:
-    from dbmcp.engine.changes.model import RowStore
+    from dbmcp.plugin.changes import RowStore
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _CHANGING_ROWS = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}

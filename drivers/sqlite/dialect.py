@@ -6,9 +6,20 @@ from contextlib import AbstractContextManager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.engine.abilities import LockTimeout, Statement
-from dbmcp.engine.objects import ObjectReader
-from dbmcp.plugin import DbmcpError, Details, InvalidArgument, Query, Rows, SqlError, Table, Timeout, Unavailable
+from dbmcp.plugin import (
+    DbmcpError,
+    Details,
+    InvalidArgument,
+    LockTimeout,
+    Query,
+    Rows,
+    SqlError,
+    Statement,
+    Table,
+    Timeout,
+    Unavailable,
+)
+from dbmcp.plugin.objects import ObjectReader
 
 from ..dbapi import scalar, stopped_by_lock
 from . import catalog, inserts, sampling
@@ -16,7 +27,7 @@ from .rules import RULES
 from .writes import SQLiteWrites
 
 if TYPE_CHECKING:
-    from dbmcp.engine.definitions import DefinitionsReader
+    from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = [
     "LAST_CHANGES",

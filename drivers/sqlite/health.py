@@ -7,8 +7,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.health import Finding, Findings
 from dbmcp.plugin import Table, Timeout
+from dbmcp.plugin.health import Finding, Findings
 
 from .. import health_rules as rules
 from ..health_rules import MEGABYTE

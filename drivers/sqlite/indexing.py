@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 
-from dbmcp.engine.indexing import IndexRules, Plan, Proposal
 from dbmcp.plugin import Query, SqlConnection
+from dbmcp.plugin.indexes import IndexRules, Plan, Proposal
 
 from ..dbapi import query_with
 from .dialect import MISSING_COLLATION

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal, InvalidOperation
 
-from dbmcp.engine.abilities import Statement
-from dbmcp.plugin import InvalidArgument, Query, Rows, SqlConnection
+from dbmcp.plugin import InvalidArgument, Query, Rows, SqlConnection, Statement
 
 from ..dbapi import query_with
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from dbmcp.engine.definitions import Definitions, TableKey, TriggerBody
-from dbmcp.plugin import SqlConnection
+from dbmcp.plugin import SqlConnection, TableKey
+from dbmcp.plugin.lineage import Definitions, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among, by_table

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dbmcp.engine.objects import Ddl, StoredObject, Unreadable
 from dbmcp.plugin import SqlConnection, Table
+from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
 
 from . import catalog
 

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from itertools import chain, groupby
 from operator import itemgetter
 
-from dbmcp.engine.changes.model import MAX_ROWS, Job, Layout, Pair, Row, Scope, TooManyRows, Values, picker
-from dbmcp.engine.changes.shelf import batches, size_of
-from dbmcp.engine.writes import NotCaptured
+from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, Pair, Row, Scope, TooManyRows, Values, batches, picker, size_of
+from dbmcp.plugin.writes import NotCaptured
 
 from .rows import SQLiteRows
 

@@ -10,9 +10,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from dbmcp.engine.changes.model import Field, Layout, Link, Origin, Row, RowStore, Values
-from dbmcp.engine.writes import Relation
 from dbmcp.plugin import text_or_bytes
+from dbmcp.plugin.changes import Field, Layout, Link, Origin, Row, RowStore, Values
+from dbmcp.plugin.writes import Relation
 
 from .dialect import SQLiteDialect
 

@@ -1,6 +1,8 @@
 """SQLite's syntax."""
 
-from dbmcp.plugin import Lexicon, Rules
+from dataclasses import replace
+
+from dbmcp.plugin import STANDARD_SQL, Lexicon
 
 REPORT_PRAGMAS = (
     "table_x?info|table_list|index_x?info|index_list|foreign_key_(list|check)|(integrity|quick)_check"
@@ -18,7 +20,8 @@ SETTING_PRAGMAS = (
 _FILE_FUNCTIONS = "load_extension|readfile|writefile|edit|fsdir|zipfile|blob_import|blob_export"
 _OTHER_VERBS = "alter analyze attach create detach drop reindex vacuum"
 
-RULES = Rules(
+RULES = replace(
+    STANDARD_SQL,
     dialect="sqlite",
     lexicon=Lexicon(name_quotes='"`[', extra_spaces="\ufeff"),
     query_verbs=frozenset({"select", "values"}),
@@ -39,27 +42,23 @@ RULES = Rules(
     system_tables=r".*\.(sqlite_.*|pragma_.*|dbstat)",
     catalog_functions="pragma_.*|dbstat|sqlite_.*(?<!_version)|bytecode|tables_used|highlight|snippet|rtreecheck",
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
-    quirks=Rules.Quirks(
-        open_reports=(
-            r"pragma (table_x?info|index_list|foreign_key_list) \( (?P<table>\S+) \)",
-            r"select (\*|\w+( , \w+)*) from pragma_(table_x?info|index_list|foreign_key_list) \( (?P<table>') \)",
-        ),
-        plans_writes=True,
-        local_file_phrases=(
-            rf"(?<=^ )attach|vacuum( \S+)? into|(temp|data)_store_directory|({_FILE_FUNCTIONS})(?= \()"
-        ),
-        other_verbs=frozenset(_OTHER_VERBS.split()),
-        numbered_markers=r"\?\d*|[$@]\w+",
-        # EXPLAIN ANALYZE is a common slip, which the engine's own error explains best.
-        explain_options=frozenset({"query", "plan", "analyze"}),
-        pragma_verbs=frozenset({"pragma"}),
-        write_modifiers=r"or \S+",
-        insert_ids=r"last_insert_rowid \( \)",
-        row_counts=r"changes \( \)",
-        key_aliases=frozenset({"rowid", "_rowid_", "oid", "docid"}),
-        system_columns=frozenset({"rowid", "_rowid_"}),
-        made_up_names=r"column\d+",
-        proposed_rows=frozenset({"excluded"}),
-        transparent_functions="likely|unlikely|likelihood",
+    open_reports=(
+        r"pragma (table_x?info|index_list|foreign_key_list) \( (?P<table>\S+) \)",
+        r"select (\*|\w+( , \w+)*) from pragma_(table_x?info|index_list|foreign_key_list) \( (?P<table>') \)",
     ),
+    plans_writes=True,
+    local_file_phrases=(rf"(?<=^ )attach|vacuum( \S+)? into|(temp|data)_store_directory|({_FILE_FUNCTIONS})(?= \()"),
+    other_verbs=frozenset(_OTHER_VERBS.split()),
+    numbered_markers=r"\?\d*|[$@]\w+",
+    # EXPLAIN ANALYZE is a common slip, which the engine's own error explains best.
+    explain_options=frozenset({"query", "plan", "analyze"}),
+    pragma_verbs=frozenset({"pragma"}),
+    write_modifiers=r"or \S+",
+    insert_ids=r"last_insert_rowid \( \)",
+    row_counts=r"changes \( \)",
+    key_aliases=frozenset({"rowid", "_rowid_", "oid", "docid"}),
+    system_columns=frozenset({"rowid", "_rowid_"}),
+    made_up_names=r"column\d+",
+    proposed_rows=frozenset({"excluded"}),
+    transparent_functions="likely|unlikely|likelihood",
 )

@@ -8,8 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from dbmcp.engine.writes import SOME_TABLE, Tally, Written
 from dbmcp.plugin import SqlConnection, Table
+from dbmcp.plugin.writes import SOME_TABLE, Tally, Written
 
 from .capture import row_identity
 

@@ -7,8 +7,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from dbmcp.engine.writes import Capture, Code, Relation, RowWrite, Tally, Written
 from dbmcp.plugin import Column, ForeignKey, Mode, SqlConnection, SqlError, Table
+from dbmcp.plugin.writes import Capture, Code, Relation, RowWrite, Tally, Written
 
 from ..dbapi import query_with
 from .capture import LoggedRows

@@ -5,8 +5,7 @@ from typing import Any
 
 import duckdb
 
-from dbmcp.plugin import Column, DbmcpError, Details, Mode, Refused, ServerInfo, Table
-from dbmcp.system.scratch import ScratchFolder
+from dbmcp.plugin import Column, DbmcpError, Details, Mode, Refused, ScratchFolder, ServerInfo, Table
 
 from ..duckdb import catalog
 from ..duckdb.opening import Reach, open_database

@@ -54,8 +54,7 @@ class ResultsAndFiles(FilesConnection):
         files = self._tables.catalog()
         for table in files:
             table.schema = _FILES
-            table.parent = table.parent and (_FILES, table.parent[1])
-            table.other_parents = [(_FILES, name) for _, name in table.other_parents]
+            table.parents = [(_FILES, name) for _, name in table.parents]
         return [*result_tables(self.raw, self._results), *files]
 
     def translate(self, error: Exception) -> DbmcpError | None:

@@ -87,7 +87,7 @@ def test_on_sql_server_so_may_one_and_a_column_set_shows_its_sparse_columns():
 
 def test_a_temporal_table_does_not_show_a_denied_history():
     columns = [Column("id", "int")]
-    tables = [Table("dbo", "pay", columns=columns), Table("dbo", "old_pay", columns=columns, parent=("dbo", "pay"))]
+    tables = [Table("dbo", "pay", columns=columns), Table("dbo", "old_pay", columns=columns, parents=[("dbo", "pay")])]
     catalog = Catalog(ServerInfo("", "shop", ["dbo"]), tables, Visibility(deny=["old_pay"]), str, SQL_SERVER.quote)
     check_policy(read_statements("SELECT id FROM pay", SQL_SERVER)[0], catalog)
     with pytest.raises(NotAvailable):

@@ -235,7 +235,7 @@ def cleared(sql, rules=RULES):
         Table("dbo", name, columns=[Column(column, "int") for column in columns.split()])
         for name, columns in {"customer": "id name email", "note": "id body", "api_key": "id secret"}.items()
     ]
-    tables.append(Table("dbo", "customer_history", columns=tables[0].columns, parent=tables[0].key))
+    tables.append(Table("dbo", "customer_history", columns=tables[0].columns, parents=[tables[0].key]))
     policy = Visibility(deny=["api_*"], mask=["customer.email"])
     catalog = Catalog(ServerInfo("16", "shop", ["dbo"]), tables, policy, str, rules.quote)
     return check_policy(read_statements(sql, rules)[0], catalog)

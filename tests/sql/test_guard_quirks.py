@@ -15,7 +15,7 @@ from dbmcp.drivers.odbc.rules import UNKNOWN_RULES
 from dbmcp.drivers.oracle.rules import RULES as ORACLE
 from dbmcp.drivers.postgresql.rules import RULES as POSTGRESQL
 from dbmcp.drivers.sqlite.rules import RULES as SQLITE
-from dbmcp.plugin import Column, Mode, Refused, Rules, ServerInfo, Table
+from dbmcp.plugin import STANDARD_SQL, Column, Mode, Refused, Rules, ServerInfo, Table
 from dbmcp.sql.statements import read_statements
 from dbmcp.sql.writes import writes_of
 
@@ -27,7 +27,6 @@ RULES = {
     "duckdb": DUCKDB,
     "firebird": FIREBIRD,
 }
-NO_DEFAULT = ("other_verbs", "committing_verbs")
 
 
 def checked(sql, rules):
@@ -39,10 +38,10 @@ def checked(sql, rules):
 
 def test_the_default_holds_every_word_of_every_engine():
     for rules in (*RULES.values(), SQL_SERVER, ORACLE):
-        for field in fields(rules.quirks):
-            # These two never lower the mode that a statement needs.
-            if isinstance(words := getattr(rules.quirks, field.name), frozenset) and field.name not in NO_DEFAULT:
-                assert words <= getattr(Rules().quirks, field.name), field.name
+        for field in fields(rules):
+            words = getattr(rules, field.name)
+            if isinstance(words, frozenset) and getattr(STANDARD_SQL, field.name) != getattr(Rules(), field.name):
+                assert words <= getattr(Rules(), field.name), field.name
 
 
 @pytest.mark.parametrize(
@@ -74,7 +73,7 @@ def test_an_engine_that_is_not_known_may_have_any_syntax(rules):
 
 @pytest.mark.engines(*RULES)
 def test_an_engine_lacks_the_ways_to_a_column_that_its_rules_leave_out(engine, shop):
-    own, every = RULES[engine.name].quirks, Rules().quirks
+    own, every = RULES[engine.name], Rules()
     statements = [
         *(f"SELECT {name} FROM note" for name in every.key_aliases - own.key_aliases),
         *(f"DELETE FROM note WHERE id = 0 RETURNING {name}.id" for name in every.row_versions - own.row_versions),

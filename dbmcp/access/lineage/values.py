@@ -209,8 +209,8 @@ class Values:
         self, names: Sequence[str], fields: list[Field], relations: list[Relation], scope: Scope
     ) -> Origins:
         """A call on a whole row that is written `t.f`, or a column under a name that no catalog has."""
-        name, quirks = names[-1], self._rules.quirks
-        if name in quirks.system_columns | quirks.key_aliases:
+        name, rules = names[-1], self._rules
+        if name in rules.system_columns | rules.key_aliases:
             return merged(fields) | _in_each_table(relations, ROW_NUMBER)
         self._note_late_binding(name, fields, scope)
         if not is_counted(_fields_of_all(relations)):

@@ -24,9 +24,9 @@ def check_policy(statement: Statement, catalog: Catalog) -> Masks:
     """
     verdict, rules = statement.verdict, statement.rules
     first = statement.tokens[verdict.explained_at]
-    if rules.quirks.open_reports and len(statement.tokens) <= _LONGEST_REPORT and is_open_report(statement, catalog):
+    if rules.open_reports and len(statement.tokens) <= _LONGEST_REPORT and is_open_report(statement, catalog):
         return Masks(catalog, [UNKNOWN], needs_fresh_catalog=True)
-    if first.key in rules.report_verbs | rules.describe_verbs | rules.quirks.pragma_verbs:
+    if first.key in rules.report_verbs | rules.describe_verbs | rules.pragma_verbs:
         raise closed(first.name.upper())
     try:
         context = Context(Tree(statement), catalog, rules, walk_query)

@@ -148,12 +148,12 @@ def _unknown_column(node: exp.Column, scope: Scope) -> list[Finding]:
 
 def _unknown_column_beside_masked(node: exp.Column, context: Context) -> list[Finding]:
     """Some engines read `t.f` as f(t), so of a table with masked columns only a system column may be unknown."""
-    quirks, name = context.rules.quirks, node.parts[-1].name.lower()
+    rules, name = context.rules, node.parts[-1].name.lower()
     if may_be_read_as_another(name, context.rules):
         raise unclear(f"The column {node.name} may be a masked one")
-    if name in quirks.key_aliases:
+    if name in rules.key_aliases:
         return [KeyAlias(node.table, node.name)]
-    if name not in quirks.system_columns:
+    if name not in rules.system_columns:
         raise no_such_column(f"{node.table}.{node.name}")
     return []
 

@@ -95,7 +95,7 @@ def _is_distinct(node: exp.Select, scope: Scope) -> bool:
     distinct = node.args.get("distinct")
     if distinct and not distinct.args.get("on"):
         return True
-    synonyms = scope.context.rules.quirks.distinct_synonyms
+    synonyms = scope.context.rules.distinct_synonyms
     return any(modifier.name.lower() in synonyms for modifier in node.args.get("operation_modifiers") or ())
 
 

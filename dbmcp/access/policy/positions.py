@@ -55,6 +55,6 @@ def _name(term: exp.Expr, columns: Sequence[Output]) -> None:
 
 def _may_be_a_position(term: exp.Expr, rules: Rules) -> bool:
     """Whether the term is a constant that an engine may reduce to a number. Few calls are reduced."""
-    if isinstance(term, exp.Func | exp.Subquery) and not first_match(rules.quirks.transparent_functions, [term.name]):
+    if isinstance(term, exp.Func | exp.Subquery) and not first_match(rules.transparent_functions, [term.name]):
         return False
     return not term.find(exp.Column) and bool(term.find(exp.Literal, exp.HexString, exp.Placeholder, exp.Parameter))

@@ -14,7 +14,7 @@ from dbmcp.sql.statements import Statement
 def is_open_report(statement: Statement, catalog: Catalog) -> bool:
     """Whether it is one of the dialect's `open_reports`, and any table that it describes has nothing to hide."""
     text = outline(statement.tokens)
-    matches = (re.fullmatch(f"(?:{pattern}) ", text) for pattern in statement.rules.quirks.open_reports)
+    matches = (re.fullmatch(f"(?:{pattern}) ", text) for pattern in statement.rules.open_reports)
     found = next(filter(None, matches), None)
     if not found or "table" not in found.groupdict():
         return bool(found)

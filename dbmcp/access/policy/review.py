@@ -102,18 +102,18 @@ class _MaskedNames:
     def _check_key_alias(self, alias: KeyAlias) -> None:
         if self._key_is_masked:
             raise unclear(f"The column {alias.name} may be a masked one")
-        if alias.name.lower() not in self._rules.quirks.system_columns:
+        if alias.name.lower() not in self._rules.system_columns:
             raise no_such_column(f"{alias.table}.{alias.name}")
 
     def _may_be_masked(self, name: str) -> bool:
         """Whether the engine may take a name that no table has for a masked column's."""
-        is_masked_key = self._key_is_masked and name.lower() in self._rules.quirks.key_aliases
+        is_masked_key = self._key_is_masked and name.lower() in self._rules.key_aliases
         return is_masked_key or may_be_read_as_another(name, self._rules)
 
     def check_unresolved(self, names: Sequence[str]) -> None:
         """Outside its table, a masked column may go by a name that the engine made up, or made of its alias."""
         has_odd_alias = any(self._may_be_masked(name) or not name.isidentifier() for name in self.sources)
-        made_up = [r".*\W.*", f"({'|'.join(map(re.escape, self.sources))})_\\d+", self._rules.quirks.made_up_names]
+        made_up = [r".*\W.*", f"({'|'.join(map(re.escape, self.sources))})_\\d+", self._rules.made_up_names]
         for name in names:
             may_be_made_up = has_odd_alias or any(re.fullmatch(each, name, re.IGNORECASE) for each in made_up if each)
             if self._may_be_masked(name) or (self._left_its_table and may_be_made_up):

@@ -104,7 +104,7 @@ def _may_spread(value: exp.Expr, rules: Rules) -> bool:
         if isinstance(node, exp.Columns) or (isinstance(node, exp.Star) and not _is_argument(node, value)):
             return True
         is_unnest = isinstance(node, exp.Explode | exp.Unnest) or (
-            isinstance(node, exp.Anonymous) and node.name.lower() in rules.quirks.unnest_synonyms
+            isinstance(node, exp.Anonymous) and node.name.lower() in rules.unnest_synonyms
         )
         if is_unnest and rules.unnest_spreads:
             return True

@@ -24,7 +24,7 @@ def with_key(name: exp.Expr, rules: Rules) -> str:
 
 def may_be_read_as_another(name: str, rules: Rules) -> bool:
     """Engines fold letters beyond ASCII in ways of their own, drop trailing spaces, and cut long names."""
-    longest = rules.quirks.longest_name
+    longest = rules.longest_name
     return not name.isascii() or name.endswith(" ") or (longest is not None and len(name) >= longest)
 
 

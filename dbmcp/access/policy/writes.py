@@ -136,11 +136,11 @@ def _tables_written(node: exp.Expr, target: exp.Table, scope: Scope) -> tuple[Sc
 
 
 def _other_names(target: exp.Table, written: Sequence[Output], scope: Scope) -> list[Relation]:
-    quirks = scope.context.rules.quirks
-    relations = [Relation(name, written, certain=False) for name in ("old", "new", *sorted(quirks.row_versions))]
+    rules = scope.context.rules
+    relations = [Relation(name, written, certain=False) for name in ("old", "new", *sorted(rules.row_versions))]
     if target.alias:  # In RETURNING, some engines know the table by its own name alone.
         relations.append(Relation(target.name, written, certain=False))
-    return relations + [Relation(name, [UNKNOWN], certain=False) for name in sorted(quirks.proposed_rows)]
+    return relations + [Relation(name, [UNKNOWN], certain=False) for name in sorted(rules.proposed_rows)]
 
 
 def _returning(node: exp.Expr, scope: Scope) -> SelectList:

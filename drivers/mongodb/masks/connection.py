@@ -7,7 +7,7 @@ from typing import Any
 
 from pymongo.errors import ExecutionTimeout, OperationFailure
 
-from dbmcp.engine.definitions import Witness
+from dbmcp.plugin.lineage import Witness
 
 from ..connection import MongoConnection
 from .collections import FieldMasks, described, shown

@@ -1,8 +1,24 @@
-"""dbmcp's public Python names: what a driver or a resource provider in another package builds on."""
+"""dbmcp's public Python names: what a driver or a resource provider builds on.
 
-from dbmcp.catalog.model import Column, Details, ForeignKey, Index, ServerInfo, Table, Trigger
+The top holds what every driver needs. Each module beside it is an optional part, which loads when it is first used.
+"""
+
+from dbmcp.catalog.model import (
+    Column,
+    Details,
+    ForeignKey,
+    Grant,
+    Index,
+    Policy,
+    RowSecurity,
+    ServerInfo,
+    Table,
+    TableKey,
+    Trigger,
+)
 from dbmcp.connstring.pairs import split_pairs
 from dbmcp.connstring.target import Target, switch
+from dbmcp.engine.abilities import LockHolder, LockTimeout, TooManyConnections, Unfinished
 from dbmcp.engine.driver import DocumentConnection, DocumentDriver, SqlConnection, SqlDriver
 from dbmcp.engine.resources import Content, Resource, ResourceProvider
 from dbmcp.errors import (
@@ -10,6 +26,7 @@ from dbmcp.errors import (
     DbmcpError,
     InvalidArgument,
     NotAvailable,
+    Place,
     Refused,
     SqlError,
     Timeout,
@@ -19,9 +36,14 @@ from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.values import JsonText, text_or_bytes
 from dbmcp.settings.modes import Mode
 from dbmcp.sql.parameters import Query
-from dbmcp.sql.rules import Lexicon, Rules, Token
+from dbmcp.sql.rules import STANDARD_SQL, Lexicon, Rules, Token
+from dbmcp.sql.statements import Statement
+from dbmcp.system import exact_json
+from dbmcp.system.exact_json import as_written
+from dbmcp.system.scratch import ScratchFolder
 
 __all__ = [
+    "STANDARD_SQL",
     "Column",
     "ConnectionLost",
     "Content",
@@ -30,29 +52,42 @@ __all__ = [
     "DocumentConnection",
     "DocumentDriver",
     "ForeignKey",
+    "Grant",
     "Index",
     "InvalidArgument",
     "JsonText",
     "Lexicon",
+    "LockHolder",
+    "LockTimeout",
     "Mode",
     "NotAvailable",
+    "Place",
+    "Policy",
     "Query",
     "Refused",
     "Resource",
     "ResourceProvider",
     "ResultColumn",
+    "RowSecurity",
     "Rows",
     "Rules",
+    "ScratchFolder",
     "ServerInfo",
     "SqlConnection",
     "SqlDriver",
     "SqlError",
+    "Statement",
     "Table",
+    "TableKey",
     "Target",
     "Timeout",
     "Token",
+    "TooManyConnections",
     "Trigger",
     "Unavailable",
+    "Unfinished",
+    "as_written",
+    "exact_json",
     "split_pairs",
     "switch",
     "text_or_bytes",

@@ -1,0 +1,53 @@
+"""The optional part that records changed rows, for previews and undo."""
+
+from dbmcp.engine.changes.model import (
+    MAX_ROWS,
+    Field,
+    InProgress,
+    Job,
+    Layout,
+    Link,
+    Origin,
+    Pair,
+    Row,
+    RowStore,
+    Scope,
+    Sender,
+    TableReference,
+    TooManyRows,
+    Values,
+    picker,
+    values_of,
+)
+from dbmcp.engine.changes.shelf import Shelved, batches, size_of
+from dbmcp.engine.changes.watch import RowLost, Tables, Watch, changed, compare_whole_tables, compared, whole_tables
+
+__all__ = [
+    "MAX_ROWS",
+    "Field",
+    "InProgress",
+    "Job",
+    "Layout",
+    "Link",
+    "Origin",
+    "Pair",
+    "Row",
+    "RowLost",
+    "RowStore",
+    "Scope",
+    "Sender",
+    "Shelved",
+    "TableReference",
+    "Tables",
+    "TooManyRows",
+    "Values",
+    "Watch",
+    "batches",
+    "changed",
+    "compare_whole_tables",
+    "compared",
+    "picker",
+    "size_of",
+    "values_of",
+    "whole_tables",
+]
