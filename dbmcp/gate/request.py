@@ -35,6 +35,7 @@ class Request:
     client: Client
     results: ResultStore[Any] = field(default_factory=lambda: ResultStore(0))  # The server's kept results.
     approved: Question | None = None
+    other: Source | None = None  # The second source of a tool that reads two.
 
     @property
     def options(self) -> Options:

@@ -47,6 +47,7 @@ class Tool:
     # Gives the source that it runs on, for a tool that reads no one database.
     own_source: Callable[[Mapping[str, Any], Caller, Sources, Settings, ResultStore[Any]], Source] | None = None
     takes_result: bool = False  # With the argument `result`, it runs on the source of that kept result.
+    takes_other: bool = False  # It also reads the source that `other` names, and is offered only where there are two.
     # Answers for all sources at once, where there are several and the call names none.
     across_sources: Callable[[Sequence[Source], Caller], Answer] | None = None
     source: str | None = None  # The one source that a saved query belongs to.

@@ -115,6 +115,10 @@ class Dispatcher:
     ) -> PreparedCall:
         """Reads the arguments of a call whose source is known, and starts its deadline."""
         request = Request(source, caller, tool.read_arguments(given), source.new_call(), client, self.results)
+        if tool.takes_other:
+            request.other = self.sources.find(caller, request.arguments["other"])
+            audit.fields["other"] = request.other.name
+            self.tools.check_serves(tool, request.other, caller)
         if _writes(tool, request) and source.options.confirm and not request.arguments.get("dry_run"):
             request.approved = client.approval()
         return PreparedCall(tool, request, audit)

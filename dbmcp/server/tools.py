@@ -90,6 +90,8 @@ class ToolRegistry:
             if not tool.is_offered():
                 continue
             serving = [source.name for source in visible if self._serves(tool, source, caller)]
+            if tool.takes_other and len(serving) < 2:
+                continue
             if self._could_apply_later(tool, visible) and tool.is_enabled(self._settings, caller):
                 offered[name] = tool
             elif serving:
