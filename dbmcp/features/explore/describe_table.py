@@ -9,6 +9,7 @@ from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Column, Details, Table
 from dbmcp.engine.objects import KINDS
 from dbmcp.errors import InvalidArgument, NotAvailable, SqlError, did_you_mean
+from dbmcp.features.explore.compact_description import column_text
 from dbmcp.features.explore.object_description import describe_object
 from dbmcp.features.explore.profile import profile
 from dbmcp.features.explore.table_description import column_entry, table_entry
@@ -33,7 +34,8 @@ def describe_table(request: Request) -> Answer:
         return describe_object(request, name, arguments["type"], offset)
     try:
         profiled, with_ddl = bool(arguments["profile"]), bool(arguments["ddl"])
-        return describe(request, name, globs, profiled, request.answer_bytes, with_ddl=with_ddl)[1]
+        compact = (arguments["format"] or request.options.format) == "compact"
+        return describe(request, name, globs, profiled, request.answer_bytes, with_ddl=with_ddl, compact=compact)[1]
     except NotAvailable as no_table:
         try:
             return describe_object(request, name, None, offset)
@@ -44,7 +46,14 @@ def describe_table(request: Request) -> Answer:
 
 
 def describe(
-    request: Request, name: str, globs: str | None, profiled: bool, max_bytes: int, *, with_ddl: bool = False
+    request: Request,
+    name: str,
+    globs: str | None,
+    profiled: bool,
+    max_bytes: int,
+    *,
+    with_ddl: bool = False,
+    compact: bool = False,
 ) -> tuple[Table, Answer]:
     def look(fresh: Fresh) -> tuple[Catalog, Table, list[Column], Details]:
         request.catalog_for([name.lower(), name_parts(name)[-1].lower()], fresh=fresh)
@@ -60,12 +69,28 @@ def describe(
     script = table_ddl(request, catalog, table, details, max_bytes * 2 // 3) if with_ddl else {}
     remaining_bytes = max_bytes - (size(script) if script else 0)
     details = details_without_constants(details, request, catalog, table)
-    answer = table_entry(catalog, table, details, remaining_bytes // 2) | script
+    answer = table_entry(catalog, table, columns, details, remaining_bytes // 2, compact=compact) | script
     answer |= known_of(request, catalog, table, remaining_bytes // 4)
     if profiled:
         open_columns = [column for column in columns if column.name not in masked]
         _add_profiles(request, catalog, table, open_columns, answer, entries)
-    return table, _with_columns(answer, entries, max_bytes)
+    names = [column.name for column in columns]
+    if not compact:
+        return table, _with_columns(answer, names, entries, max_bytes)
+    texts = [column_text(catalog, column, entry) for column, entry in zip(columns, entries, strict=True)]
+    if not profiled:
+        return table, _with_columns(answer, names, texts, max_bytes)
+    return table, _with_profiled_texts(answer, texts, entries, max_bytes)
+
+
+def _with_profiled_texts(answer: Answer, texts: Sequence[str], entries: Sequence[Answer], max_bytes: int) -> Answer:
+    """A string has no room for a profile, so those stand beside the columns, and are cut with them."""
+    names = [entry["name"] for entry in entries]
+    both = [[text, entry["name"], entry.get("profile")] for text, entry in zip(texts, entries, strict=True)]
+    answer = _with_columns(answer | {"profiles": {}}, names, both, max_bytes)
+    shown = answer["columns"]
+    profiles = {name: found for _, name, found in shown if found}
+    return answer | {"columns": texts[: len(shown)], "profiles": profiles}
 
 
 def _add_profiles(
@@ -105,25 +130,25 @@ def _matches(name: str, globs: Sequence[str]) -> bool:
     return any(fnmatchcase(name, glob) or name == glob for glob in globs)
 
 
-def _with_columns(answer: Answer, entries: Sequence[Answer], max_bytes: int) -> Answer:
+def _with_columns(answer: Answer, names: Sequence[Any], entries: Sequence[Any], max_bytes: int) -> Answer:
     if size(answer) + size(entries) <= max_bytes:
         return answer | {"columns": entries}
     answer |= {"truncated": True, "hint": _MORE_HINT, "moreColumns": [], "moreColumnCount": len(entries)}
     remaining_bytes = max_bytes - size(answer)
-    names: list[Any] = [entry["name"] for entry in entries]
-    count = _described_count(entries, size(names), remaining_bytes)
+    count = _described_count(names, entries, remaining_bytes)
     more = fitting(names[count:], remaining_bytes - size(entries[:count]) + 2)
     return answer | {"columns": entries[:count], "moreColumns": more, "moreColumnCount": len(entries) - count}
 
 
-def _described_count(entries: Sequence[Answer], names_bytes: int, max_bytes: int) -> int:
+def _described_count(names: Sequence[str], entries: Sequence[Any], max_bytes: int) -> int:
     """How many columns can be described whole, when all the others are named, or half the bytes go to names."""
+    names_bytes = size(names)
     all_named = names_bytes <= max_bytes
     remaining_bytes = max_bytes - (names_bytes if all_named else max_bytes // 2)
     for count, entry in enumerate(entries):
         remaining_bytes -= size(entry) + 1
         if all_named:
-            remaining_bytes += size(entry["name"]) + 1
+            remaining_bytes += size(names[count]) + 1
         if remaining_bytes < 0:
             return count
     return len(entries)
@@ -134,9 +159,10 @@ TOOL = Tool(
     "Show a table's columns, keys and rules, or another object's SQL.",
     [
         Argument("table", "string", required=True),
-        Argument("columns", "string", "Glob of column names"),
-        Argument("profile", "boolean", "Add each column's common values and range"),
+        Argument("columns", "string", "Glob of names"),
+        Argument("profile", "boolean", "Add common values and ranges"),
         Argument("ddl", "boolean"),
+        Argument("format", "string", choices=("json", "compact")),
         # An answer names these where they are needed.
         Argument("type", "string", choices=("table", "view", *KINDS), listed=False),
         Argument("offset", "integer", minimum=0, listed=False),

@@ -1,11 +1,13 @@
 """The parts of a table's description, without what the policy or the caller's role hides."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Column, Details, ForeignKey, Grant, Index, RowSecurity, Table, Trigger
+from dbmcp.features.explore.compact_description import key_texts
 from dbmcp.gate.object_reading import NAMES_HIDDEN, names_hidden
 from dbmcp.gate.request import Answer
 from dbmcp.results.page import fitting
@@ -14,6 +16,7 @@ from dbmcp.results.values import size
 _MAY_BE_CUT = "warning definition comment referencedBy foreignKeys indexes checks exclusions triggers grants".split()
 _BODY_FRAME = re.compile(r"(?i)\A(as )?(begin )?|(;? ?\bend)?;?\Z")
 _LONGEST_CALL = 100
+_STRING_OR_CAST = re.compile(r"'[^']*'|::\w+")
 
 
 def column_entry(catalog: Catalog, column: Column, details: Details, masked: bool) -> Answer:
@@ -42,25 +45,51 @@ def _unless_hidden(catalog: Catalog, text: str | None) -> str | None:
     return None if text is None or catalog.mentions_hidden(text) else text
 
 
-def table_entry(catalog: Catalog, table: Table, details: Details, max_bytes: int) -> Answer:
-    """All but the columns."""
+def table_entry(
+    catalog: Catalog, table: Table, columns: Sequence[Column], details: Details, max_bytes: int, *, compact: bool
+) -> Answer:
+    """All but the columns. Where they are only some of the table's, the keys and rules are those that use one."""
+    foreign_keys, referrers = table.foreign_keys, catalog.referenced_by(table)
+    if len(columns) < len(table.columns):
+        names = {column.name.lower() for column in columns}
+        foreign_keys = [key for key in foreign_keys if _has_any(key.columns, names)]
+        referrers = [(other, key) for other, key in referrers if _has_any(key.references, names)]
+        details = _about(names, details)
     answer: Answer = {
         "schema": table.schema,
         "table": table.name,
         "type": table.type,
         "columns": [],
         "primaryKey": list(table.primary_key),
-        "foreignKeys": [_foreign_key(catalog, key) for key in table.foreign_keys],
-        "referencedBy": [
-            {"table": catalog.sql_name(other), "columns": list(key.columns)}
-            for other, key in catalog.referenced_by(table)
-        ],
+        "foreignKeys": [_foreign_key(catalog, key) for key in foreign_keys],
+        "referencedBy": [{"table": catalog.sql_name(other), "columns": list(key.columns)} for other, key in referrers],
         "indexes": [_index(index) for index in details.indexes],
     }
+    if compact:
+        answer |= key_texts(answer)
     for key, value in _extras(catalog, table, details, max_bytes).items():
         if value is not None:
             answer[key] = value
     return _halved(answer, max_bytes)
+
+
+def _has_any(columns: Sequence[str], names: set[str]) -> bool:
+    return not names.isdisjoint(map(str.lower, columns))
+
+
+def _about(names: Collection[str], details: Details) -> Details:
+    """With only the indexes and rules that name one of these columns."""
+    named = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)", re.IGNORECASE)
+
+    def names_one(*texts: str) -> bool:
+        return any(text.lower() in names or named.search(_STRING_OR_CAST.sub(" ", text)) for text in texts)
+
+    return replace(
+        details,
+        indexes=[index for index in details.indexes if names_one(*index.columns, index.where or "")],
+        checks=list(filter(names_one, details.checks)),
+        exclusions=list(filter(names_one, details.exclusions)),
+    )
 
 
 def _extras(catalog: Catalog, table: Table, details: Details, max_bytes: int) -> Answer:

@@ -7,6 +7,7 @@ from typing import Any
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Column, Table, TableKey
+from dbmcp.catalog.type_names import short_type
 from dbmcp.features.search.ranking import Found
 from dbmcp.features.search.suggestions import other_words
 from dbmcp.knowledge.index.joins import Basis
@@ -16,11 +17,6 @@ from dbmcp.results.values import size
 _SHOWN_COLUMNS = 12  # A table with more is wide.
 _CHEAP_TO_LIST = 30
 _LONGEST_COMMENT = 200
-_SHORT_TYPES = {
-    "character varying": "varchar",
-    "timestamp without time zone": "timestamp",
-    "timestamp with time zone": "timestamptz",
-}
 
 
 @dataclass(frozen=True)
@@ -112,4 +108,4 @@ class Finding:
 @lru_cache(maxsize=1024)
 def _type(whole: str) -> str:
     kind = Column("", whole).type_parts()[0]
-    return _SHORT_TYPES.get(kind, kind)[:40]
+    return short_type(kind)[:40]

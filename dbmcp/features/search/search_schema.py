@@ -33,7 +33,7 @@ def search_schema(request: Request) -> Answer:
 
 TOOL = Tool(
     "search_schema",
-    "Find the tables for a question or keywords, with their columns and joins. Start here.",
+    "Find tables, columns and joins for a question. Start here.",
     [
         Argument("query", "string", required=True),
         Argument("limit", "integer", minimum=1),
