@@ -102,5 +102,20 @@ class ColumnNames(Names):
         return names
 
 
+@dataclass(frozen=True)
+class SomeOf(Names):
+    """Some of a few words, or the word none."""
+
+    choices: Sequence[str] = ()
+
+    def value(self, given: Sequence[str], origin: str) -> tuple[Any, ...]:
+        names = tuple(name.lower() for name in split_names(given))
+        if set(names) != {"none"} and not set(names) <= set(self.choices):
+            raise InvalidArgument(
+                f"{origin} cannot be {','.join(names)}.", f"Write none alone, or some of {', '.join(self.choices)}."
+            )
+        return names
+
+
 def split_names(values: Sequence[str]) -> tuple[str, ...]:
     return tuple(name.strip() for value in values for name in value.split(",") if name.strip())

@@ -18,11 +18,18 @@ from dbmcp.settings.option_kinds import (
     NameOrFolder,
     Names,
     Number,
+    SomeOf,
     Switch,
     Text,
 )
 
 _T = TypeVar("_T")
+
+# The gravest first, as an answer has room for three.
+CHECK_KINDS = tuple(
+    "join_key fan_out null_logic integer_division date_range float_equality outer_join soft_delete spelling "
+    "tied_limit".split()
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +126,9 @@ class Options:
     tools: tuple[tuple[str, ...], ...] = _row(
         (), AllowList("NAME,..."), "Offer only these tools. The name core stands for the basic ones and saved queries.",
         merge=add, unset="all")
+    checks: tuple[str, ...] = _row(
+        (), SomeOf("KIND,...", CHECK_KINDS), "Look only for these mistakes in a query's meaning, or for none.",
+        merge=_own, unset="all", page="checks")
     embeddings: str | None = _row(
         None, NameOrFolder("MODEL"), "Also find tables by meaning. MODEL is default, a Hugging Face name or a folder.",
         merge=lambda server, source: source, page="search")

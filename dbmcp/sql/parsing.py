@@ -112,7 +112,7 @@ def _respelled(statement: "Statement", tokens: Sequence[Token], place: int) -> s
     if _is_typed_marker(tokens, place):
         return "'"
     if token.kind == "placeholder":
-        return " :p "
+        return f" :p{place} "  # Its own name may be a keyword.
     if token.key == "replace" and place + statement.verdict.explained_at in statement.verdict.writes_at:
         return "INSERT"
     if token.key == "table" and _begins_query(tokens, place):

@@ -120,6 +120,14 @@ class Rules:
     lower_case: str = "LOWER({})"  # A column of any text type, in lower case and fit for LIKE.
     like_symbols: str = "%_"  # What has a meaning in a pattern for LIKE.
 
+    # For the checks on a query's meaning, which confirm on the data what these make them suspect.
+    integer_division: bool = True  # 1 / 2 is 0.
+    integer_average: bool = False  # The average of 1 and 2 is 1.
+    as_fraction: str = "1.0 * {}"  # A whole number, in a type whose quotients keep their digits.
+    dates_have_times: bool = False  # A column of the type DATE may hold a time of day.
+    loose_types: bool = False  # A value's type is its own and not its column's, and every float has 64 bits.
+    row_number: str = "ROW_NUMBER() OVER ()"  # Numbers rows in any order.
+
     # Words that only some engines have. Each default holds those of every known engine.
     # Stand between EXPLAIN and its statement, outside brackets.
     explain_options: frozenset[str] = frozenset("analyze analyse verbose extended partitions query plan".split())

@@ -58,6 +58,7 @@ RULES = replace(
     unparsed_phrases=r"\((?= (show|describe|desc|summarize) )",
     using_columns_first=False,
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
+    integer_division=False,
     lower_case="lower(CAST({} AS VARCHAR))",
     other_verbs=frozenset(_OTHER_VERBS.split()),
     sequence_values=r"currval \(",

@@ -52,6 +52,8 @@ RULES = replace(
     one_row_tables=r"rdb\$database",
     unparsed_phrases="|".join(_UNPARSED),
     sample="SELECT FIRST {rows} {columns} FROM {table}",
+    integer_average=True,
+    as_fraction="CAST({} AS DOUBLE PRECISION)",  # 1.0 would keep one digit.
     plans_writes=True,
     # EXECUTE STATEMENT can run any of the others, and open another database.
     local_file_phrases=(

@@ -48,6 +48,7 @@ RULES = replace(
     right_join_leads=True,
     system_tables=r"(information_schema|performance_schema|mysql|sys)\..*",
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
+    integer_division=False,
     lower_case="LOWER(CONVERT({} USING utf8mb4))",
     open_reports=(
         r"(desc|describe|show create table) (?P<table>\S+)",

@@ -31,6 +31,7 @@ UNKNOWN_RULES = Rules(
     privileged_phrases=_of_all("privileged_phrases", _LOOSE_VERBS, _DOTTED_CALLS, _ESCAPE),
     sequence_functions=_of_all("sequence_functions"),
     writing_phrases=_of_all("writing_phrases"),
+    as_fraction="CAST({} AS DOUBLE PRECISION)",
     empty_lists=("(SELECT NULL WHERE 1 = 0)",) * 2,
     system_tables=_of_all("system_tables"),
     catalog_functions=_of_all("catalog_functions"),

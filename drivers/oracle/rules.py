@@ -82,6 +82,9 @@ RULES = replace(
     ),
     one_row_tables=r"(sys\.)?dual",
     sample="SELECT {columns} FROM {table} WHERE ROWNUM <= {rows}",
+    integer_division=False,
+    dates_have_times=True,
+    row_number="ROWNUM",
     plans_writes=True,
     local_file_phrases=(
         r"(create|replace) (directory|library)(?! \()|organization external|external modify|external(?= \( \( )"

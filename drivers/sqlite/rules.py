@@ -42,6 +42,8 @@ RULES = replace(
     system_tables=r".*\.(sqlite_.*|pragma_.*|dbstat)",
     catalog_functions="pragma_.*|dbstat|sqlite_.*(?<!_version)|bytecode|tables_used|highlight|snippet|rtreecheck",
     sample="SELECT {columns} FROM {table} LIMIT {rows}",
+    dates_have_times=True,
+    loose_types=True,
     open_reports=(
         r"pragma (table_x?info|index_list|foreign_key_list) \( (?P<table>\S+) \)",
         r"select (\*|\w+( , \w+)*) from pragma_(table_x?info|index_list|foreign_key_list) \( (?P<table>') \)",
