@@ -16,7 +16,9 @@ BUYER = "SELECT c.name, sum(s.total) FROM customer c JOIN sale s ON s.customer_i
 
 def resolved(sql, rules=POSTGRESQL, *, views=False, wary=False):
     tables = [
-        Table("shop", name, "view" if name == "buyer" else "table", columns=[Column(each, "") for each in names.split()])
+        Table(
+            "shop", name, "view" if name == "buyer" else "table", columns=[Column(each, "") for each in names.split()]
+        )
         for name, names in COLUMNS.items()
     ]
     policy = Visibility(deny=["vault"], mask=["customer.email"])
@@ -84,7 +86,7 @@ def test_joins_have_their_kind_sides_and_equal_columns():
 
 def test_aggregates_and_groups_are_the_querys_own():
     query = resolved(
-        "SELECT lower(name) AS n, id, count(*), sum(max(id)) FILTER (WHERE true) OVER (), (SELECT avg(total) FROM sale) "
+        "SELECT lower(name) n, id, count(*), sum(max(id)) FILTER (WHERE true) OVER (), (SELECT avg(total) FROM sale) "
         "FROM customer GROUP BY n, 2 HAVING min(id) > 0 ORDER BY n"
     )
     assert [each.sql() for each in query.aggregates] == ["COUNT(*)", "MAX(id)", "MIN(id)"]

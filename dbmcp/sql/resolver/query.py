@@ -40,7 +40,13 @@ class Join:
     def kind(self) -> JoinKind:
         """A comma and a JOIN without a condition are "cross"."""
         node = self.node
-        by_word: dict[str, JoinKind] = {"SEMI": "semi", "ANTI": "anti", "LEFT": "left", "RIGHT": "right", "FULL": "full"}
+        by_word: dict[str, JoinKind] = {
+            "SEMI": "semi",
+            "ANTI": "anti",
+            "LEFT": "left",
+            "RIGHT": "right",
+            "FULL": "full",
+        }
         if kind := by_word.get(node.kind) or by_word.get(node.side):
             return kind
         if isinstance(node.this, exp.Lateral) and node.this.args.get("cross_apply") is False:  # OUTER APPLY
