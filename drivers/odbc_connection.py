@@ -91,8 +91,6 @@ class OdbcConnection(SqlConnection):
     A subclass overrides `parameter`, `columns` and `values` for its engine's types, and `engine_error` for its errors.
     """
 
-    read_only_enforced_by: Sequence[str] = ("guard", "rollback")
-
     def __init__(self, raw: pyodbc.Connection, rules: Rules) -> None:
         self.raw = raw
         self.rules = rules

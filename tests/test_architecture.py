@@ -4,7 +4,6 @@ import ast
 import asyncio
 from contextlib import closing
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
 
 import pytest
 
@@ -13,6 +12,7 @@ from dbmcp.features.search.ranking import search
 from dbmcp.gate.client import Client
 from dbmcp.gate.tool import Illustrated, Image, Tool
 from dbmcp.knowledge.index.indexes import index_of
+from dbmcp.plugin import SqlDriver
 from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.encoding import call_result
 from dbmcp.server.tools import BUILT_IN, ToolRegistry
@@ -26,7 +26,7 @@ from dbmcp.sources.source import Source
 from dbmcp.sources.sources import Sources
 from tests.support.client import ROOT
 
-SENDING = {"execute", "execute_alone", "fetch", "explain", "analyze", "plan_with_markers", "read"}
+SENDING = {"execute", "execute_alone", "fetch", "explain", "plan_with_markers", "read"}
 
 
 def sends_sql(path):
@@ -47,14 +47,9 @@ def test_every_tool_of_a_feature_is_listed():
     assert len(files) == len({tool.name for tool in BUILT_IN})
 
 
-@runtime_checkable
-class HasFiles(Protocol):
-    def require_file(self, mode): ...
-
-
 def test_a_tool_may_need_an_ability_and_answer_with_a_picture():
     picture = Illustrated({"drawn": True}, [Image(b"\x89PNG", "image/png")])
-    tool = Tool("draw", "Draw it.", [], lambda request: picture, serves=HasFiles)
+    tool = Tool("draw", "Draw it.", [], lambda request: picture, uses=SqlDriver.keep_to_database)
     conns = {"file": "absent.db", "server": "postgresql://127.0.0.1:1/none"}
     settings = Settings(Options(), tuple(SourceSettings(name, conn, Options()) for name, conn in conns.items()))
     sources = Sources(settings, ChangeFeed())

@@ -66,7 +66,7 @@ def _findings(source: Source, call: Call, caller: Caller) -> list[str]:
         connection = lease.connection
         catalog = source.catalogs_for(caller).get(call, connection)
         with connection.reading(call.remaining_ms()):
-            locks = source.locks(connection)
+            locks = connection.read_only_enforced_by
             excess = connection.excess_privileges(source.mode)
             grants = connection.tighter_login(source.mode) if excess else []
     return [

@@ -11,8 +11,9 @@ from operator import itemgetter
 import click
 
 from dbmcp.cli.call import printable
-from dbmcp.engine.abilities import has
-from dbmcp.engine.health import SEVERITIES, ChecksHealth
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import Driver
+from dbmcp.engine.health import SEVERITIES
 from dbmcp.errors import DbmcpError, InvalidArgument
 from dbmcp.features.health.checkup import Report, Shown, chosen_checks, examine
 from dbmcp.gate.client import Client
@@ -37,7 +38,7 @@ async def report_health(sources: Sequence[Source], names: Sequence[str], *, show
 
 async def _report(source: Source, checks: Sequence[str], shows_all: bool) -> tuple[list[str], bool]:
     heading = click.style(printable(f"{source.name}: {source.driver.redacted()}"), bold=True)
-    if not has(source.driver, ChecksHealth):
+    if not gives(source.driver, Driver.checkup):
         return [heading, f"The driver {source.driver.id} has no health checks."], False
     request = Request(source, LOCAL_CALLER, {}, source.new_call(), Client())
     try:

@@ -1,15 +1,13 @@
-"""What a driver tells of its stored SQL, so that the policy can follow the data. These names are internal.
+"""What a driver tells of its stored SQL, so that the policy can follow the data.
 
 It is imported only where there is a policy to follow.
 """
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol
 
 from dbmcp.catalog.model import Table, TableKey
-
-__all__ = ["Definitions", "DefinitionsReader", "Routine", "TableKey", "TellsDefinitions", "TriggerBody", "Witness"]
 
 CallForm = Literal["quoted", "qualified", "any"]
 
@@ -73,26 +71,8 @@ class DefinitionsReader(Protocol):
         ...
 
 
-@runtime_checkable
-class TellsDefinitions(Protocol):
-    """A connection that reads definitions in bulk. Any other is asked for the `details` of each view."""
-
-    def definitions_reader(self) -> DefinitionsReader: ...
-
-
 class Witness(NamedTuple):
     """A filter that finds one document with a masked field, for as long as no migration has renamed the field."""
 
     collection: str
     filter: Any
-
-
-@runtime_checkable
-class FindsFields(Protocol):
-    """A document connection that can tell whether the fields that masks name exist. It is asked inside a read."""
-
-    def find_fields(self, collection: str, paths: Sequence[str]) -> tuple[list[str], list[Witness]]:
-        """The paths in a sample of its documents, with each of these `paths` that is found in any."""
-        ...
-
-    def still_finds(self, witness: Witness) -> bool: ...

@@ -1,4 +1,4 @@
-"""The contract between the core and an engine. docs/extending.md walks through it."""
+"""The contract between the core and an engine, whose optional methods are in `abilities.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,14 +8,21 @@ from typing import Any, ClassVar
 
 from dbmcp.catalog.model import Details, ServerInfo, Table
 from dbmcp.connstring.target import Target
-from dbmcp.errors import DbmcpError, NotAvailable
+from dbmcp.engine.abilities import (
+    ConnectionAbilities,
+    DocumentAbilities,
+    DocumentDriverAbilities,
+    DriverAbilities,
+    SqlAbilities,
+)
+from dbmcp.errors import DbmcpError
 from dbmcp.results.rows import Rows
 from dbmcp.settings.modes import Mode
 from dbmcp.sql.parameters import Query
 from dbmcp.sql.rules import Rules
 
 
-class Connection(ABC):
+class Connection(ConnectionAbilities, ABC):
     """One open connection. One thread uses it at a time; only `cancel` and `abort` come from another."""
 
     @abstractmethod
@@ -38,7 +45,7 @@ class Connection(ABC):
     def close(self) -> None:
         """Ends the connection, and with it any open transaction."""
 
-    def abort(self) -> None:  # noqa: B027
+    def abort(self) -> None:
         """Wakes a thread that waits on a silent server, when `cancel` had no effect."""
 
     def reset(self, wrote: bool) -> bool:
@@ -59,7 +66,7 @@ class Connection(ABC):
         return []
 
 
-class SqlConnection(Connection):
+class SqlConnection(Connection, SqlAbilities):
     """A connection that takes SQL, in transactions."""
 
     rules: Rules  # The driver's, refined by what the server or session turned out to be.
@@ -108,9 +115,9 @@ class SqlConnection(Connection):
         """Runs a statement that `rules.standalone` matches, outside any transaction."""
         return self.execute(query)
 
-    def explain(self, query: Query) -> str:
-        """The plan of a read, which is not run."""
-        raise NotAvailable("This engine's driver cannot show a plan.", "Run the query without explain.")
+    @property
+    def read_only_enforced_by(self) -> Sequence[str]:
+        return ("guard", "rollback") if self.rules.transactional_writes else ("guard",)
 
     def rows_changed(self) -> int | None:
         """A running total of the rows changed on this connection by any route, where the engine keeps one."""
@@ -122,7 +129,7 @@ class SqlConnection(Connection):
             return list(result.rows)
 
 
-class DocumentConnection(Connection):
+class DocumentConnection(Connection, DocumentAbilities):
     """A read-only store of documents. Arguments and documents are plain JSON values."""
 
     @abstractmethod
@@ -146,7 +153,7 @@ class DocumentConnection(Connection):
         """`fields`, `indexes` and `sampled`."""
 
 
-class Driver(ABC):
+class Driver(DriverAbilities, ABC):
     """An engine, and one database on it. Its module is imported at every start, so the client library is not."""
 
     id: str  # The driverId of answers.
@@ -160,7 +167,6 @@ class Driver(ABC):
     install: str = ""  # The command that installs the client library.
     variables: ClassVar[str] = ""  # A pattern for the environment variables that the client library reads.
     default_timeout_ms: ClassVar[int] = 30_000
-    read_only_enforced_by: Sequence[str] = ("guard", "rollback")
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         """Checks the target without connecting. It is not `trusted` when a model supplied it."""
@@ -205,7 +211,7 @@ class SqlDriver(Driver):
     def connect(self, mode: Mode, timeout_ms: int) -> SqlConnection: ...
 
 
-class DocumentDriver(Driver):
+class DocumentDriver(Driver, DocumentDriverAbilities):
     """A store of documents, which is always read-only."""
 
     @abstractmethod

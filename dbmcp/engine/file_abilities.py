@@ -1,8 +1,8 @@
-"""What a driver may be able to do with data files. `dbmcp/engine/abilities.py` explains how the core asks."""
+"""What the core knows of data files, and of a driver that serves them as tables."""
 
-from collections.abc import Hashable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 # In a source's folder these are tables, under its policy, and so are never served as plain files too.
 _TEXT_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
@@ -27,35 +27,16 @@ def folders_serving(path: Path) -> list[Path]:
     return folders
 
 
-@runtime_checkable
-class ServesFiles(Protocol):
+class ServesFiles(ABC):
     """A driver whose tables are files, which it never writes and which others may change at any time."""
 
     why_read_only: str  # The hint of a refusal that no mode would lift.
     lists_every_column: bool  # Set before any use. A mask needs even the columns that only a file's last rows have.
 
+    @abstractmethod
     def catalog_stamp(self) -> Hashable:
         """Differs whenever the catalog would. It takes no connection, and is asked before each use of the catalog."""
-        ...
 
+    @abstractmethod
     def files_left_out(self) -> dict[str, int]:
         """How many of its folder's items give no table, by kind, such as .pdf or folders."""
-        ...
-
-
-@runtime_checkable
-class ReadsDataDirs(Protocol):
-    """A driver whose engine can be allowed to read the files in some folders, and no others."""
-
-    def open_data_dirs(self, folders: Sequence[Path], *, only_through_views: bool) -> None:
-        """Called before any connection. Under a policy SQL may not name a file, which could hold a hidden table."""
-        ...
-
-
-@runtime_checkable
-class KeepsToItsDatabase(Protocol):
-    """A driver whose engine can be shut off from this machine's other files, even in full mode."""
-
-    def keep_to_database(self) -> None:
-        """Called before any connection."""
-        ...

@@ -1,27 +1,11 @@
-"""What a driver needs in order to check its database's health. These names are internal."""
+"""What a driver needs in order to check its database's health."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.sql.names import spelling
 from dbmcp.sql.rules import Lexicon
-
-__all__ = [
-    "CHECKS",
-    "SEVERITIES",
-    "CannotLook",
-    "ChecksHealth",
-    "Checkup",
-    "Finding",
-    "Findings",
-    "Severity",
-    "TableKey",
-    "Unseen",
-    "amount",
-    "spelling",
-]
 
 CHECKS = (
     "slow_queries",
@@ -97,13 +81,6 @@ class Checkup:
         """Surrounds one check, so that its failure leaves the next one a sound connection."""
         reading: AbstractContextManager[None] = self.connection.reading(timeout_ms)
         return reading
-
-
-@runtime_checkable
-class ChecksHealth(Protocol):
-    """A driver that can check its database's health from catalogs and counters, without reading a user's table."""
-
-    def checkup(self, connection: Any) -> Checkup: ...
 
 
 def amount(size_bytes: float) -> str:

@@ -1,9 +1,8 @@
-"""What index advice asks of a driver and of its connections. These names are internal."""
+"""What index advice asks of a driver and of its connections."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 from dbmcp.catalog.model import Table, TableKey
 from dbmcp.sql.parameters import Query
@@ -33,13 +32,6 @@ class IndexRules:
     repeat_bytes: int | None = None  # What an entry takes whose key is that of the one before, where those are merged.
     unmerged_types: str = ""
     full_scan: str = ""  # Matches the part of a plan in which a whole table is read, with the table's name or alias.
-
-
-@runtime_checkable
-class AdvisesIndexes(Protocol):
-    """A driver whose engine finds rows through indexes."""
-
-    def index_rules(self, version: str) -> IndexRules: ...
 
 
 class Key(NamedTuple):
@@ -91,24 +83,6 @@ class NoPlanner(Exception):
     """The engine's planner cannot judge an index here. Its text says what is needed."""
 
 
-@runtime_checkable
-class SupposesIndexes(Protocol):
-    """A connection that can plan with indexes that do not exist."""
-
-    def planner(self, timeout_ms: int) -> AbstractContextManager[Planner]:
-        """Takes a transaction, and leaves nothing behind however it ends. It may raise NoPlanner."""
-        ...
-
-
-@runtime_checkable
-class PlansWithoutValues(Protocol):
-    """A connection that can plan a query whose values are not known."""
-
-    def without_values(self, query: Query) -> Query:
-        """A query with no placeholders, that has the plan which serves any values. Called inside a read."""
-        ...
-
-
 class Spread(NamedTuple):
     """The values of a column or an expression."""
 
@@ -125,27 +99,9 @@ class Statistics:
     partitions: Sequence[TableKey] = ()  # Those that store its rows.
 
 
-@runtime_checkable
-class KeepsStatistics(Protocol):
-    """A connection that knows of a table's values without reading its rows."""
-
-    def statistics(self, table: Table, conditions: Sequence[str]) -> Statistics:
-        """Called inside a read. It leaves out what it does not know."""
-        ...
-
-
 class Recorded(NamedTuple):
     """Statements of one form, as the engine has counted them."""
 
     sql: str
     calls: int
     rows: int  # Returned or changed, by all calls together.
-
-
-@runtime_checkable
-class RecordsQueries(Protocol):
-    """A connection to an engine that keeps the statements it has run."""
-
-    def costliest_queries(self, limit: int) -> Sequence[Recorded]:
-        """This database's reads and row changes, by their total time. Called inside a read. Raises NotAvailable."""
-        ...

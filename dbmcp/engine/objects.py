@@ -1,14 +1,12 @@
-"""What a connection needs, to show the objects that are no tables, and a table's DDL. These names are internal.
+"""What a connection needs, to show the objects that are no tables, and a table's DDL.
 
 None of it is part of the catalog. It is read when a call asks for it, inside a read-only transaction.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
-from dbmcp.catalog.model import Grant, Policy, RowSecurity, Table, TableKey
-
-__all__ = ["KINDS", "Ddl", "Grant", "HasObjects", "ObjectReader", "Policy", "RowSecurity", "StoredObject", "Unreadable"]
+from dbmcp.catalog.model import Table, TableKey
 
 KINDS = ("function", "procedure", "sequence", "type", "trigger")
 
@@ -54,10 +52,3 @@ class ObjectReader(Protocol):
     def ddl(self, table: Table) -> Ddl:
         """Raises Unreadable."""
         ...
-
-
-@runtime_checkable
-class HasObjects(Protocol):
-    """A connection that can read them."""
-
-    def object_reader(self) -> ObjectReader: ...

@@ -1,13 +1,11 @@
-"""What a driver and its connections need, to run transactions as a caller's role. These names are internal."""
+"""What a driver and its connections need, to run transactions as a caller's role."""
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from dbmcp.catalog.model import TableKey
 from dbmcp.errors import Refused
 from dbmcp.settings.model import Caller
-
-__all__ = ["ActsForCallers", "Caller", "Readable", "RoleRules", "TakesRoles", "cannot_act_for", "has_own_rights"]
 
 # The tables that a role may read, each with the columns that it may read, or with None for all of them.
 Readable = Mapping[TableKey, Collection[str] | None]
@@ -21,26 +19,6 @@ class RoleRules(NamedTuple):
     reserved_settings: str = ""  # dbmcp's locks and its reading of values depend on them.
     catalog_settings: str = ""  # They may change what the catalog says, as a search path does.
     conceals_tables: bool = False  # A role's catalog lacks even the names of those that it may not read.
-
-
-@runtime_checkable
-class TakesRoles(Protocol):
-    """A driver whose connections act for callers."""
-
-    role_rules: RoleRules
-
-
-@runtime_checkable
-class ActsForCallers(Protocol):
-    """A connection whose transactions can run as a caller's role, and with their settings."""
-
-    def act_for(self, caller: Caller | None) -> None:
-        """Holds for each later transaction, which fails to begin if it cannot. This itself sends nothing."""
-        ...
-
-    def readable(self) -> Readable:
-        """Asked inside a transaction, of the role that it runs as."""
-        ...
 
 
 def has_own_rights(caller: Caller) -> bool:

@@ -11,15 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from dbmcp.catalog.model import TableKey
 from dbmcp.engine.abilities import (
-    AdaptsStatements,
-    FiltersRows,
-    MeasuresPlans,
-    PlansMarkers,
     Unfinished,
-    WatchesWrites,
-    has,
+    gives,
 )
-from dbmcp.engine.driver import SqlDriver
+from dbmcp.engine.driver import SqlConnection, SqlDriver
 from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import DbmcpError, NotAvailable, OtherColumns, Refused, SqlError, Unavailable
 from dbmcp.gate.answers import with_messages
@@ -83,7 +78,7 @@ class Gate:
         if self.request.source.is_confined and statement.verdict.needs is Mode.FULL:
             refuse_local_files(statement.tokens, self.connection.rules)
         query = statement.bind(params)
-        if statement.verdict.needs is Mode.FULL and has(self.connection, AdaptsStatements):
+        if statement.verdict.needs is Mode.FULL:
             query = self.connection.adapt(statement.tokens, query)
         masks = self._masks(statement) if self.request.source.visibility.active else None
         admitted = Admitted(statement, query, masks)
@@ -169,15 +164,12 @@ class Gate:
         return self.connection.reading(timeout_ms or self.request.call.remaining_ms())
 
     def plan(self, admitted: Admitted, *, analyze: bool = False, timeout_ms: int | None = None) -> str:
-        """Under the engine's read-only lock. With `analyze` the statement runs, on a connection that MeasuresPlans."""
+        """Under the engine's read-only lock. With `analyze` the statement runs, where the engine measures plans."""
         if not analyze and (rows := self.plan_rows(admitted)):
             return "\n".join(line for (line,) in rows.rows)
         call, self.current = self.request.call, admitted
         with self.reading(timeout_ms):
-            if analyze and has(self.connection, MeasuresPlans):
-                plan = self.connection.analyze(admitted.query)
-            else:
-                plan = self.connection.explain(admitted.query)
+            plan = self.connection.explain(admitted.query, analyze=analyze)
         call.check_deadline()  # An engine may answer with the plan of a run that it cut short.
         censor = self.censor(admitted)
         return censor.text(plan) if censor else plan
@@ -185,7 +177,9 @@ class Gate:
     def plan_rows(self, admitted: Admitted) -> Rows | None:
         """The estimated plan of a statement that has markers such as $1 and no values. None for any other."""
         statement, connection = admitted.statement, self.connection
-        if not has(self.connection, PlansMarkers) or statement.placeholders or not has_own_markers(statement):
+        if not gives(connection, SqlConnection.plan_with_markers):
+            return None
+        if statement.placeholders or not has_own_markers(statement):
             return None
         self.current = admitted
         tokens, at = statement.tokens, statement.verdict.explained_at
@@ -212,7 +206,7 @@ class Gate:
     @cached_property
     def _filtered_tables(self) -> Collection[TableKey]:
         connection = self.connection
-        if not has(connection, FiltersRows):
+        if not gives(connection, SqlConnection.filtered_tables):
             return ()
         with self.reading():
             return connection.filtered_tables()
@@ -242,8 +236,7 @@ class Gate:
             running = self.connection.execute_alone(admitted.query, timeout_ms)
         else:
             running = self.connection.execute(admitted.query)
-        if has(connection := self.connection, WatchesWrites):
-            running = connection.watched(admitted.statement, admitted.query, running)
+        running = self.connection.watched(admitted.statement, admitted.query, running)
         try:
             with running as result:
                 yield result

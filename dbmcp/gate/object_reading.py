@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Details, Table
-from dbmcp.engine.abilities import has
-from dbmcp.engine.objects import Ddl, HasObjects, ObjectReader, StoredObject, Unreadable
+from dbmcp.engine.objects import Ddl, ObjectReader, StoredObject, Unreadable
 from dbmcp.errors import NotAvailable
 from dbmcp.gate.redaction.masked_constants import without_constants
-from dbmcp.gate.request import Answer, Request
+from dbmcp.gate.request import Answer, Request, sql_connection
 from dbmcp.results.page import fitting
 from dbmcp.results.values import size
 
@@ -21,11 +20,9 @@ NAMES_HIDDEN = "The definition names a table or a column that is not available."
 @contextmanager
 def object_reader(request: Request) -> Iterator[ObjectReader]:
     with request.lease() as lease:
-        connection = lease.connection
-        if not has(lease.connection, HasObjects):
-            raise NotAvailable("This engine's driver shows only tables and views.", "list_tables lists those.")
+        connection = sql_connection(lease)
         with connection.reading(request.call.remaining_ms()):
-            yield lease.connection.object_reader()
+            yield connection.object_reader()
 
 
 def visible_objects(reader: ObjectReader, catalog: Catalog, kinds: Sequence[str]) -> list[StoredObject]:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dbmcp.engine.abilities import MeasuresPlans, has
 from dbmcp.errors import InvalidArgument
 from dbmcp.gate.gate import Admitted, Gate
 from dbmcp.gate.request import Answer
@@ -24,7 +23,7 @@ def plan_of(gate: Gate, admitted: Admitted, max_bytes: int, *, analyze: bool) ->
     notes = stand_in_hint(admitted.statement)
     censor = gate.censor(admitted)
     hides_rows = bool(censor and censor.hides_rows)
-    if not analyze or (has(gate.connection, MeasuresPlans) and not hides_rows):
+    if not analyze or (gate.connection.measures_plans and not hides_rows):
         plan = gate.plan(admitted, analyze=analyze)
     else:
         plan = f"{gate.plan(admitted)}\n{_timed_run(gate, admitted)}"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from dbmcp.engine.driver import SqlDriver
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import Driver, SqlDriver
 from dbmcp.errors import InvalidArgument, did_you_mean
 from dbmcp.gate.arguments import Argument
 from dbmcp.gate.request import Answer, Request
@@ -36,7 +37,8 @@ class Tool:
     description: str
     arguments: Sequence[Argument]
     run: Callable[[Request], Answer | Illustrated]
-    serves: type = SqlDriver  # The class or the ability that a source's driver must have.
+    serves: type = SqlDriver  # The kind of driver that a source must have.
+    uses: Callable[..., object] | None = None  # An optional method that the driver must give.
     needs: Mode = Mode.READONLY
     changes: Literal["nothing", "data", "files", "connection"] = "nothing"
     overwrites: bool = False  # Whether it may replace what a file holds.
@@ -57,6 +59,9 @@ class Tool:
     adapt: Callable[["Tool", Settings], "Tool"] = lambda tool, settings: tool
     # Whether a call with these arguments only reads, though the tool can change data.
     only_looks: Callable[[Mapping[str, Any]], bool] = lambda arguments: False
+
+    def applies_to(self, driver: Driver) -> bool:
+        return isinstance(driver, self.serves) and (self.uses is None or gives(driver, self.uses))
 
     def input_schema(self) -> dict[str, Any]:
         listed = [argument for argument in self.arguments if argument.listed]

@@ -20,6 +20,7 @@ from dbmcp.connstring.pairs import split_pairs
 from dbmcp.connstring.target import Target, switch
 from dbmcp.engine.abilities import LockHolder, LockTimeout, TooManyConnections, Unfinished
 from dbmcp.engine.driver import DocumentConnection, DocumentDriver, SqlConnection, SqlDriver
+from dbmcp.engine.file_abilities import ServesFiles
 from dbmcp.engine.resources import Content, Resource, ResourceProvider
 from dbmcp.errors import (
     ConnectionLost,
@@ -73,6 +74,7 @@ __all__ = [
     "Rules",
     "ScratchFolder",
     "ServerInfo",
+    "ServesFiles",
     "SqlConnection",
     "SqlDriver",
     "SqlError",

@@ -114,7 +114,7 @@ class ToolRegistry:
 
     def _serves(self, tool: Tool, source: Source, caller: Caller) -> bool:
         return (
-            isinstance(source.driver, tool.serves)
+            tool.applies_to(source.driver)
             and tool.source in (None, source.name)
             and tool.needs <= source.mode_for(caller)
             and not tool.opens_source
@@ -147,7 +147,7 @@ class ToolRegistry:
                 "run_query takes reads. Changing rows needs --mode readwrite, and all else --mode full.",
             )
         check_selected(tool, source)
-        if not isinstance(source.driver, tool.serves):
+        if not tool.applies_to(source.driver):
             others = [name for name, each in self._tools.items() if self._serves(each, source, caller)]
             raise InvalidArgument(f"{tool.name} does not apply to {source.driver.id}.", f"Use: {', '.join(others)}.")
 

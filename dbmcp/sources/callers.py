@@ -4,9 +4,8 @@ import re
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from dbmcp.engine.abilities import has
 from dbmcp.engine.driver import Driver
-from dbmcp.engine.roles import RoleRules, TakesRoles, cannot_act_for
+from dbmcp.engine.roles import RoleRules, cannot_act_for
 from dbmcp.settings.model import Caller
 from dbmcp.settings.modes import Mode
 
@@ -16,8 +15,8 @@ _KEYWORDS = frozenset({"", "none", "all", "default", "public", "current_role", "
 
 def check_caller(caller: Caller, driver: Driver, mode: Mode) -> None:
     """Raises unless the caller's role and settings can hold. `mode` is what the caller gets on the source."""
-    if not has(driver, TakesRoles):
-        raise cannot_act_for(caller, "role needs the driver for PostgreSQL or MySQL, and settings that for PostgreSQL")
+    if driver.role_rules is None:
+        raise cannot_act_for(caller, f"the driver {driver.id} takes no role and no settings")
     if mode is Mode.FULL:
         raise cannot_act_for(caller, "in full mode they could undo that, so give them readwrite or readonly")
     if reason := _about_role(caller.role, driver.role_rules) or _about_settings(caller.settings, driver.role_rules):
@@ -31,7 +30,7 @@ def before_claims(caller: Caller) -> Caller:
 
 def catalog_key(caller: Caller, driver: Driver) -> Hashable | None:
     """Equal for callers who see the same catalog, and None for those who see the login's."""
-    pattern = driver.role_rules.catalog_settings if has(driver, TakesRoles) else ""
+    pattern = driver.role_rules.catalog_settings if driver.role_rules else ""
     settings = tuple(each for each in caller.settings if re.fullmatch(pattern, each[0].lower()))
     return (caller.role, settings) if caller.role is not None or settings else None
 
@@ -51,7 +50,7 @@ def _about_role(role: str | None, rules: RoleRules) -> str:
 def _about_settings(settings: Iterable[tuple[str, str]], rules: RoleRules) -> str:
     for name, value in settings:
         if not rules.settings:
-            return "settings work on PostgreSQL alone"
+            return "this engine takes a role, but no settings"
         if not re.fullmatch(rules.settings, name.lower()):
             return f"{name!r} is not the name of a setting"
         if re.fullmatch(rules.reserved_settings, name.lower()):

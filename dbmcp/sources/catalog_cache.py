@@ -12,9 +12,7 @@ from dbmcp.catalog.building import without_collecting
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.engine.abilities import VersionsCatalog, has
-from dbmcp.engine.driver import Connection, SqlConnection
-from dbmcp.engine.roles import ActsForCallers
+from dbmcp.engine.driver import Connection, DocumentConnection, SqlConnection
 from dbmcp.knowledge.index.indexes import hand_on_index
 from dbmcp.sources.call import Call
 from dbmcp.sql.names import spelling
@@ -99,10 +97,10 @@ class CatalogCache:
     def _checked(self, call: Call, connection: Connection, fresh: Fresh, started: float) -> Catalog:
         """The versions are taken first, so that a change during the reading shows at the next check."""
         old = self._snapshot
-        names_version = _version(connection, names_only=True)
+        names_version = connection.catalog_version(names_only=True)
         if old and fresh is Fresh.NAMES and self.cached() and _is_same(names_version, old.names_version):
             return old.catalog
-        version = _version(connection, names_only=False)
+        version = connection.catalog_version(names_only=False)
         if self._dbt:
             manifest_version = self._dbt.version()
             version = None if version is None else (version, manifest_version)
@@ -143,7 +141,6 @@ class CatalogCache:
         return is_current
 
     def _has_its_fields(self, call: Call, connection: Connection, catalog: Catalog, words: Collection[str]) -> bool:
-        from dbmcp.engine.definitions import FindsFields
 
         witnesses = self._witnesses.get(catalog, [])
         has_view = any(table.parent for word in words for table in catalog.namesakes(word))
@@ -151,7 +148,7 @@ class CatalogCache:
         if not needed:
             return True
         with connection.reading(call.remaining_ms()):
-            return has(connection, FindsFields) and all(map(connection.still_finds, needed))
+            return isinstance(connection, DocumentConnection) and all(map(connection.still_finds, needed))
 
     def lineage(self, catalog: Catalog) -> "Lineage | None":
         """How the policy follows the catalog's stored SQL; None without a policy, and for documents."""
@@ -191,7 +188,6 @@ class CatalogCache:
         spell, quote = (spelling(rules), rules.quote) if rules else (str, str)
         catalog: Catalog
         if self._of_role:
-            assert isinstance(connection, ActsForCallers)
             catalog = GrantedCatalog(info, tables, policy, spell, quote, readable=connection.readable())
         else:
             catalog = Catalog(info, tables, policy, spell, quote)
@@ -207,10 +203,6 @@ class CatalogCache:
             for entry in catalog.unmatched_policy():
                 log.warning("In the source %s, the policy entry %s matches nothing.", self._source_name, entry)
         return catalog
-
-
-def _version(connection: Connection, *, names_only: bool) -> Hashable | None:
-    return connection.catalog_version(names_only=names_only) if has(connection, VersionsCatalog) else None
 
 
 def _is_same(version: Hashable | None, other: Hashable | None) -> bool:

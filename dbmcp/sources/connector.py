@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
 
 from dbmcp.connstring.target import Target
-from dbmcp.engine.abilities import has
 from dbmcp.engine.driver import Connection, Driver
 from dbmcp.errors import DbmcpError, Unavailable
 from dbmcp.settings.modes import Mode
@@ -35,7 +34,7 @@ class Connector:
     def __init__(self, driver: Driver, resolvers: Sequence[TargetResolver] = ()) -> None:
         self._driver = self._latest = driver
         self._resolvers = resolvers
-        self._recovering = [each for each in resolvers if has(each, RecoveringResolver)]
+        self._recovering = [each for each in resolvers if isinstance(each, RecoveringResolver)]
 
     def connect(self, call: Call, mode: Mode) -> Connection:
         """Each resolver gets one chance to renew its part: a tunnel may have broken, and a password changed too."""
@@ -54,10 +53,7 @@ class Connector:
 
     def _open(self, driver: Driver, call: Call, mode: Mode) -> Connection:
         with self._as_unavailable():
-            connection = driver.connect(mode, min(call.remaining_ms(), _CONNECT_TIMEOUT_MS))
-        if driver is not self._driver:  # Some drivers learn this from a connection, and tools ask the source's own.
-            self._driver.read_only_enforced_by = driver.read_only_enforced_by
-        return connection
+            return driver.connect(mode, min(call.remaining_ms(), _CONNECT_TIMEOUT_MS))
 
     @contextmanager
     def _as_unavailable(self) -> Iterator[None]:

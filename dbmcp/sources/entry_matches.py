@@ -12,9 +12,9 @@ from typing import NamedTuple
 from dbmcp.catalog.model import Column, Table, TableKey
 from dbmcp.catalog.slips import Entry, closing, exact_entries, meant_by
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.engine.abilities import has
-from dbmcp.engine.definitions import FindsFields, Witness
-from dbmcp.engine.driver import Connection
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.definitions import Witness
+from dbmcp.engine.driver import Connection, DocumentConnection
 from dbmcp.errors import DbmcpError
 from dbmcp.sources.call import Call
 from dbmcp.sources.pool import Lease
@@ -134,7 +134,7 @@ def with_fields(
     connection: Connection, tables: Sequence[Table], entries: Sequence[Entry]
 ) -> tuple[Sequence[Table], list[Witness]]:
     """A collection declares no fields, so those that masks name are looked for in its documents."""
-    if not has(connection, FindsFields):
+    if not isinstance(connection, DocumentConnection) or not gives(connection, DocumentConnection.find_fields):
         return tables, []
     wanted: Mapping[Table, list[str]] = {
         table: [path for entry in entries if entry.is_mask for path in entry.columns_named(table)] for table in tables

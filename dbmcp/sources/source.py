@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.engine.abilities import MasksFields, ObservesLocks, has
+from dbmcp.engine.abilities import gives
 from dbmcp.engine.driver import Connection, DocumentDriver, Driver
-from dbmcp.engine.file_abilities import KeepsToItsDatabase, ReadsDataDirs, ServesFiles
-from dbmcp.engine.roles import ActsForCallers, cannot_act_for, has_own_rights
+from dbmcp.engine.file_abilities import ServesFiles
+from dbmcp.engine.roles import cannot_act_for, has_own_rights
 from dbmcp.errors import ConnectionLost, DbmcpError, Refused, SqlError, Timeout, Unavailable
 from dbmcp.settings.model import DEFAULT_SOURCE, LOCAL_CALLER, Caller, SavedQuery
 from dbmcp.settings.modes import Mode
@@ -56,7 +56,7 @@ class Source:
         self.dbt = dbt
         self.saved_queries: list[tuple[SavedQuery, Mode]] = []  # Those that are tools, with the mode that each needs.
         self.holds_documents = isinstance(driver, DocumentDriver)
-        self.files = driver if has(driver, ServesFiles) else None
+        self.files = driver if isinstance(driver, ServesFiles) else None
         self.mode = Mode.READONLY if self.holds_documents or self.files else options.mode or Mode.READONLY
         self.timeout_ms = options.timeout or driver.default_timeout_ms
         self.visibility = Visibility(options.allow_tables, options.deny_tables, options.mask)
@@ -76,9 +76,9 @@ class Source:
 
     def _prepare_driver(self) -> None:
         driver, options = self.driver, self.options
-        if options.data_dirs and has(driver, ReadsDataDirs):
+        if options.data_dirs:
             driver.open_data_dirs(options.data_dirs, only_through_views=self.visibility.active)
-        if self.is_confined and has(driver, KeepsToItsDatabase):
+        if self.is_confined:
             driver.keep_to_database()
         if self.files:
             self.files.lists_every_column = bool(options.mask)
@@ -89,10 +89,10 @@ class Source:
                 "--allow-tables, --deny-tables and --mask cannot hold in full mode, where a table can be renamed.",
                 "Use readwrite or readonly.",
             )
-        if self.visibility.mask and has(self.driver, MasksFields):
-            self.driver.keep_masks(self.visibility.masked_paths)
-        elif self.visibility.mask and self.holds_documents:
-            raise Refused(f"--mask cannot be enforced on {self.driver.id}.", "Hide the collection with --deny-tables.")
+        if self.visibility.mask and isinstance(driver := self.driver, DocumentDriver):
+            if not gives(driver, DocumentDriver.keep_masks):
+                raise Refused(f"--mask cannot be enforced on {driver.id}.", "Hide the collection with --deny-tables.")
+            driver.keep_masks(self.visibility.masked_paths)
 
     def mode_for(self, caller: Caller) -> Mode:
         """The source's mode, or the caller's ceiling if that is lower."""
@@ -163,11 +163,6 @@ class Source:
         self._pool.state_lost = False
         return _STATE_LOST
 
-    def locks(self, connection: Connection) -> Sequence[str]:
-        """What keeps a read read-only."""
-        observer = connection if has(connection, ObservesLocks) else self.driver
-        return observer.read_only_enforced_by
-
     def schema_changed(self, words: Iterable[str] = ()) -> None:
         """Drops the cached catalog, and tells the clients. `words` are those of the statements that changed it."""
         self.catalogs.invalidate()
@@ -180,8 +175,8 @@ class Source:
         self._pool.close()
 
 
-def _acting_for(caller: Caller, connection: Connection) -> ActsForCallers | None:
-    if has(connection, ActsForCallers):
+def _acting_for(caller: Caller, connection: Connection) -> Connection | None:
+    if gives(connection, Connection.act_for):
         connection.act_for(caller)
         return connection
     if has_own_rights(caller):

@@ -8,10 +8,10 @@ from dbmcp.access.lineage.snapshot import Lineage
 from dbmcp.access.lineage.text import Text
 from dbmcp.catalog.model import ServerInfo, Table
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.engine.abilities import has
-from dbmcp.engine.definitions import Definitions, DefinitionsReader, Routine, TellsDefinitions, TriggerBody
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.definitions import Definitions, DefinitionsReader, Routine, TriggerBody
 from dbmcp.engine.driver import Connection, SqlConnection
-from dbmcp.engine.objects import HasObjects, ObjectReader, StoredObject, Unreadable
+from dbmcp.engine.objects import ObjectReader, StoredObject, Unreadable
 from dbmcp.errors import NotAvailable
 
 _MOST_NAMES = 200  # For more, all stamps are read.
@@ -43,7 +43,7 @@ class WatchedLineage:
         assert isinstance(connection, SqlConnection)
         self._tables, rules = tables, connection.rules
         reader, self._first_reader = self._first_reader, None
-        if reader and has(connection, TellsDefinitions):
+        if reader and gives(connection, SqlConnection.definitions_reader):
             definitions = reader.definitions()
         else:  # It needs the tables.
             definitions = _FromDetails(connection, tables).definitions(policy)
@@ -78,9 +78,9 @@ class WatchedLineage:
         )
 
     def _reader(self, connection: Connection) -> DefinitionsReader:
-        if has(connection, TellsDefinitions):
-            return connection.definitions_reader()
         assert isinstance(connection, SqlConnection)
+        if gives(connection, SqlConnection.definitions_reader):
+            return connection.definitions_reader()
         return _FromDetails(connection, self._tables)
 
 
@@ -108,7 +108,7 @@ def _grouped(rows: Iterable[Sequence[Hashable]]) -> _Stamps:
 
 
 class _FromDetails:
-    """For a driver with the public contract alone, which does not say what a read-only column is made of."""
+    """For a driver with no `definitions_reader`, which does not say what a read-only column is made of."""
 
     def __init__(self, connection: SqlConnection, tables: Sequence[Table]) -> None:
         self._connection = connection
@@ -134,10 +134,10 @@ class _FromDetails:
 
     @property
     def _may_have_triggers(self) -> bool:
-        return has(self._connection, HasObjects)
+        return gives(self._connection, SqlConnection.object_reader)
 
     def _routines(self) -> list[Routine]:
-        if not has(self._connection, HasObjects):
+        if not gives(self._connection, SqlConnection.object_reader):
             return []
         reader = self._connection.object_reader()
         try:

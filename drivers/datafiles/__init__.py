@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dbmcp.plugin import InvalidArgument, Mode, Refused, SqlConnection, Target, Unavailable
+from dbmcp.plugin import InvalidArgument, Mode, Refused, ServesFiles, SqlConnection, Target, Unavailable
 
 from ..duckdb import sharing
 from ..duckdb.rules import RULES
@@ -18,14 +18,13 @@ if TYPE_CHECKING:
     from .folder import Folder
 
 
-class Files(FileDriver):
+class Files(FileDriver, ServesFiles):
     """The driver for the path of a data file, or of a folder of them."""
 
     id = "Files"
     title = "DuckDB, over data files"
     schemes = ("files",)
     rules = RULES
-    read_only_enforced_by = ("guard", "engine")
     safe_options = OPTION_NAMES
     install = "pip install 'dbmcp[files]'"
     lists_every_column = False

@@ -50,6 +50,7 @@ _BY_NAME = "Query a file by the name that list_tables gives it, with no ending a
 class FilesConnection(DuckDBStatements):
     """Each has a database of its own, as the files that DuckDB may open are fixed when it starts."""
 
+    measures_plans = True
     rules = dialect.RULES
 
     def __init__(self, folder: Folder) -> None:
@@ -182,11 +183,8 @@ class FilesConnection(DuckDBStatements):
             self._views[table.name.lower()] = table, sheet
         return sheet
 
-    def explain(self, query: Query) -> str:
-        return plan_text(self, query, analyze=False)
-
-    def analyze(self, query: Query) -> str:
-        return plan_text(self, query, analyze=True)
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
+        return plan_text(self, query, analyze=analyze)
 
     def info(self) -> ServerInfo:
         return ServerInfo(duckdb.__version__, os.path.basename(self._folder.path), (SCHEMA,))

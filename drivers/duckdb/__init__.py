@@ -20,7 +20,6 @@ class DuckDB(FileDriver):
     id = "DuckDB"
     schemes = ("duckdb",)
     rules = RULES
-    read_only_enforced_by = ("guard", "engine")
     safe_options = _SETTINGS | {"access_mode", "read_only"}
     other_options = frozenset({"temp_directory"})
     install = "pip install --upgrade duckdb"

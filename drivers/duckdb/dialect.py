@@ -62,13 +62,11 @@ _SUGGESTIONS = re.compile(r"\n+(Did you mean|Candidate bindings|Candidate tables
 class DuckDBDialect(DuckDBWrites):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
+    measures_plans = True
     rules = RULES
 
-    def explain(self, query: Query) -> str:
-        return plan_text(self, query, analyze=False)
-
-    def analyze(self, query: Query) -> str:
-        return plan_text(self, query, analyze=True)
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
+        return plan_text(self, query, analyze=analyze)
 
     def info(self) -> ServerInfo:
         version, database, schemas = self.fetch("SELECT version(), current_database(), current_schemas(false)")[0]

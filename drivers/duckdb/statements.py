@@ -43,6 +43,7 @@ _FILE_VERB = re.compile(rb"(?i)(copy|export|attach)\b")
 class DuckDBStatements(SqlConnection):
     """A subclass opens `raw`, and says when only queries may run."""
 
+    read_only_enforced_by = ("guard", "engine")
     raw: DuckDBPyConnection
     _mode: Mode
     _reading: bool

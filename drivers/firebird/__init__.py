@@ -46,7 +46,6 @@ class Firebird(SqlDriver):
     title = "Firebird"
     schemes = ("firebird", "firebirdsql", "fb", "ib")
     rules = RULES
-    read_only_enforced_by = ("guard", "engine")
     safe_options = _SAFE
     other_options = frozenset({"fb_client_library"})
     install = "pip install firebird-driver, and install Firebird's client library (apt install libfbclient2)"

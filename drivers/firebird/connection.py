@@ -53,7 +53,7 @@ class FirebirdConnection(FirebirdWrites, dialect.FirebirdDialect):
     `has_charset` says that the user chose the character set, which then also holds for columns that have none.
     """
 
-    lock_wait_ms = 0
+    lock_wait_ms: int = 0
 
     def __init__(self, raw: Connection, database: str, *, embedded: bool, has_charset: bool) -> None:
         self.raw: Any = raw
@@ -140,7 +140,7 @@ class FirebirdConnection(FirebirdWrites, dialect.FirebirdDialect):
             result = Rows(columns, rows())
             yield result
 
-    def explain(self, query: Query) -> str:
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
         with self._prepared(query) as (_, statement, _):
             return statement.detailed_plan or ""
 

@@ -50,6 +50,8 @@ _VALUES = re.compile(r'(; Problematic key value|, value ").*', re.DOTALL)
 class FirebirdDialect(SqlConnection):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
+    read_only_enforced_by = ("guard", "engine")
+
     def engine_version(self) -> str:
         """The server's version, such as `3.0.11`."""
         return str(self.fetch("SELECT rdb$get_context('SYSTEM', 'ENGINE_VERSION') FROM rdb$database")[0][0])

@@ -1,6 +1,5 @@
 """Any other engine, through the SQLAlchemy dialect that is installed for it."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
@@ -20,7 +19,6 @@ class Generic(SqlDriver):
     id = "SQLAlchemy"
     fallback = True
     rules = UNKNOWN_RULES
-    read_only_enforced_by: Sequence[str] = ("guard",)  # Until a connection shows that the engine has transactions.
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
@@ -45,9 +43,7 @@ class Generic(SqlDriver):
         return engine_for(self.target, trusted=self.trusted)
 
     def connect(self, mode: Mode, timeout_ms: int) -> SqlConnection:
-        connection = _connection_to(self._engine)
-        self.read_only_enforced_by = ("guard", "rollback") if connection.rules.transactional_writes else ("guard",)
-        return connection
+        return _connection_to(self._engine)
 
 
 def _connection_to(engine: "Engine") -> SqlConnection:

@@ -151,7 +151,7 @@ class GenericConnection(SqlConnection):
             if not isinstance(self.translate(error), SqlError):
                 raise
 
-    def explain(self, query: Query) -> str:
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
         return "\n".join(" | ".join(map(str, row)) for row in self.fetch(query.prefixed("EXPLAIN ")))
 
     def info(self) -> ServerInfo:

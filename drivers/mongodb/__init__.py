@@ -44,7 +44,6 @@ class MongoDB(DocumentDriver):
     install = "pip install pymongo"
     default_timeout_ms = 5000
     collection_uri_prefix = "mongodb://schema/"
-    read_only_enforced_by = ("guard",)
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)

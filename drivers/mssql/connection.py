@@ -94,7 +94,7 @@ class SQLServerConnection(dialect.SQLServerDialect, OdbcConnection):
     def columns(self, cursor: pyodbc.Cursor) -> list[ResultColumn]:
         return [each._replace(type=re.sub(r"(\(\))? identity$", "", each.type)) for each in super().columns(cursor)]
 
-    def explain(self, query: Query) -> str:
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
         """The values are written into the text, as a prepared statement gives no plan."""
         text = query.text(lambda slot: f" {parameters.literal(query.values[slot])} ")
         self.command(dialect.PLANS_ON)

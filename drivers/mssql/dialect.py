@@ -74,7 +74,7 @@ _HINTS = {
 class SQLServerDialect(SqlConnection):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
-    lock_wait_ms = 0
+    lock_wait_ms: int = 0
 
     @contextmanager
     def transaction(self, *, read_only: bool, timeout_ms: int) -> Iterator[None]:

@@ -25,7 +25,6 @@ class MySQL(SqlDriver):
     rules = RULES
     # MariaDB's 128 characters. A connection checks which role it got.
     role_rules = RoleRules(longest_role=384, conceals_tables=True)
-    read_only_enforced_by = ("guard", "engine")
     safe_options = options.SAFE
     other_options = options.OTHERS
     install = 'pip install "pymysql[rsa]"'

@@ -63,11 +63,12 @@ _WITHOUT_VALUES = (1044, 1048, 1051, 1052, 1054, 1064, 1136, 1142, 1146, 1213, 1
 class MySQLDialect(MySQLWrites):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
+    measures_plans = True
     session: killing.Session | None = None
     is_locked = False  # Whether the engine has confirmed that a read's transaction is read-only.
     isolation = ""  # The level at which a write begins, if not the session's.
     latitude_first: frozenset[int] | None = None  # Read when a geometry is first expected.
-    lock_wait_ms = 0
+    lock_wait_ms: int = 0
     keeps_session = False  # Whether a later call may get the session as this one leaves it.
     raised_settings: Sequence[str] = ()  # Those that keep results from being cut.
     _own_limits: Mapping[str, int] | None = None  # The session's limits on waiting. Read for the first write.
@@ -173,10 +174,9 @@ class MySQLDialect(MySQLWrites):
         limit = min(limit, self._login_time_limit or limit)
         return limit if self._is_mariadb else int(limit)
 
-    def explain(self, query: Query) -> str:
-        return self._plan(query.prefixed("EXPLAIN "))
-
-    def analyze(self, query: Query) -> str:
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
+        if not analyze:
+            return self._plan(query.prefixed("EXPLAIN "))
         return self._plan(query.prefixed("ANALYZE " if self._is_mariadb else "EXPLAIN ANALYZE "))
 
     def _plan(self, query: Query) -> str:

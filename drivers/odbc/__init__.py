@@ -123,7 +123,6 @@ class ODBC(SqlDriver):
         if isinstance(connection, DuckDBSource) and self._keeps_to_database:
             connection.shut_out_files()
         self._session_rules = connection.rules
-        self.read_only_enforced_by = connection.read_only_enforced_by
         return connection
 
     def _library(self) -> str:

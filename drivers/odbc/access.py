@@ -38,8 +38,6 @@ _quote = dialect.RULES.quote
 class AccessSource(SQLiteConnection):
     """An ODBC source that reports itself as mdbtools. A copy lasts for one transaction."""
 
-    read_only_enforced_by = ("guard", "engine")
-
     def __init__(self, source: pyodbc.Connection, timeout_ms: int) -> None:
         super().__init__(None, Mode.READONLY, False, timeout_ms)
         self._source = source

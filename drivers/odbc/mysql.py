@@ -39,7 +39,7 @@ _UNEXPECTED_ROWS = re.compile(r"(?i)\s*(optimize|repair)\b")
 _FORGET_WARNINGS = "DO (SELECT 1 FROM (SELECT 1) t)"
 
 
-class MySQLSource(dialect.MySQLDialect, SourceConnection):  # type: ignore[override]
+class MySQLSource(dialect.MySQLDialect, SourceConnection):
     """An ODBC source that reports itself as MySQL or MariaDB."""
 
     _limit: int | None = -1  # The session's present one, once it has been set.

@@ -46,7 +46,7 @@ class PostgreSQLSource(dialect.PostgreSQLDialect, SourceConnection):
         self._read_settings()
 
     @property
-    def read_only_enforced_by(self) -> Sequence[str]:  # type: ignore[override]
+    def read_only_enforced_by(self) -> Sequence[str]:
         """Looks in a read of its own, as this is also asked when the connection opens."""
         self.rollback()
         with self.reading(_LOOK_MS):

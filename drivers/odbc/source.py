@@ -40,7 +40,6 @@ class SourceConnection(OdbcConnection):
             raw.autocommit = False
         else:
             self.rules = replace(self.rules, transactional_writes=False)
-            self.read_only_enforced_by = ("guard",)
 
     def _has_transactions(self) -> bool:
         """A driver that does not say is taken to have none. It might accept a rollback and do nothing."""

@@ -29,7 +29,6 @@ _REAL = re.compile(r"-?(?:[0-9]+\.[0-9]+(?:e[+-][0-9]+)?|Inf)")
 class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
     """An ODBC source that reports itself as SQLite."""
 
-    read_only_enforced_by = ("guard", "engine")
     _may_write = _is_reading = _has_literals = False
 
     def prepare_session(self) -> None:

@@ -40,7 +40,6 @@ class Oracle(SqlDriver):
     title = "Oracle"
     schemes = ("oracle", "ora", "oraclegis", "oracle-enhanced", "oci8", "pdo-oci", "pdo_oci")
     rules = RULES
-    read_only_enforced_by: tuple[str, ...] = ("guard", "engine")
     safe_options = _SAFE
     other_options = (_TLS | _NUMBERS | _TEXTS | _THICK) - _SAFE
     install = "pip install oracledb"
@@ -56,8 +55,7 @@ class Oracle(SqlDriver):
         self._connect_seconds = _number("connect_timeout", options.get("connect_timeout", "0"))
         self._lib_dir = options.get("lib_dir")
         self._is_thick = switch("thick_mode", options.get("thick_mode", "yes" if self._lib_dir else "no"))
-        if self.parameters["mode"] or target.user.lower() == "sys":
-            self.read_only_enforced_by = ("guard", "rollback")  # SYS has no read-only transactions.
+        self.is_sys = bool(self.parameters["mode"]) or target.user.lower() == "sys"
 
     @classmethod
     def claims(cls, target: Target) -> bool:
@@ -82,7 +80,8 @@ class Oracle(SqlDriver):
         if self._is_thick or self.parameters.get("externalauth"):
             load_client_libraries(self._lib_dir, self.parameters.get("config_dir"))
         seconds = self._connect_seconds or timeout_ms / 1000
-        return OracleConnection(open_connection(self.addresses, self.parameters | {"tcp_connect_timeout": seconds}))
+        raw = open_connection(self.addresses, self.parameters | {"tcp_connect_timeout": seconds})
+        return OracleConnection(raw, is_sys=self.is_sys)
 
     def far_end(self) -> tuple[str, int]:
         """Where an SSH tunnel must lead."""

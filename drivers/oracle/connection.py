@@ -26,11 +26,16 @@ _RETRY_SECONDS = 0.5
 class OracleConnection(dialect.OracleDialect):
     """A connection through python-oracledb."""
 
-    def __init__(self, raw: oracledb.Connection) -> None:
+    def __init__(self, raw: oracledb.Connection, *, is_sys: bool = False) -> None:
         self.raw = raw
+        self._is_sys = is_sys
         self._read_only = False
         self._deadline = 0.0
         self._sql = ""
+
+    @property
+    def read_only_enforced_by(self) -> Sequence[str]:
+        return ("guard", "rollback" if self._is_sys else "engine")  # SYS has no read-only transactions.
 
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
         self.raw.call_timeout = timeout_ms  # Also ends a wait on a silent server.
@@ -134,7 +139,7 @@ class OracleConnection(dialect.OracleDialect):
                 "Give each column an alias of its own, or select those columns through TO_CHAR.",
             ) from None
 
-    def explain(self, query: Query) -> str:
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
         """EXPLAIN PLAN runs nothing, but writes to the session's plan table, which the read-only lock forbids."""
         self.raw.rollback()
         try:

@@ -28,7 +28,6 @@ class PostgreSQL(SqlDriver):
     schemes = ("postgresql", "postgres", "pg", *_FRAMEWORK_SCHEMES)
     rules = RULES
     role_rules = ROLE_RULES
-    read_only_enforced_by = ("guard", "engine")
     safe_options = options.SAFE
     other_options = options.KNOWN - options.SAFE
     install = 'pip install "psycopg[binary]"'

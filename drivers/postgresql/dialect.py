@@ -37,11 +37,12 @@ _WITHOUT_VALUES = ("0A", "21", "23", "25", "40", "42", "44", "22001", "22012")
 class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
+    measures_plans = True
     is_locked = False  # Whether the last transaction began under our read-only lock.
     identity = ""  # Of its database, once undo has asked.
     isolation = ""  # The level at which a write begins, if not the session's.
     _is_standby = False
-    lock_wait_ms = 0
+    lock_wait_ms: int = 0
     owns_session = False  # Whether a setting for the session can reach no other client.
     _own_limits: Mapping[str, int] = {}  # The login's time limits, of those that the server has.
     _output_settings: Sequence[str] = ()
@@ -123,11 +124,9 @@ class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
             return server_is_read_only(primary)
         return _error_meaning(state, primary, detail, hint)
 
-    def explain(self, query: Query) -> str:
-        return "\n".join(row[0] for row in self.fetch(query.prefixed("EXPLAIN ")))
-
-    def analyze(self, query: Query) -> str:
-        return "\n".join(row[0] for row in self.fetch(query.prefixed("EXPLAIN ANALYZE ")))
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
+        verb = "EXPLAIN ANALYZE " if analyze else "EXPLAIN "
+        return "\n".join(row[0] for row in self.fetch(query.prefixed(verb)))
 
     def without_values(self, query: Query) -> Query:
         from .preparing import without_values

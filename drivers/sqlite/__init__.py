@@ -18,7 +18,6 @@ class SQLite(FileDriver):
     schemes = ("sqlite", "sqlite3", "spatialite", "pdo-sqlite", "pdo_sqlite")
     fallback = True  # A path is SQLite's unless another engine knows the file.
     rules = RULES
-    read_only_enforced_by = ("guard", "engine")
     # All but the first four are the tuning keys of FireDAC and .NET, which the mode and the time-out replace.
     safe_options = frozenset(
         {"foreignkeys", "mode", "readonly", "immutable", "uri", "lockingmode", "openmode", "sharedcache", "cache"}

@@ -46,7 +46,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
     """A connection through the standard library's sqlite3."""
 
     rules = dialect.RULES
-    lock_wait_ms = 0
+    lock_wait_ms: int = 0
     keeps_to_database = False  # Even in full mode.
 
     def __init__(

@@ -53,12 +53,14 @@ _MISSING = re.compile(r"no such (table|column): (.+)|table .+ has no column name
 class SQLiteDialect(SQLiteWrites):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
+    read_only_enforced_by = ("guard", "engine")
+
     def watched(
         self, statement: Statement, query: Query, running: AbstractContextManager[Rows]
     ) -> AbstractContextManager[Rows]:
         return inserts.watched(self, statement, query, running)
 
-    def explain(self, query: Query) -> str:
+    def explain(self, query: Query, *, analyze: bool = False) -> str:
         """Each step is indented under its parent."""
         depths = {0: 0}
         lines = []

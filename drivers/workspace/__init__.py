@@ -15,7 +15,6 @@ class Workspace(SqlDriver):
     id = "Results"
     title = "DuckDB, over kept results"
     rules = RULES
-    read_only_enforced_by = ("guard", "engine")
     install = "pip install 'dbmcp[files]'"
     lists_every_column = False
     why_read_only = "Results and data files can only be read."

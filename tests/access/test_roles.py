@@ -307,7 +307,7 @@ PG, MY = "postgresql://app@127.0.0.1:{port}/shop", "mysql://app@127.0.0.1:{port}
         ("sqlite:///{folder}/a.db", "readonly", {"role": "analyst"}, "PostgreSQL or MySQL"),
         ("Driver=PostgreSQL Unicode;Server=127.0.0.1;Port={port}", "readonly", {"role": "a"}, "PostgreSQL or MySQL"),
         ("{folder}/a.csv", "readonly", {"role": "analyst"}, "PostgreSQL or MySQL"),
-        (MY, "readonly", {"settings": {"app.tenant": "a"}}, "PostgreSQL alone"),
+        (MY, "readonly", {"settings": {"app.tenant": "a"}}, "but no settings"),
         (PG, "full", {"role": "analyst"}, "full mode"),
         (PG, "full", {"settings": {"app.tenant": "a"}}, "full mode"),
         (PG, "readonly", {"role": "none"}, "'none'"),

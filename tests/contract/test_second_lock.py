@@ -26,7 +26,8 @@ for mode in Mode:
                 list(result.rows)
         except Exception:
             continue
-        assert "engine" not in driver.read_only_enforced_by, f"{sql} ran in {mode}"
+        with connection.reading(10_000):
+            assert "engine" not in connection.read_only_enforced_by, f"{sql} ran in {mode}"
     connection.close()
 """
 

@@ -85,10 +85,7 @@ def test_the_operating_system_s_login(conn):
 
 def test_sys_has_no_read_only_lock():
     oracle = driver(f"{FIREDAC}Database=reports;AuthMode=SysDBA")
-    assert (oracle.parameters["mode"], oracle.read_only_enforced_by) == (
-        oracledb.AUTH_MODE_SYSDBA,
-        ("guard", "rollback"),
-    )
+    assert (oracle.parameters["mode"], oracle.is_sys) == (oracledb.AUTH_MODE_SYSDBA, True)
 
 
 @pytest.mark.parametrize(

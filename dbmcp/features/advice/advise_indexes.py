@@ -1,6 +1,6 @@
 """advise_indexes: the indexes that would speed up some queries."""
 
-from dbmcp.engine.indexing import AdvisesIndexes
+from dbmcp.engine.driver import Driver
 from dbmcp.gate.arguments import Texts
 from dbmcp.gate.request import Answer, Request
 from dbmcp.gate.tool import Tool
@@ -17,5 +17,5 @@ TOOL = Tool(
     "Suggest indexes for queries (default: the costliest recorded).",
     [Texts("queries", "string", "JSON list of SQL")],
     advise_indexes,
-    serves=AdvisesIndexes,
+    uses=Driver.index_rules,
 )

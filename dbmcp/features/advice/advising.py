@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from functools import partial
 
 from dbmcp.catalog.model import Details, Table, TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.indexing import AdvisesIndexes, NoPlanner, Planner, Proposal, Recorded, SupposesIndexes
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import SqlConnection
+from dbmcp.engine.indexing import NoPlanner, Planner, Proposal, Recorded
 from dbmcp.errors import TooLarge
 from dbmcp.features.advice import workload as workloads
 from dbmcp.features.advice.accesses import Access
@@ -42,7 +43,6 @@ def advise(request: Request, texts: Sequence[str]) -> Answer:
 class _Advisor:
     def __init__(self, gate: Gate) -> None:
         request = gate.request
-        assert has(request.source.driver, AdvisesIndexes)
         self._gate = gate
         self._catalog = request.catalog(gate.connection, Fresh.ALL)
         self._rules = request.source.driver.index_rules(self._catalog.info.version)
@@ -115,7 +115,7 @@ class _Advisor:
                         failed.remove(table)
 
     def _planner(self, stack: ExitStack) -> tuple[Planner | None, str]:
-        if not has(self._gate.connection, SupposesIndexes):
+        if not gives(self._gate.connection, SqlConnection.planner):
             return None, _NO_PLANNER
         try:
             planner = stack.enter_context(self._gate.connection.planner(self._gate.request.call.remaining_ms()))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Details, Table, TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.indexing import IndexRules, KeepsStatistics, Key, Spread
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import SqlConnection
+from dbmcp.engine.indexing import IndexRules, Key, Spread
 from dbmcp.features.advice.accesses import Access, Filter
 from dbmcp.features.advice.sampling import SAMPLE_ROWS, count_rows, sample
 from dbmcp.features.advice.time_budget import Clock, tolerating
@@ -141,11 +142,10 @@ def _existing(table: Table, details: Details) -> list[Existing]:
 
 
 def _add_statistics(facts: Facts, gate: Gate, keys: Sequence[Key], conditions: Sequence[str], clock: Clock) -> None:
-    if not has(gate.connection, KeepsStatistics):
+    if not gives(gate.connection, SqlConnection.statistics):
         return
-    keeper = gate.connection
     with gate.reading(clock.step_ms()):
-        statistics = keeper.statistics(facts.table, conditions)
+        statistics = gate.connection.statistics(facts.table, conditions)
     facts.writes, facts.shares = statistics.writes, dict(statistics.shares)
     facts.rows, facts.partitions = facts.rows or statistics.rows, statistics.partitions
     for key in keys:  # An expression is taken to vary as much as its columns do.

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.indexing import IndexRules, Planner, PlansWithoutValues
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import SqlConnection
+from dbmcp.engine.indexing import IndexRules, Planner
 from dbmcp.errors import NotAvailable
 from dbmcp.features.advice.accesses import Access
 from dbmcp.features.advice.estimate import estimate
@@ -57,11 +58,10 @@ def present_plan(gate: Gate, member: Member, clock: Clock) -> str:
     if not (read := member.read):
         return ""
     if read.query.values:
-        if not has(gate.connection, PlansWithoutValues):
+        if not gives(gate.connection, SqlConnection.without_values):
             return ""
-        planner = gate.connection
         with gate.reading(clock.step_ms()):
-            read = replace(read, query=planner.without_values(read.query))
+            read = replace(read, query=gate.connection.without_values(read.query))
     try:
         return gate.plan(read, timeout_ms=clock.step_ms())
     except NotAvailable:

@@ -7,7 +7,6 @@ from typing import Any
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table
-from dbmcp.engine.abilities import SamplesTables, has
 from dbmcp.engine.indexing import Spread
 from dbmcp.features.advice.time_budget import Clock
 from dbmcp.gate.gate import Gate
@@ -40,7 +39,7 @@ def sample(
     rows: list[Sequence[Any]] = []
     remaining_bytes = _MOST_BYTES
     with gate.reading(clock.step_ms()):
-        sql = has(gate.connection, SamplesTables) and gate.connection.spread_sample(table, select_list, SAMPLE_ROWS)
+        sql = gate.connection.spread_sample(table, select_list, SAMPLE_ROWS)
         sql = sql or gate.connection.rules.sample.format(
             columns=select_list, table=catalog.quoted(table), rows=SAMPLE_ROWS
         )

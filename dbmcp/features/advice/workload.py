@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.indexing import Recorded, RecordsQueries
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import SqlConnection
+from dbmcp.engine.indexing import Recorded
 from dbmcp.errors import DbmcpError, InvalidArgument, NotAvailable, Refused
 from dbmcp.features.advice.accesses import Access
 from dbmcp.features.advice.texts import reading_part, without_limit
@@ -61,13 +62,12 @@ class Workload:
 def recorded_queries(gate: Gate, catalog: Catalog) -> list[Recorded]:
     """The costliest that may use a table which the caller can see."""
     connection = gate.connection
-    if not has(gate.connection, RecordsQueries):
+    if not gives(gate.connection, SqlConnection.costliest_queries):
         raise InvalidArgument(
             "dbmcp knows of no recorded queries on this engine.", "Pass queries, a list of SQL texts."
         )
-    recorder = gate.connection
     with connection.reading(gate.request.call.remaining_ms()):
-        recorded = recorder.costliest_queries(_LOOKED_AT)
+        recorded = connection.costliest_queries(_LOOKED_AT)
     names = {table.name.lower() for table in catalog.tables}
     others = (each for each in recorded if not _OWN_ALIAS.search(each.sql))
     return [each for each in others if any(name in each.sql.lower() for name in names)]

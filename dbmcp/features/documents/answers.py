@@ -1,10 +1,10 @@
 """What the tools of a document store share: their arguments, plans and hints."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-from dbmcp.engine.abilities import FiltersByText, has
-from dbmcp.errors import NotAvailable
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import DocumentDriver
 from dbmcp.gate.arguments import Argument
 from dbmcp.gate.documents import open_collection
 from dbmcp.gate.request import Answer, Request
@@ -23,27 +23,9 @@ FILTER = Argument("filter", "object", 'Extended JSON, e.g. {"status":"paid"}', h
 EXPLAIN = Argument("explain", "boolean", "Return the plan")
 
 
-@runtime_checkable
-class ShowsPlans(Protocol):
-    """A document connection that can tell how it would run a request."""
-
-    def plan(self, collection: str, request: Mapping[str, Any] | list[Any], *, timeout_ms: int) -> str:
-        """`request` is a pipeline, or the `filter`, `projection`, `sort`, `skip` and `limit` of a find."""
-        ...
-
-
-@runtime_checkable
-class ExplainsNoMatch(Protocol):
-    """A document driver that knows the usual reasons for a filter or a pipeline to give nothing."""
-
-    def hint_for_no_match(self, request: Any) -> str | None: ...
-
-
 def plan_of(request: Request, asked: Mapping[str, Any] | list[Any]) -> Answer:
     """The plan of a find or a pipeline, which is not run."""
     with open_collection(request, request.arguments["collection"], [asked]) as (connection, name):
-        if not has(connection, ShowsPlans):
-            raise NotAvailable("This engine's driver cannot show a plan.", "Leave explain out.")
         lines = connection.plan(name, asked, timeout_ms=request.call.remaining_ms()).splitlines()
     shown = fitting(lines, request.answer_bytes - PAGE_KEYS_BYTES)
     return {"plan": "\n".join(shown)} | ({"truncated": True} if len(shown) < len(lines) else {})
@@ -52,10 +34,10 @@ def plan_of(request: Request, asked: Mapping[str, Any] | list[Any]) -> Answer:
 def with_hint(request: Request, answer: Answer, asked: Any) -> Answer:
     """The answer, with the driver's hint if it is empty."""
     driver = request.source.driver
-    if answer.get("documents") or answer.get("count") or not has(driver, ExplainsNoMatch):
+    if answer.get("documents") or answer.get("count") or not isinstance(driver, DocumentDriver):
         return answer
     hint = driver.hint_for_no_match(asked)
-    if not hint and has(driver, FiltersByText) and not request.arguments.get("offset"):
+    if not hint and gives(driver, DocumentDriver.text_filter) and not request.arguments.get("offset"):
         from dbmcp.features.documents.spelling import spelling_hint
 
         hint = spelling_hint(request, driver, asked)

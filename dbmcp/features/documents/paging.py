@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from dbmcp.engine.abilities import has
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import DocumentConnection
 from dbmcp.errors import TooLarge
-from dbmcp.features.documents.answers import PAGE_KEYS_BYTES, ShowsPlans
+from dbmcp.features.documents.answers import PAGE_KEYS_BYTES
 from dbmcp.gate.documents import open_collection
 from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.origin import Origin, Run, UnknownOrder
@@ -82,7 +83,7 @@ class DocumentOrigin(Origin):
 
     def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
         with self._opened(request) as (connection, name):
-            if has(connection, ShowsPlans):
+            if gives(connection, DocumentConnection.plan):
                 connection.plan(name, self._asked, timeout_ms=request.call.remaining_ms())
         return frozenset()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any
 
-from dbmcp.engine.abilities import FiltersByText
+from dbmcp.engine.driver import DocumentDriver
 from dbmcp.errors import DbmcpError, Timeout
 from dbmcp.gate.documents import open_collection, texts_in
 from dbmcp.gate.request import Request
@@ -12,7 +12,7 @@ from dbmcp.gate.spelling_hint import BUDGET_MS, EXACT_SHARE, MOST_COMPARISONS, R
 from dbmcp.gate.timed_reads import Glances
 
 
-def spelling_hint(request: Request, driver: FiltersByText, asked: Any) -> str:
+def spelling_hint(request: Request, driver: DocumentDriver, asked: Any) -> str:
     """Empty if there is none, or if the look fails."""
     compared = [(path, text) for path, text in driver.compared_texts(asked) if is_spelt(text)]
     with closing(Glances(request, BUDGET_MS)) as glances:
@@ -20,7 +20,7 @@ def spelling_hint(request: Request, driver: FiltersByText, asked: Any) -> str:
     return " ".join(filter(None, hints))
 
 
-def _hint(glances: Glances, driver: FiltersByText, path: str, text: str) -> str:
+def _hint(glances: Glances, driver: DocumentDriver, path: str, text: str) -> str:
     def values(where: Mapping[str, Any], limit: int, share: float = 1) -> list[str]:
         query = {"filter": where, "projection": {path: 1}}
         with (

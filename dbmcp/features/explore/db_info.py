@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from dbmcp.engine.abilities import DetectsPooler, has
 from dbmcp.engine.driver import Driver
 from dbmcp.gate.request import Answer, Request
 from dbmcp.gate.tool import Tool
@@ -19,8 +18,8 @@ def db_info(request: Request) -> Answer:
     with request.lease() as lease:
         with lease.connection.reading(request.call.remaining_ms()):
             info = lease.connection.info()
-            locks = source.locks(lease.connection)
-            is_pooled = has(lease.connection, DetectsPooler) and lease.connection.is_pooled
+            locks = lease.connection.read_only_enforced_by
+            is_pooled = lease.connection.is_pooled
         catalog = request.catalog(lease.connection)
     schemas = catalog.schemas
     answer: Answer = {

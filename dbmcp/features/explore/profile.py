@@ -12,8 +12,8 @@ import orjson
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Column, Table
-from dbmcp.engine.abilities import SamplesTables, has
-from dbmcp.engine.driver import SqlDriver
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import SqlConnection, SqlDriver
 from dbmcp.errors import Refused
 from dbmcp.gate.own_read import own_read
 from dbmcp.gate.request import Answer, Request, sql_connection
@@ -77,11 +77,11 @@ def _read_sample(request: Request, sql: str, limit: int, width: int) -> _Sample:
 
 def _spread_sql(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column], rows: int) -> str | None:
     with request.lease() as lease:
-        if not has(lease.connection, SamplesTables):
+        connection = sql_connection(lease)
+        if not gives(connection, SqlConnection.spread_sample):
             return None
-        sampler = lease.connection
-        with sql_connection(lease).reading(request.call.remaining_ms()):
-            return sampler.spread_sample(table, _select_list(catalog, columns), rows)
+        with connection.reading(request.call.remaining_ms()):
+            return connection.spread_sample(table, _select_list(catalog, columns), rows)
 
 
 def _select_list(catalog: Catalog, columns: Sequence[Column]) -> str:

@@ -7,8 +7,7 @@ from itertools import chain
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.health import CHECKS, SEVERITIES, CannotLook, ChecksHealth, Checkup, Finding, Unseen, amount
+from dbmcp.engine.health import CHECKS, SEVERITIES, CannotLook, Checkup, Finding, Unseen, amount
 from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import ConnectionLost, DbmcpError, InvalidArgument, Timeout, did_you_mean
 from dbmcp.gate.redaction.others_sql import lacks_names, shown_sql
@@ -56,7 +55,6 @@ def chosen_checks(names: Sequence[str]) -> Sequence[str]:
 
 def examine(request: Request, checks: Sequence[str]) -> Report:
     driver = request.source.driver
-    assert has(driver, ChecksHealth)
     with request.lease() as lease:
         checkup = driver.checkup(lease.connection)
         with checkup.session():

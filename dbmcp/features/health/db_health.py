@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from dbmcp.engine.health import ChecksHealth
+from dbmcp.engine.driver import Driver
 from dbmcp.gate.arguments import Texts
 from dbmcp.gate.request import Answer, Request
 from dbmcp.gate.tool import Tool
@@ -62,5 +62,6 @@ TOOL = Tool(
     "Find slow queries, locks, bad indexes and other problems, with fixes.",
     [Texts("checks", "string", "Comma-separated")],
     db_health,
-    serves=ChecksHealth,
+    serves=Driver,
+    uses=Driver.checkup,
 )

@@ -10,8 +10,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dbmcp.engine.abilities import has
-from dbmcp.engine.file_abilities import ReadsDataDirs
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import Driver
 from dbmcp.errors import DbmcpError, NotAvailable, Refused, SqlError, Unavailable
 from dbmcp.gate.gate import Admitted, Gate, open_gate
 from dbmcp.gate.request import Answer, Request
@@ -118,7 +118,7 @@ def _files(visible: Sequence[Source], server: Options) -> Files:
     behind_views = {
         folder
         for source in visible
-        if has(source.driver, ReadsDataDirs) and source.visibility.active
+        if gives(source.driver, Driver.open_data_dirs) and source.visibility.active
         for folder in source.options.data_dirs
     }
     owners = [source.options for source in visible if source.options.data_dirs]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from dbmcp.catalog.model import Table
-from dbmcp.engine.abilities import FiltersByText, has
+from dbmcp.engine.driver import DocumentDriver
 from dbmcp.errors import NotAvailable
 from dbmcp.features.search.answer import Finding
 from dbmcp.gate.documents import open_collection, texts_in
@@ -115,8 +115,8 @@ class DocumentScan(Scan):
         return paths if sampled.columns else [_UNSAMPLED]
 
     def _matches(self, glances: Glances, own: Request, columns: Sequence[str], rows: int) -> tuple[list[Match], bool]:
-        if not has(driver := own.source.driver, FiltersByText):
-            raise NotAvailable("This engine's driver cannot search for a text.")
+        driver = own.source.driver
+        assert isinstance(driver, DocumentDriver)
         is_sampled = _UNSAMPLED not in columns
         where = driver.text_filter(self._value, {path: path in self.found for path in columns}) if is_sampled else {}
         with (

@@ -7,7 +7,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.engine.abilities import EstimatesRows, has
+from dbmcp.engine.abilities import gives
+from dbmcp.engine.driver import Connection
 from dbmcp.errors import DbmcpError, InvalidArgument, Timeout
 from dbmcp.features.search.answer import Finding
 from dbmcp.features.search.value_scans import DocumentScan, Scan, SqlScan
@@ -109,7 +110,7 @@ def _search(request: Request, finding: Finding, value: str) -> _Outcome:
 
 def _row_estimates(glances: Glances) -> Mapping[TableKey, int]:
     with suppress(DbmcpError), glances.turn(1 / _SHARES) as own:
-        if has(connection := glances.lease.connection, EstimatesRows):
+        if gives(connection := glances.lease.connection, Connection.row_estimates):
             with glances.lease.connection.reading(own.call.remaining_ms()):
                 return connection.row_estimates()
     return {}

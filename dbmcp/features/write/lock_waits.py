@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from dbmcp.engine.abilities import LimitsLockWaits, LockHolder, LockTimeout, NamesLockHolders, has
+from dbmcp.engine.abilities import LockHolder, LockTimeout, gives
+from dbmcp.engine.driver import SqlConnection
 from dbmcp.errors import Timeout
 from dbmcp.gate.gate import Gate
 from dbmcp.results.rows import result_ended_by
@@ -19,7 +20,8 @@ def limited_lock_waits(gate: Gate, *, dry_run: bool) -> Iterator[None]:
     """Surrounds a write with its transaction. A plain row change waits for as long as the application's own would."""
     limit_ms = gate.request.options.lock_timeout
     has_ddl = any(_may_be_ddl(each.statement) for each in gate.statements)
-    if not limit_ms or not (dry_run or has_ddl) or not has(connection := gate.connection, LimitsLockWaits):
+    connection = gate.connection
+    if not limit_ms or not (dry_run or has_ddl) or connection.lock_wait_ms is None:
         yield
         return
     connection.lock_wait_ms = limit_ms
@@ -54,7 +56,7 @@ def _may_be_ddl(statement: Statement) -> bool:
 
 
 def _blame(gate: Gate, waited_ms: int, *, readers_too: bool) -> str:
-    if not has(connection := gate.connection, NamesLockHolders):
+    if not gives(connection := gate.connection, SqlConnection.lock_holders):
         return "Another connection holds the lock."
     statements = [gate.current] if gate.current else gate.statements
     words = {word for each in statements for word in each.statement.words}

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table
-from dbmcp.engine.abilities import has
-from dbmcp.engine.roles import TakesRoles
 from dbmcp.gate.redaction.quoted_sql import LONGEST_SHOWN, QuotedSql
 from dbmcp.gate.request import Request
 
@@ -20,7 +18,7 @@ def shown_sql(request: Request, catalog: Catalog | None, sql: QuotedSql, longest
 def lacks_names(request: Request) -> bool:
     """Whether the engine keeps from the caller's role even the names of what it may not read."""
     driver = request.source.driver
-    return request.caller.role is not None and has(driver, TakesRoles) and driver.role_rules.conceals_tables
+    return request.caller.role is not None and driver.role_rules is not None and driver.role_rules.conceals_tables
 
 
 def _names_hidden(request: Request, catalog: Catalog, sql: QuotedSql) -> bool:

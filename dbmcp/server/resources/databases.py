@@ -12,7 +12,7 @@ import orjson
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table
-from dbmcp.engine.abilities import HasCollectionUris
+from dbmcp.engine.driver import DocumentDriver
 from dbmcp.engine.resources import Content, Resource
 from dbmcp.errors import ConnectionLost, DbmcpError, InvalidArgument
 from dbmcp.features.documents import describe_collection
@@ -217,9 +217,8 @@ class Databases(Handler):
 @cache
 def _collection_prefix() -> str:
     """The URIs of all document stores begin alike, in the way of the first driver that declares one."""
-    kinds: Sequence[object] = driver_classes()
-    declared = (kind.collection_uri_prefix for kind in kinds if isinstance(kind, HasCollectionUris))
-    return next(declared, "db://collection/")
+    declared = (kind.collection_uri_prefix for kind in driver_classes() if issubclass(kind, DocumentDriver))
+    return next(filter(None, declared), "db://collection/")
 
 
 def _note_query(audit: AuditEntry, names: Sequence[str], saved: Tool | None) -> None:

@@ -5,10 +5,9 @@ import re
 import socket
 import threading
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
 
 from dbmcp.connstring.target import Entrance, Target
-from dbmcp.engine.abilities import has
+from dbmcp.engine.abilities import gives
 from dbmcp.engine.driver import Driver
 from dbmcp.errors import InvalidArgument, Unavailable
 from dbmcp.sources.call import Call
@@ -20,15 +19,6 @@ _NAMES_ANOTHER_ADDRESS = re.compile(r"(?i)(hostaddr|.*socket|failover_partner|ad
 _CHECKS_THE_NAME = re.compile(r"(?i)verify.?(full|identity)|(verify|check_hostname)=(?!0|no|false|off)")
 
 
-@runtime_checkable
-class DialsEntrances(Protocol):
-    """A driver that dials `Target.entrance` where there is one, and keeps the target's host for TLS."""
-
-    def far_end(self) -> tuple[str, int]:
-        """The host and port that a tunnel must lead to. Raises InvalidArgument if the target has no single one."""
-        ...
-
-
 class Tunnel:
     def __init__(self, bastion: Bastion, driver: Driver) -> None:
         if os.name != "posix":
@@ -37,8 +27,8 @@ class Tunnel:
                 "Run ssh -L yourself, and connect to its port.",
             )
         self._bastion = bastion
-        self._keeps_host = has(driver, DialsEntrances)
-        host, port = driver.far_end() if has(driver, DialsEntrances) else _plain_far_end(driver)
+        self._keeps_host = gives(driver, Driver.far_end)
+        host, port = driver.far_end() if self._keeps_host else _plain_far_end(driver)
         if not re.fullmatch(r"\w[\w.\-]*|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*", host):
             raise InvalidArgument(
                 "--ssh leads to one host and port, and the connection string names several, a socket or an instance.",
