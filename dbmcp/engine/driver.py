@@ -1,7 +1,7 @@
 """The contract between the core and an engine, whose optional methods are in `abilities.py`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +15,7 @@ from dbmcp.engine.abilities import (
     DriverAbilities,
     SqlAbilities,
 )
+from dbmcp.engine.pending import Pending
 from dbmcp.errors import DbmcpError
 from dbmcp.results.rows import Rows
 from dbmcp.settings.modes import Mode
@@ -56,6 +57,23 @@ class Connection(ConnectionAbilities, ABC):
     def reading(self, timeout_ms: int) -> Iterator[None]:
         """Surrounds work that must change nothing."""
         yield
+
+    def reading_catalog(self, timeout_ms: int) -> AbstractContextManager[None]:
+        """Like `reading`, for a driver's own queries that need no transaction in common.
+
+        A driver may give each round trip a read-only transaction of its own, and so spare the first and the last.
+        """
+        return self.reading(timeout_ms)
+
+    def together(self, *readers: Callable[[], Any]) -> list[Any]:
+        """What each reader gives. A driver may send their queries together, and run a reader several times for that.
+
+        So a reader only calls `fetch`, and changes nothing before its last call. Equal queries are sent once.
+        """
+        return [read() for read in readers]
+
+    def keep_session(self) -> None:
+        """Until `reset`, a statement may need what an earlier one has left on the session."""
 
     def excess_privileges(self, mode: Mode) -> list[str] | None:
         """What the login can do beyond `mode`, a phrase each; None if the engine cannot tell."""
@@ -127,6 +145,20 @@ class SqlConnection(Connection, SqlAbilities):
         """All the rows of a driver's own query."""
         with self.execute(Query.of(query) if isinstance(query, str) else query) as result:
             return list(result.rows)
+
+    def queue(self, query: Query | str, *, behind: bool = False) -> Pending:
+        """A driver's own query, which may go in the round trip of the next statement: ahead of it, or `behind` it.
+
+        If one ahead fails, so does that statement. Ask for the rows of one behind as soon as the statement has ended.
+        """
+
+        def send(pending: Pending) -> None:
+            pending.outcome = self.fetch(pending.query)
+
+        pending = Pending(query, send)
+        if not behind:
+            send(pending)
+        return pending
 
 
 class DocumentConnection(Connection, DocumentAbilities):

@@ -21,6 +21,7 @@ from dbmcp.connstring.target import Target, switch
 from dbmcp.engine.abilities import LockHolder, LockTimeout, TooManyConnections, Unfinished
 from dbmcp.engine.driver import DocumentConnection, DocumentDriver, SqlConnection, SqlDriver
 from dbmcp.engine.file_abilities import ServesFiles
+from dbmcp.engine.pending import Pending
 from dbmcp.engine.resources import Content, Resource, ResourceProvider
 from dbmcp.errors import (
     ConnectionLost,
@@ -62,6 +63,7 @@ __all__ = [
     "LockTimeout",
     "Mode",
     "NotAvailable",
+    "Pending",
     "Place",
     "Policy",
     "Query",
