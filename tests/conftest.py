@@ -15,13 +15,15 @@ from tests.support.client import ROOT, Session
 pytest_plugins = ["tests.support.quick", "tests.support.strictness"]
 
 settings.register_profile(
-    "quick", derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
+    "full", derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
 )
-settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=20_000)
-settings.load_profile("quick")
+settings.register_profile("quick", settings.get_profile("full"), max_examples=50)
+settings.register_profile("long", settings.get_profile("full"), derandomize=False, max_examples=20_000)
 
 
 def pytest_configure(config):
+    usual = "quick" if config.getoption("--quick") else "full"
+    settings.load_profile(config.getoption("--hypothesis-profile") or usual)
     for package in ("dbmcp", "drivers"):  # Under PYTHONDONTWRITEBYTECODE, each start would compile them again.
         compileall.compile_dir(ROOT / package, quiet=1)
     # Under nohup, or in the background, the servers that tests start would inherit these signals as ignored.

@@ -16,7 +16,7 @@ from mcp.client.stdio import stdio_client
 
 ROOT = Path(__file__).parents[2]
 DBMCP = [sys.executable, "-m", "dbmcp"]
-SERVER = DBMCP  # For a test that leaves the process itself alone. --quick puts a faster start here.
+SERVER = DBMCP  # For a test that leaves the process itself alone. quick.py puts a faster start here.
 ERAS = ("legacy", "auto")  # The client's modes: `legacy` speaks 2025-11-25, and `auto` negotiates 2026-07-28.
 
 
@@ -32,7 +32,7 @@ def server_command(env):
 
 def run(*arguments, env=None, cwd=None):
     """Runs the executable to its end."""
-    command = [*DBMCP, *map(str, arguments)]
+    command = [*server_command(env), *map(str, arguments)]
     return subprocess.run(
         command, env=environment(**env or {}), cwd=cwd, capture_output=True, encoding="utf-8", input="", timeout=120
     )

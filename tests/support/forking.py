@@ -17,6 +17,9 @@ MODULES = (
     *(f"dbmcp.drivers.{name}.connection" for name in ("mysql", "postgresql")),
 )
 _STANDARD_FILES = (0, 1, 2)
+_FEW_STARTS = 8  # A run with no more than these does not pay for importing all the rest.
+# Their libraries read the environment when they are imported, and each test has its own.
+_LEFT_TO_THE_FORK = ("dbmcp.__main__", "dbmcp.features.charts.", "dbmcp.features.search.", "dbmcp.server.metrics")
 
 
 def stand_in(address, arguments):
@@ -26,13 +29,15 @@ def stand_in(address, arguments):
         channel.sendall(marshal.dumps((arguments, dict(os.environ), os.getcwd())))
         os.close(0)
         os.close(1)
-        channel.recv(1)
+        status = channel.makefile("rb").read()
+    sys.exit(status[0] if status else 1)
 
 
 def serve(address):
     """Until its standard input is closed."""
     import gc
     import importlib
+    import itertools
     import select
     import signal
 
@@ -42,12 +47,29 @@ def serve(address):
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
         print("ready", flush=True)
-        while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        for starts in itertools.count():
+            if starts == _FEW_STARTS:
+                _import_the_rest()
+                gc.freeze()
+            if sys.stdin in select.select([listener, sys.stdin], [], [])[0]:
+                return
             with listener.accept()[0] as channel:
                 if not os.fork():
                     listener.close()
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                     _become_dbmcp(channel)
+
+
+def _import_the_rest():
+    import importlib
+    import pkgutil
+    from contextlib import suppress
+
+    for name in ("dbmcp", "dbmcp.drivers"):
+        for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+            if not module.name.startswith(_LEFT_TO_THE_FORK):
+                with suppress(ImportError):  # It needs a library that is not installed.
+                    importlib.import_module(module.name)
 
 
 def _become_dbmcp(channel):
@@ -62,7 +84,16 @@ def _become_dbmcp(channel):
     os.environ.update(variables)
     os.chdir(folder)
     sys.argv[1:] = arguments
-    threading.Thread(target=lambda: (channel.recv(1), os._exit(1)), daemon=True).start()
+    leave = os._exit
+    threading.Thread(target=lambda: (channel.recv(1), leave(1)), daemon=True).start()
+
+    def leave_with_stand_in(status):
+        try:
+            channel.send(bytes([status]))
+        finally:
+            leave(status)
+
+    os._exit = leave_with_stand_in
     runpy.run_module("dbmcp", run_name="__main__")
 
 
