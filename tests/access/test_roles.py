@@ -304,9 +304,9 @@ PG, MY = "postgresql://app@127.0.0.1:{port}/shop", "mysql://app@127.0.0.1:{port}
 @pytest.mark.parametrize(
     ("conn", "mode", "keys", "cause"),
     [
-        ("sqlite:///{folder}/a.db", "readonly", {"role": "analyst"}, "PostgreSQL or MySQL"),
-        ("Driver=PostgreSQL Unicode;Server=127.0.0.1;Port={port}", "readonly", {"role": "a"}, "PostgreSQL or MySQL"),
-        ("{folder}/a.csv", "readonly", {"role": "analyst"}, "PostgreSQL or MySQL"),
+        ("sqlite:///{folder}/a.db", "readonly", {"role": "analyst"}, "takes no role"),
+        ("Driver=PostgreSQL Unicode;Server=127.0.0.1;Port={port}", "readonly", {"role": "a"}, "takes no role"),
+        ("{folder}/a.csv", "readonly", {"role": "analyst"}, "takes no role"),
         (MY, "readonly", {"settings": {"app.tenant": "a"}}, "but no settings"),
         (PG, "full", {"role": "analyst"}, "full mode"),
         (PG, "full", {"settings": {"app.tenant": "a"}}, "full mode"),
