@@ -1,4 +1,6 @@
-"""What `dbmcp check` says of a source's notes and its dbt project."""
+"""What `dbmcp check` says of a source's notes, its dbt project and its history."""
+
+import math
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.gate.team_notes import tables_named
@@ -16,4 +18,7 @@ def about_notes(source: Source, catalog: Catalog) -> list[str]:
     if source.dbt:
         found, total = source.dbt.coverage(catalog)
         lines.append(f"dbt: {found} of its {total} models, seeds, snapshots and sources are in this database")
+    if source.history:
+        source.history.reading.wait(math.inf)
+        lines.append(f"History: {source.history.summary} {source.history.warning}".rstrip())
     return lines

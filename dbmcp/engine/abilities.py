@@ -165,6 +165,19 @@ class SqlAbilities:
         """Lineage. Without it, a policy asks for the `details` of each view."""
         raise NotImplementedError
 
+    def view_queries(self, views: Sequence[Table]) -> Mapping[TableKey, str | None]:
+        """Search. The SQL of at least these views, where the login may read it. It runs in `together`."""
+        if gives(self, SqlAbilities.definitions_reader):
+            return self.definitions_reader().definitions().views
+        return {}
+
+    def frequent_queries(self, namesakes: Callable[[str], Sequence[Table]], limit: int) -> Sequence[tuple[str, int]]:
+        """Search. This database's most called statements with their calls, or none if the login cannot read them.
+
+        It runs in `together`. `namesakes` gives the catalog's tables of a name.
+        """
+        return ()
+
     def planner(self, timeout_ms: int) -> "AbstractContextManager[Planner]":
         """Indexes. Takes a transaction, and leaves nothing behind however it ends. It may raise NoPlanner."""
         raise NotImplementedError

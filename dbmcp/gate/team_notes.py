@@ -38,12 +38,7 @@ class Matches:
         self._saved: list[Note] = []
 
     def boosts(self, catalog: Catalog) -> dict[TableKey, float]:
-        saved = [
-            Note(query.name, query.description, sql=query.sql, source=query.source)
-            for query, needs in self._request.source.saved_queries
-            if needs <= self._request.mode
-        ]
-        notes, queries = self._best(self._all, catalog), self._best(saved, catalog)
+        notes, queries = self._best(self._all, catalog), self._best(_saved(self._request), catalog)
         self._notes, self._saved = list(notes), list(queries)
         return {
             table.key: _BOOST * strength**2
@@ -61,6 +56,21 @@ class Matches:
         saved = {"savedQueries": [each.name for each in self._saved]} if self._saved else {}
         saved = saved if size(saved) <= max_bytes else {}
         return _fields(self._notes, self._warning, max_bytes - size(saved)) | saved
+
+
+def shown_sql(request: Request, catalog: Catalog) -> list[str]:
+    """That of every note and saved query which the caller may see."""
+    notes = _read(request)[0]
+    shows = _shows(request, catalog, notes)
+    return [note.sql for note in (*notes, *_saved(request)) if note.sql and shows(note)]
+
+
+def _saved(request: Request) -> list[Note]:
+    return [
+        Note(query.name, query.description, sql=query.sql, source=query.source)
+        for query, needs in request.source.saved_queries
+        if needs <= request.mode
+    ]
 
 
 def about_table(request: Request, catalog: Catalog, table: Table, max_bytes: int) -> Answer:

@@ -132,6 +132,8 @@ class Options:
     embeddings: str | None = _row(
         None, NameOrFolder("MODEL"), "Also find tables by meaning. MODEL is default, a Hugging Face name or a folder.",
         merge=lambda server, source: source, page="search")
+    history: Path | None = _row(
+        None, File("FILE"), "Let search learn from the SQL statements in this file.", merge=_own, page="search")
     notes: Path | None = _row(
         None, File("FILE"), "Keep notes about the data in this YAML file, and offer the save_note tool.",
         merge=_own, page="notes")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.engine.abilities import gives
-from dbmcp.engine.driver import Connection, DocumentDriver, Driver
+from dbmcp.engine.driver import Connection, DocumentDriver, Driver, SqlDriver
 from dbmcp.engine.file_abilities import ServesFiles
 from dbmcp.engine.roles import cannot_act_for, has_own_rights
 from dbmcp.errors import ConnectionLost, DbmcpError, Refused, SqlError, Timeout, Unavailable
@@ -25,6 +25,7 @@ from dbmcp.system.secrets import scrub
 if TYPE_CHECKING:
     from dbmcp.knowledge.dbt.project import DbtProject
     from dbmcp.knowledge.notes.notebook import Notebook
+    from dbmcp.knowledge.usage.history import History
     from dbmcp.sources.entry_matches import EntryMatches
 
 _STATE_LOST = "The connection was opened anew: earlier settings, attachments and temporary tables are gone."
@@ -73,6 +74,14 @@ class Source:
         self._role_catalogs = RoleCatalogs(name, self.visibility, dbt, matches)
         if matches:
             matches.add(name, self.visibility, lambda call: self.lease(call, Mode.READONLY))
+        self.history = self._start_history()
+
+    def _start_history(self) -> "History | None":
+        if not self.options.history or not isinstance(self.driver, SqlDriver):
+            return None
+        from dbmcp.knowledge.usage.history import History
+
+        return History(self.options.history, self.driver.rules)
 
     def _prepare_driver(self) -> None:
         driver, options = self.driver, self.options
@@ -173,6 +182,8 @@ class Source:
 
     def close(self) -> None:
         self._pool.close()
+        if self.history:
+            self.history.reading.stop()
 
 
 def _acting_for(caller: Caller, connection: Connection) -> Connection | None:

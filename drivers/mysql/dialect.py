@@ -1,7 +1,7 @@
 """What is true of MySQL and MariaDB, whichever client library reaches them."""
 
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -209,6 +209,16 @@ class MySQLDialect(MySQLWrites):
         from .lineage import MySQLDefinitions
 
         return MySQLDefinitions(self)
+
+    def view_queries(self, views: Sequence[Table]) -> Mapping[tuple[str, str], str | None]:
+        from .usage import view_queries
+
+        return view_queries(self, views)
+
+    def frequent_queries(self, namesakes: Callable[[str], Sequence[Table]], limit: int) -> list[tuple[str, int]]:
+        from .usage import frequent_queries
+
+        return frequent_queries(self, limit)
 
     def tables(self) -> list[Table]:
         return catalog.tables(self)

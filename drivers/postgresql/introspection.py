@@ -1,6 +1,6 @@
 """What a PostgreSQL connection tells of its database and its login."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,16 @@ class PostgreSQLIntrospection(SqlConnection):
         from .lineage import PostgreSQLDefinitions
 
         return PostgreSQLDefinitions(self._catalog_reader)
+
+    def view_queries(self, views: Sequence[Table]) -> dict[tuple[str, str], str | None]:
+        from .lineage import PostgreSQLDefinitions
+
+        return PostgreSQLDefinitions(self._catalog_reader).views()
+
+    def frequent_queries(self, namesakes: Callable[[str], Sequence[Table]], limit: int) -> list[tuple[str, int]]:
+        from .statement_log import frequent_queries
+
+        return frequent_queries(self._catalog_reader, namesakes("pg_stat_statements"), limit)
 
     def tables(self) -> list[Table]:
         return catalog.tables(self._catalog_reader)

@@ -50,22 +50,27 @@ class PostgreSQLDefinitions:
         # As in catalog_version: each change to a row of a catalog gives it a new xmin.
         self._has_xmin = reader.has("xmin") and reader.has("enumsortorder") and "-YB-" not in reader.banner
 
-    def definitions(self) -> Definitions:
+    def views(self) -> dict[TableKey, str | None]:
+        """One that is locked has no text."""
         reader, text = self._reader, self._reader.text
         views = reader.fetch(f"""
             SELECT {text("nspname")}, {text("relname")},
                 CASE WHEN {_LOCKED if self._has_xmin else "false"} THEN NULL ELSE {text("pg_get_viewdef(c.oid)")} END
             FROM {CLASSES} WHERE relkind IN ('v', 'm') AND {reader.user_schemas}
         """)
+        return {(schema, name): sql for schema, name, sql in views}
+
+    def definitions(self) -> Definitions:
+        reader, views = self._reader, self.views()
         return Definitions(
-            {(schema, name): sql for schema, name, sql in views},
+            views,
             self._generated() if reader.has("attgenerated") else {},
             self._routines_and_their_users() if self._has_xmin else (),
             _QUERY_FUNCTIONS,
             triggers=[*self._triggers(), *self._rules(), *self._defaults()] if self._has_xmin else (),
             parents_show_heirs=True,
             own_schema_first=False,  # The server qualifies each name that the search path does not reach.
-            locked=[(schema, name) for schema, name, sql in views if sql is None],
+            locked=[key for key, sql in views.items() if sql is None],
             schema_tables=_SCHEMA_TABLES,
         )
 

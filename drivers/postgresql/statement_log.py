@@ -1,9 +1,10 @@
-"""pg_stat_statements, as the health checks and the index advice read it."""
+"""pg_stat_statements, as the health checks, the index advice and the search read it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from dbmcp.plugin import SqlError, Table
 from dbmcp.plugin.health import CannotLook
 
 from .reader import CatalogReader
@@ -22,6 +23,12 @@ _VIEW = """
     JOIN pg_catalog.pg_class c ON relnamespace = n.oid AND relname = extname
     JOIN pg_catalog.pg_attribute ON attrelid = c.oid AND attname IN ('total_time', 'total_exec_time')
     WHERE extname = 'pg_stat_statements'
+"""
+_FREQUENT = """
+    SELECT {text}, sum(calls)::bigint FROM {view}
+    WHERE dbid = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) AND calls > 0
+        AND {is_work}
+    GROUP BY query ORDER BY 2 DESC LIMIT {limit}
 """
 _PRELOAD = "pg_stat_statements in shared_preload_libraries"
 _ENCODING_ERRORS = ("22021", "22P05")  # An invalid byte, and a character that this database's encoding lacks.
@@ -44,6 +51,21 @@ def statement_log(reader: CatalogReader) -> StatementLog:
     if not may_read:
         raise CannotLook(f"Needs USAGE on the schema {schema}, and SELECT on its pg_stat_statements.")
     return StatementLog(f"{schema}.pg_stat_statements", total_time)
+
+
+def frequent_queries(reader: CatalogReader, namesakes: Sequence[Table], limit: int) -> list[tuple[str, int]]:
+    """The catalog tells where the extension's view is, which spares the round trip of `statement_log`."""
+    quote = reader.connection.rules.quote
+    views = [".".join(map(quote, table.key)) for table in namesakes if table.type == "view"]
+    if not views:
+        return []
+    sql = _FREQUENT.format(text=reader.text("query"), view=views[0], is_work=IS_APPLICATION_WORK, limit=limit)
+    try:
+        return [(text, int(calls)) for text, calls in reader.fetch(sql)]
+    except Exception as error:
+        if not isinstance(reader.connection.translate(error), SqlError):
+            raise
+        return []
 
 
 @contextmanager

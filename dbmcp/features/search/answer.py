@@ -10,11 +10,13 @@ from dbmcp.catalog.model import Column, Table, TableKey
 from dbmcp.catalog.type_names import short_type
 from dbmcp.features.search.ranking import Found
 from dbmcp.features.search.suggestions import other_words
-from dbmcp.knowledge.index.joins import Basis
+from dbmcp.features.search.wide_tables import SHOWN_COLUMNS, ColumnChoice
+from dbmcp.knowledge.index.joins import Basis, Join
 from dbmcp.knowledge.index.search_index import SearchIndex
+from dbmcp.knowledge.usage.tables import SeenJoin, TableUsage
 from dbmcp.results.values import size
 
-_SHOWN_COLUMNS = 12  # A table with more is wide.
+_USED_JOINS_FOR_A_TABLE = 2
 _CHEAP_TO_LIST = 30
 _LONGEST_COMMENT = 200
 
@@ -25,6 +27,7 @@ class Finding:
 
     catalog: Catalog
     index: SearchIndex
+    usage: TableUsage
     found: Found
     rank_again: Callable[[Mapping[TableKey, float]], Found]  # With more weight for some tables.
     warnings: Sequence[str] = ()
@@ -60,29 +63,39 @@ class Finding:
         return answer | {"hint": hint} if hint and size(answer | {"hint": hint}) <= max_bytes else answer
 
     def _answer(self, tables: Sequence[Table], also: Sequence[Table]) -> dict[str, Any]:
-        joins: list[str] = []
-        inferred: list[str] = []
-        keys = {table: set(table.primary_key) for table in tables}
-        for table, columns, target, references, basis in self.index.graph.joins_among(tables):
-            keys[table].update(columns)
-            keys[target].update(references)
-            condition = self.catalog.join_condition(table, columns, target, references)
-            (joins if basis is Basis.DECLARED else inferred).append(condition)
-        worths = self.index.column_worths(self.found.question)
-        entries = [self._entry(table, self._columns(table, keys[table], worths)) for table in tables]
+        used = self.usage.joins_among(tables)[: _USED_JOINS_FOR_A_TABLE * len(tables)]
+        known = list(self.index.graph.joins_among(tables))
+        declared = [join for join in known if join.basis is Basis.DECLARED]
+        # What was seen between two tables is better than any guess.
+        seen = {frozenset((join.table.key, join.target.key)) for join in used}
+        inferred = [
+            join for join in known if join.basis is not Basis.DECLARED and {join.table.key, join.target.key} not in seen
+        ]
         extras = {
-            "inferredJoins": inferred,
+            "usedJoins": self._conditions(used),
+            "inferredJoins": self._conditions(inferred),
             "also": list(map(self.name, also)),
             "alsoSeries": {self.name(table): count for table in also if (count := len(self._series(table))) > 1},
         }
-        return {"tables": entries, "joins": joins} | {key: value for key, value in extras.items() if value}
+        answer = {"tables": self._entries(tables, [*known, *used]), "joins": self._conditions(declared)}
+        return answer | {key: value for key, value in extras.items() if value}
 
-    def _columns(self, table: Table, keys: set[str], worths: dict[str, float]) -> Sequence[Column]:
-        if len(table.columns) <= _SHOWN_COLUMNS:
-            return table.columns
-        wanted = keys | set(self.index.matching_columns(table, worths)[:_SHOWN_COLUMNS])
-        wanted |= {column.name for column in table.columns[: max(_SHOWN_COLUMNS // 2 - len(wanted), 0)]}
-        return [column for column in table.columns if column.name in wanted]
+    def _conditions(self, joins: Sequence[Join | SeenJoin]) -> list[str]:
+        return [self.catalog.join_condition(join.table, join.columns, join.target, join.references) for join in joins]
+
+    def _entries(self, tables: Sequence[Table], joins: Sequence[Join | SeenJoin]) -> list[dict[str, Any]]:
+        keys = {table.key: set(table.primary_key) for table in tables}
+        for join in joins:
+            keys[join.table.key].update(join.columns)
+            keys[join.target.key].update(join.references)
+        choice = ColumnChoice(self.index, self.index.column_worths(self.found.question), tables)
+        entries = []
+        for table in tables:
+            columns = table.columns
+            if len(columns) > SHOWN_COLUMNS:
+                columns = choice.columns(table, keys[table.key], self.usage.columns(table))
+            entries.append(self._entry(table, columns))
+        return entries
 
     def _entry(self, table: Table, columns: Sequence[Column]) -> dict[str, Any]:
         name, series = self.name(table), self._series(table)

@@ -7,6 +7,7 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import TableKey
 from dbmcp.features.search.answer import Finding
 from dbmcp.features.search.field_samples import sampled_index
+from dbmcp.features.search.learning import usage_of
 from dbmcp.features.search.ranking import Found, search
 from dbmcp.gate.request import Request
 from dbmcp.knowledge.index.indexes import index_of
@@ -48,10 +49,10 @@ def _find(request: Request, query: str, limit: int, boosts: Boosts, fresh: Fresh
         meaning, reasons = meaning_of(index, model, request.call.remaining_ms() / 4000)
         warnings += reasons
     boosted = boosts(catalog)
+    usage, unread = usage_of(request, catalog)
 
     def rank(more: Mapping[TableKey, float]) -> Found:
-        return search(
-            index, query, limit, meaning, {key: boosted.get(key, 0) + more.get(key, 0) for key in {*boosted, *more}}
-        )
+        weights = {key: boosted.get(key, 0) + more.get(key, 0) for key in {*boosted, *more}}
+        return search(index, query, limit, meaning, weights, usage)
 
-    return Finding(catalog, index, rank({}), rank, warnings, holds_documents)
+    return Finding(catalog, index, usage, rank({}), rank, warnings + unread, holds_documents)

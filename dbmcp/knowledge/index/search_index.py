@@ -130,10 +130,13 @@ class SearchIndex:
         """Best first."""
         scores = {}
         for column in table.columns:
-            own = self.vocabulary.terms(column.name) + terms(column.comment or "")
+            own = self.column_terms(column.name, column.comment or "")
             if not worths.keys().isdisjoint(own):
-                scores[column.name] = math.fsum(map(worths.get, set(own), repeat(0.0))) / math.sqrt(len(own))
+                scores[column.name] = math.fsum(map(worths.get, own, repeat(0.0))) / math.sqrt(len(own))
         return sorted(scores, key=scores.__getitem__, reverse=True)
+
+    def column_terms(self, name: str, comment: str) -> set[str]:
+        return {*self.vocabulary.terms(name), *terms(comment)}
 
     @cached_property
     def name_words(self) -> Counter[str]:
