@@ -114,10 +114,10 @@ def check(context: click.Context, /, **_: Any) -> int:
 
 
 @dbmcp.command(params=list(FLAGS.values()))
-@click.argument("checks", nargs=-1, metavar="[CHECK]...")
+@click.argument("chosen", nargs=-1, metavar="[CHECK]...")
 @click.option("--all", "shows_all", is_flag=True, help="Print every finding, instead of five of each kind.")
 @click.pass_context
-def health(context: click.Context, /, checks: tuple[str, ...], shows_all: bool, **_: Any) -> int:
+def health(context: click.Context, /, chosen: tuple[str, ...], shows_all: bool, **_: Any) -> int:
     """Report slow queries, locks and other problems.
 
     It runs every check on each database, or only the CHECKs that you name, such as blocking or bloat. It exits 1 on a
@@ -126,7 +126,7 @@ def health(context: click.Context, /, checks: tuple[str, ...], shows_all: bool, 
     from dbmcp.cli.health import report_health
 
     with _running(context) as (dispatcher, stop):
-        reporting = report_health(dispatcher.sources.all(), checks, shows_all=shows_all)
+        reporting = report_health(dispatcher.sources.all(), chosen, shows_all=shows_all)
         return _status(stop.run(stop.until_stopped(reporting)), stop)
 
 

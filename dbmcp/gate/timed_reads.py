@@ -13,6 +13,8 @@ from dbmcp.sources.pool import Lease
 from dbmcp.sql.rules import Rules
 from dbmcp.sql.statements import admit
 
+BUDGET_MS = 200  # For a look that nobody asked for.
+
 _STOPPING_MS = 40  # What it takes to notice a deadline, and for the engine to obey.
 _MOST_CHARACTERS = 2_000_000
 
@@ -21,13 +23,16 @@ class Glances:
     """They share one connection until one of them fails, as a database file is costly to open. Close it at the end."""
 
     def __init__(self, request: Request, budget_ms: int) -> None:
-        """It takes at most half of the time that the call has left."""
         self._request = request
-        now = time.monotonic()
-        self._end = now + min((budget_ms - _STOPPING_MS) / 1000, (request.call.deadline - now) / 2)
         self._stack = ExitStack()
         self._own: Request | None = None
         self._lease: Lease | None = None
+        self.restart(budget_ms)
+
+    def restart(self, budget_ms: int) -> None:
+        """Gives it this much time from now, and at most half of what the call has left."""
+        now = time.monotonic()
+        self._end = now + min((budget_ms - _STOPPING_MS) / 1000, (self._request.call.deadline - now) / 2)
 
     @property
     def seconds_left(self) -> float:

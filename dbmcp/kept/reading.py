@@ -1,12 +1,10 @@
 """Reads: a page of rows or a plan for each statement, within the answer's limits."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import orjson
-
+from dbmcp.checks.checking import Checking
 from dbmcp.gate.answers import PageShape, page_bytes, with_messages, with_more_results
 from dbmcp.gate.gate import Gate, open_gate
 from dbmcp.gate.plans import plan_of, stand_in_hint
@@ -19,11 +17,6 @@ from dbmcp.results.spool import Spool
 from dbmcp.results.values import size
 from dbmcp.sql.ordering import differs_each_run
 from dbmcp.sql.plans import for_analysis, for_estimate
-from dbmcp.sql.statements import Statement
-
-_AGGREGATES = frozenset({"count", "count_big", "sum", "avg", "min", "max", "exists"})
-_NOTHING = re.compile(rb'[\[:,](0|"0"|false|null)[,\]}]')  # A value in the row's JSON.
-_SHORT_ROW = 1000
 
 
 class Reader:
@@ -55,11 +48,12 @@ class Reader:
             hints = self._hints()
             return _together(self._for_each(len(hints), partial(self._later_page, hints)))
         with self._first_origin.open(self.request, self.sql) as gate:
-            statements = [admitted.statement for admitted in gate.statements]
-            pages = self._for_each(len(statements), partial(self._first_page, gate))
-        answer = _together(pages)
-        if "'" in self.sql or '"' in self.sql or self.params:
-            self._add_spelling_hints(answer, statements, pages)
+            checking = Checking(gate, self.params)
+            pages = self._for_each(len(gate.statements), partial(self._first_page, gate), checking.room_bytes)
+        answer = checking.add_to(_together(pages))
+        for page in pages:
+            if "checks" in page and (kept := self.request.results.named(self.request.caller, page["result"])):
+                kept.checks = page["checks"]  # For a chart or an export of it.
         return answer
 
     def _hints(self) -> list[Answer]:
@@ -67,12 +61,12 @@ class Reader:
         with self._first_origin.open(self.request, self.sql) as gate:
             return [stand_in_hint(admitted.statement) for admitted in gate.statements]
 
-    def _for_each(self, count: int, answer_for: Callable[[int, int], Answer]) -> list[Answer]:
+    def _for_each(self, count: int, answer_for: Callable[[int, int], Answer], spared: int = 0) -> list[Answer]:
         """Gives each statement's number, and its share of the bytes that are left."""
         if count == 1:
-            return [answer_for(0, self.request.answer_bytes)]
+            return [answer_for(0, self.request.answer_bytes - spared)]
         answers: list[Answer] = []
-        remaining_bytes = self.request.answer_bytes - size({"results": []})
+        remaining_bytes = self.request.answer_bytes - spared - size({"results": []})
         for index in range(count):
             answers.append(answer_for(index, remaining_bytes // (count - index) - 1))
             remaining_bytes -= size(answers[-1]) + 1
@@ -121,14 +115,6 @@ class Reader:
 
         return Pager(self._offset, self._max_rows, render)
 
-    def _add_spelling_hints(self, answer: Answer, statements: Sequence[Statement], pages: Sequence[Answer]) -> None:
-        params = self.params or {}
-        pairs = zip(statements, pages, strict=True)
-        if empty := [(each, page) for each, page in pairs if _is_empty(each, page) and _has_text(each, params)]:
-            from dbmcp.gate.spelling_hint import add_spelling_hints
-
-            add_spelling_hints(self.request, empty, params, self.request.answer_bytes - size(answer))
-
 
 def read(request: Request, sql: str, params: Mapping[str, Any] | None, shape: Mapping[str, Any]) -> Answer:
     return Reader(request, sql, params, shape).answer()
@@ -136,16 +122,3 @@ def read(request: Request, sql: str, params: Mapping[str, Any] | None, shape: Ma
 
 def _together(answers: list[Answer]) -> Answer:
     return answers[0] if len(answers) == 1 else {"results": answers}
-
-
-def _is_empty(statement: Statement, page: Answer) -> bool:
-    """Whether it has no rows, or the one row that an aggregate makes of none."""
-    if page.get("rowCount") != 1 or _AGGREGATES.isdisjoint([token.key for token in statement.tokens]):
-        return page.get("rowCount") == 0
-    row = orjson.dumps(page["rows"])
-    return len(row) < _SHORT_ROW and bool(_NOTHING.search(row))
-
-
-def _has_text(statement: Statement, params: Mapping[str, Any]) -> bool:
-    has_literal = any(token.kind == "string" for token in statement.tokens)
-    return has_literal or any(isinstance(value, str | list) for value in params.values())

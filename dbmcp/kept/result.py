@@ -8,7 +8,7 @@ from time import time
 from typing import Any, NamedTuple
 
 from dbmcp.errors import NotAvailable, Refused, SqlError
-from dbmcp.gate.request import Request
+from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.origin import Origin
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.spool import Spool
@@ -39,6 +39,7 @@ class KeptResult:
         self.spool = spool
         self.masked = masked
         self.remarks = _NO_REMARKS  # The engine's warnings and messages.
+        self.checks: Sequence[Answer] = ()  # On the meaning of its query.
         self.read_at = time()
         self.given = 0  # How many of the spool's rows a page has shown or passed.
         self.mark: Mark | None = None

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from dbmcp.checks.checking import Checking
 from dbmcp.errors import InvalidArgument, NotAvailable
 from dbmcp.gate.arguments import Argument
 from dbmcp.gate.gate import open_gate
-from dbmcp.gate.request import Request
+from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.continuing import Changed
 from dbmcp.kept.filling import CannotKeep, fill, read_again
 from dbmcp.kept.result import KeptResult, named
@@ -24,6 +25,7 @@ class WholeResult(NamedTuple):
     spool: Spool
     masked: frozenset[int]
     remarks: Rows  # The engine's warnings and messages.
+    checks: Sequence[Answer]
 
     @property
     def columns(self) -> Sequence[ResultColumn]:
@@ -81,11 +83,11 @@ def _read_the_rest(request: Request, kept: KeptResult) -> None:
 
 def as_table(request: Request, kept: KeptResult) -> WholeResult:
     if not kept.origin.holds_documents:
-        return WholeResult(kept.name, kept.spool, kept.masked, kept.remarks)
+        return WholeResult(kept.name, kept.spool, kept.masked, kept.remarks, kept.checks)
     from dbmcp.kept.document_tables import table_of_documents
 
     spool, masked = table_of_documents(request, kept)
-    return WholeResult(kept.name, spool, masked, kept.remarks)
+    return WholeResult(kept.name, spool, masked, kept.remarks, kept.checks)
 
 
 def all_remarks(request: Request, results: Sequence[KeptResult]) -> Rows:
@@ -105,7 +107,7 @@ def all_remarks(request: Request, results: Sequence[KeptResult]) -> Rows:
 def _read_whole(request: Request) -> KeptResult:
     sql, params = request.arguments["sql"], request.arguments["params"]
     with open_gate(request, sql, params, reads_only=True, single=True) as gate:
-        admitted = gate.statements[0]
+        admitted, checking = gate.statements[0], Checking(gate, params)
         with gate.read(admitted, None) as result:
             spool = Spool(result.columns)
             fill(request, spool, result.rows, lambda: False)
@@ -113,5 +115,6 @@ def _read_whole(request: Request) -> KeptResult:
     kept.key = kept.name  # Its rows may be in another order than the pages of the same query.
     kept.is_whole = True
     kept.note_remarks(result)
+    kept.checks = checking.of_whole_result(spool.row_count)
     request.results.add(request.caller, kept)
     return kept

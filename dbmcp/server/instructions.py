@@ -34,6 +34,8 @@ def instructions(sources: Sequence[Source], caller: Caller, offered: Collection[
     lines = [_about(sources, caller, offered)]
     if steps := _steps(offered):
         lines.append(f"Use {'; then '.join(steps)}.")
+    if "run_query" in offered and any(source.options.checks != ("none",) for source in sources):
+        lines.append("If an answer has checks, its numbers may be wrong: fix the query first.")
     if any(source.notebook for source in sources):
         lines.append("Follow the team's notes where an answer has them.")
     if tuning := [name for name in ("db_health", "advise_indexes") if name in offered]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from dbmcp.checks.checking import with_checks
 from dbmcp.errors import DbmcpError, InvalidArgument, Refused, Unavailable
 from dbmcp.gate.answers import with_messages
 from dbmcp.gate.arguments import PARAMS, SQL, Argument
@@ -55,6 +56,7 @@ def show_result(request: Request) -> Answer | Illustrated:
     except DbmcpError as error:
         error.fields["result"] = result.name  # The page still shows its rows, and a second try needs no query.
         raise
+    answer = with_checks(request, answer, result.checks)
     return Illustrated(with_messages(request, answer, result.remarks, request.answer_bytes), images)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any
 
+from dbmcp.checks.near_texts import EXACT_SHARE, MOST_COMPARISONS, ROWS, is_spelt, nearest, nearest_hint
 from dbmcp.engine.driver import DocumentDriver
 from dbmcp.errors import DbmcpError, Timeout
 from dbmcp.gate.documents import open_collection, texts_in
 from dbmcp.gate.request import Request
-from dbmcp.gate.spelling_hint import BUDGET_MS, EXACT_SHARE, MOST_COMPARISONS, ROWS, is_spelt, nearest_hint
-from dbmcp.gate.timed_reads import Glances
+from dbmcp.gate.timed_reads import BUDGET_MS, Glances
 
 
 def spelling_hint(request: Request, driver: DocumentDriver, asked: Any) -> str:
@@ -40,5 +40,5 @@ def _hint(glances: Glances, driver: DocumentDriver, path: str, text: str) -> str
             if values({path: text}, 1, EXACT_SHARE):
                 return ""
             is_absent = True
-        return nearest_hint(path, text, text, candidates(), is_absent=is_absent)
+        return nearest_hint(path, text, nearest(text, text, candidates()), is_absent=is_absent)
     return ""

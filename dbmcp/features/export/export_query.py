@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from dbmcp.checks.checking import Checking, with_checks
 from dbmcp.errors import InvalidArgument
 from dbmcp.gate.answers import with_messages
 from dbmcp.gate.arguments import PARAMS, SQL, Argument, Texts
@@ -41,15 +42,15 @@ def export_query(request: Request) -> Answer:
         if wholes:
             result = all_remarks(request, kept_results)
         else:
-            with (
-                open_gate(request, arguments["sql"], arguments["params"], reads_only=True, single=True) as gate,
-                gate.read(gate.statements[0], None) as result,
-            ):
-                write_rows(Rows(result.columns, progress.counting(result.rows)))
+            with open_gate(request, arguments["sql"], arguments["params"], reads_only=True, single=True) as gate:
+                checking = Checking(gate, arguments["params"])
+                with gate.read(gate.statements[0], None) as result:
+                    write_rows(Rows(result.columns, progress.counting(result.rows)))
     answer = {"path": str(export.path), "rowCount": progress.count, "bytes": export.path.stat().st_size}
     if export.warning:
         answer["warning"] = textwrap.shorten(export.warning, _LONGEST_WARNING, placeholder=" ...")
-    return with_messages(request, answer, result, request.answer_bytes)
+    checks = [each for whole in wholes for each in whole.checks] if wholes else checking.of_whole_result(progress.count)
+    return with_messages(request, with_checks(request, answer, checks), result, request.answer_bytes)
 
 
 class _Progress:

@@ -29,7 +29,6 @@ from dbmcp.settings.options import Options
 from dbmcp.sources.change_feed import ChangeFeed
 from dbmcp.sources.entry_matches import EntryMatches
 from dbmcp.sources.source import Source
-from dbmcp.sql.statements import Statement
 
 if TYPE_CHECKING:
     from dbmcp.features.query.arrow_tables import ArrowTable
@@ -135,9 +134,6 @@ class WorkspaceReader(Reader):
 
     def _hints(self) -> list[Answer]:
         return [{}]  # A page that is kept needs neither DuckDB nor the results that it came of.
-
-    def _add_spelling_hints(self, answer: Answer, statements: Sequence[Statement], pages: Sequence[Answer]) -> None:
-        """They would look in the host, which has no tables."""
 
 
 class WorkspaceOrigin(StatementOrigin):

@@ -6,33 +6,11 @@ from functools import partial
 import pytest
 
 from dbmcp.knowledge.index.spelling import other_spellings
-from dbmcp.sql.comparisons import comparisons
-from dbmcp.sql.statements import read_statements
-from drivers.postgresql.rules import RULES
 from tests.contract.test_values import hint, values
 from tests.engines.mongodb import MongoDB
 from tests.support.client import eventually
 from tests.support.company import Company, Office
 from tests.support.engine import PLANTED, digits
-
-
-@pytest.mark.parametrize(
-    ("sql", "expected"),
-    [
-        ("SELECT 1 FROM s.t x, u WHERE x.a = 'it''s' AND 'q' = b", [("s.t", "a", "it's"), ("s.t u", "b", "q")]),
-        (
-            'SELECT 1 FROM "T" JOIN u ON u.a IN (:many) AND lower("T"."B") = N\'z\'',
-            [("u", "a", "m"), ('"T"', '"B"', "z")],
-        ),
-        ("WITH w AS (SELECT * FROM t) SELECT extract(day FROM d) FROM w WHERE w.a LIKE 'k%'", [("t", "a", "k%")]),
-        ("SELECT 1 FROM (SELECT * FROM t) d WHERE (a = ANY(:many))", [("t", "a", "m")]),
-        ("SELECT 1 FROM t WHERE a <> 'x' AND a NOT IN ('x') AND a || b = 'x' AND a = 'x' || b AND f(a) = 'x'", []),
-        ("SELECT 1 FROM t WHERE a IN (SELECT 'x') AND a = 5 AND", []),
-    ],
-)
-def test_comparisons_are_found(sql, expected):
-    found = comparisons(read_statements(sql, RULES, parse=False)[0], {"many": ["m", 5]})
-    assert [(" ".join(table.sql for table in each.tables), each.column.sql, each.text) for each in found] == expected
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,54 @@
+"""Keys and marks of deletion. Where a table declares no keys, its columns' names may tell them."""
+
+import re
+from collections.abc import Sequence
+
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.catalog.model import Column, ForeignKey, Table
+
+_NAMED_AFTER_A_TABLE = re.compile(r"(?i)(\w{3,}?)_?id")
+_MARK = re.compile(r"(is)?(soft)?deleted(at|on|date|time|flag)?|datedeleted|del(ete)?flag|discardedat")
+
+
+def deletion_mark(table: Table) -> Column | None:
+    """The column that says whether a row is deleted."""
+    for column in table.columns:
+        if _MARK.fullmatch(column.name.lower().replace("_", "")):
+            return column
+    return None
+
+
+def own_key(table: Table, catalog: Catalog) -> Sequence[str]:
+    """The primary key, or else the column that is named as one would be."""
+    if table.primary_key:
+        return table.primary_key
+    for column in table.columns:
+        if column.name.lower() == "id" or table_named_by(column.name, table, catalog) is table:
+            return [column.name]
+    return ()
+
+
+def table_named_by(name: str, beside: Table, catalog: Catalog) -> Table | None:
+    """The table `customer` or `customers` of the same schema, for the name `customer_id`."""
+    found = _NAMED_AFTER_A_TABLE.fullmatch(name)
+    if not found:
+        return None
+    subject = found[1]
+    for spelling in (subject, f"{subject}s", f"{subject}es", f"{subject[:-1]}ies"):
+        for table in catalog.namesakes(spelling):
+            if table.schema == beside.schema and not catalog.is_hidden(table):
+                return table
+    return None
+
+
+def likely_keys(table: Table, catalog: Catalog) -> list[ForeignKey]:
+    """The declared and documented keys to other tables, and those that the names of its other columns suggest."""
+    keys = list(table.known_joins)
+    taken = {name for key in keys for name in key.columns}
+    for column in table.columns:
+        target = table_named_by(column.name, table, catalog)
+        if column.name in taken or not target or target is table:
+            continue
+        if len(references := own_key(target, catalog)) == 1:
+            keys.append(ForeignKey([column.name], target.key, references))
+    return keys

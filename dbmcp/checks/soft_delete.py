@@ -1,0 +1,89 @@
+"""soft_delete: rows that are marked as deleted are counted, and the query does not mention the mark."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from sqlglot import exp
+
+from dbmcp.catalog.model import Column
+from dbmcp.checks.context import Context, Suspicion, rows
+from dbmcp.checks.grain import Grain, Path, columns_named, inputs, name_of
+from dbmcp.checks.keys import deletion_mark
+from dbmcp.checks.looking import Look
+from dbmcp.checks.probes import Probe
+from dbmcp.sql.resolver import Output, Query
+
+_MOMENT_NAME = re.compile(r"(?i)(at|on|date|time)$|^date")
+_MOMENT_TYPE = re.compile(r"date|time")
+_NUMBER_TYPE = re.compile(r"int|bit|num|dec")
+_YES = "('1', 'y', 'Y', 't', 'T', 'true', 'yes')"
+
+
+def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
+    calls = [call for call in query.aggregates if isinstance(call, exp.Sum | exp.Avg | exp.Count)]
+    if not calls:
+        return
+    grain = Grain(query, context.catalog)
+    marked = [(leaf, mark) for leaf, table in grain.tables if (mark := deletion_mark(table))]
+    if not marked:
+        return
+    named = [column for each in context.root.walk() for column in _named_in(each)]
+    mentioned = {(each.table, each.column) for column in named for each in (column, *column.origins)}
+    minds_marks = any(stored and table and stored is deletion_mark(table) for table, stored in mentioned)
+    counted = _counted_leaves(grain, calls)
+    for leaf, mark in marked:
+        (column,) = columns_named(leaf[-1], [mark.name])
+        # Whoever minds another table's mark may well want a deleted row that is only looked up.
+        is_meant = (column.table, mark) in mentioned or (minds_marks and leaf not in counted)
+        if not is_meant and not column.masked and (tests := _tests(mark)):
+            yield _suspicion(context, query, leaf, column, *tests)
+
+
+def _named_in(query: Query) -> Iterator[Output]:
+    """A view that merely hands the mark on does not mind it."""
+    for node, column in query.references():
+        is_handed_on = any(node is each.node.unalias() for each in query.selected)
+        if column and not (is_handed_on and query.scope.view):
+            yield column
+
+
+def _counted_leaves(grain: Grain, calls: list[exp.Sum | exp.Avg | exp.Count]) -> set[Path]:
+    leaves = set()
+    for call in calls:
+        read = {place.path for place in inputs([call], grain.query.scope) or ()}
+        leaves |= read or {leaf for leaf in grain.leaves if grain.is_unique([leaf])}
+    return leaves
+
+
+def _tests(mark: Column) -> tuple[str, str] | None:
+    """For a deleted row, and for one that is not."""
+    is_moment = _MOMENT_TYPE.search(mark.type) or _MOMENT_NAME.search(mark.name)
+    if mark.type.startswith("bool"):
+        return "{} = TRUE", "{} IS NOT TRUE"
+    if _NUMBER_TYPE.search(mark.type) or not (mark.type or is_moment):
+        return "{} <> 0", "coalesce({}, 0) = 0" if mark.nullable else "{} = 0"
+    if is_moment:
+        return ("{} IS NOT NULL", "{} IS NULL") if mark.nullable else None
+    return f"{{}} IN {_YES}", "a condition on {}"
+
+
+def _suspicion(context: Context, query: Query, leaf: Path, mark: Output, deleted: str, alive: str) -> Suspicion:
+    assert mark.column
+    probe = Probe(context, query)
+    (reached,) = probe.reach([(leaf, mark)])
+    name = context.catalog.spell(mark.column.name)
+    if len(query.relations) > 1 and len(leaf) == 1:
+        name = f"{probe.alias(leaf[0])}.{name}"
+    # A number that is just called `deleted` may count something, such as a commit's lines.
+    may_count = mark.lower_name == "deleted" and "int" in mark.column.type
+    largest = f"max({reached})" if may_count else "1"
+    sql = probe.whole(probe.select(f"count(*) AS dbmcp_rows, {largest} AS dbmcp_largest", deleted.format(reached)))
+    return Suspicion(partial(_confirm, sql, name_of(leaf), alive.format(name)))
+
+
+def _confirm(sql: str, table: str, better: str, look: Look) -> str:
+    count, largest = look.figures(sql)
+    if not count or largest != 1:
+        return ""
+    return f"This counts {rows(count)} that {table} marks as deleted. To leave them out, add {better}."

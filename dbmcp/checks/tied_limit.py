@@ -1,0 +1,127 @@
+"""tied_limit: a LIMIT keeps some of the rows that tie, and chance picks which."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from dbmcp.checks.context import Context, Suspicion
+from dbmcp.checks.grain import Grain
+from dbmcp.checks.looking import Look
+from dbmcp.checks.probes import Probe, outer_columns
+from dbmcp.sql.resolver import Query
+
+_MOST_ROWS = 5000
+_BEYOND = 50  # The rows that are read after the cut.
+
+
+def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
+    node = query.node
+    order, limit = node.args.get("order"), node.args.get("limit")
+    if not order or not limit or not isinstance(node, exp.Select | exp.SetOperation):
+        return
+    kept, skipped = _counts(context, node, limit)
+    if not kept or kept + skipped > _MOST_ROWS or order.find(exp.Rand):
+        return
+    keys = [_key(query, term.this) for term in order.expressions]
+    if any(outer_columns(part, query) for part in query.conditions) or _is_unique(query, keys):
+        return
+    probe = Probe(context, query)
+    if isinstance(node, exp.Select):
+        longer = probe.with_columns(query, [f"{probe.sql(key)} AS dbmcp_key{at}" for at, key in enumerate(keys)])
+        places = list(range(-len(keys), 0))
+    else:
+        longer = probe.copy(node)
+        places = [query.columns.index(column) for column in map(query.term, order.expressions) if column]
+    if len(places) < len(keys):
+        return
+    longer.set("offset", None)
+    longer.set("limit", type(limit)(**limit.copy().args | {_count_key(limit): _number(skipped + kept + _BEYOND)}))
+    names = ", ".join(probe.quote(_named(query, term.this)) for term in order.expressions)
+    cut = _Cut(probe.whole_query(longer), places, names, kept, skipped, is_outermost=query is context.root)
+    yield Suspicion(cut.confirm)
+
+
+def _number(value: int) -> exp.Expr:
+    return exp.Literal.number(value)
+
+
+def _count_key(limit: exp.Expr) -> str:
+    return "count" if isinstance(limit, exp.Fetch) else "expression"
+
+
+def _counts(context: Context, node: exp.Expr, limit: exp.Expr) -> tuple[int, int]:
+    """The rows that it keeps, or 0 if it cuts no tie or is not understood; and those that it skips."""
+    options, offset = limit.args.get("limit_options"), node.args.get("offset")
+    if options and (options.args.get("with_ties") or options.args.get("percent")):
+        return 0, 0
+    count = limit.args.get(_count_key(limit))
+    kept = context.constant(count) if count else 1
+    skipped = context.constant(offset.expression) if offset else 0
+    if type(kept) is not int or type(skipped) is not int or min(kept, skipped) < 0:
+        return 0, 0
+    return kept, skipped
+
+
+def _key(query: Query, term: exp.Expr) -> exp.Expr:
+    """The expression that a position or an alias stands for."""
+    column = query.term(term)
+    if column and column.starred and term.is_int and (shown := column.shows[0]).relation:
+        return exp.column(shown.name or "", shown.relation.name, quoted=True)
+    return column.node if column and column.node and not column.relation else term
+
+
+def _named(query: Query, term: exp.Expr) -> exp.Expr:
+    column = query.term(term)
+    if not term.is_int or not column:
+        return term
+    return exp.Var(this=column.name) if column.name else _key(query, term)
+
+
+def _is_unique(query: Query, keys: Sequence[exp.Expr]) -> bool:
+    """Whether rows that agree in the sort keys are one row, or look alike."""
+    if not isinstance(query.node, exp.Select):
+        return False
+    if query.aggregates and not query.groups:
+        return True
+    grain = Grain(query)
+    known = grain.places(keys)
+    single = grain.single((), known)
+
+    def follows(node: exp.Expr) -> bool:
+        return node in keys or any(place in known or place.path in single for place in grain.places([node]))
+
+    return all(map(follows, query.groups or [item.node.unalias() for item in query.selected])) or (
+        not query.groups and single.issuperset(grain.leaves)
+    )
+
+
+@dataclass(frozen=True)
+class _Cut:
+    sql: str  # The query with a longer limit.
+    places: Sequence[int]  # Of its sort keys.
+    names: str
+    kept: int
+    skipped: int
+    is_outermost: bool
+
+    def confirm(self, look: Look) -> str:
+        if self.is_outermost and look.row_count is not None and look.row_count < self.kept:
+            return ""
+        end = self.skipped + self.kept
+        rows = look.rows(self.sql, end + _BEYOND)
+        if len(rows) <= end or self._keys(rows[end]) != self._keys(rows[end - 1]):
+            return ""
+        tied = [place for place, row in enumerate(rows) if self._keys(row) == self._keys(rows[end])]
+        if all(rows[place] == rows[end] for place in tied):  # Any of them gives the same answer.
+            return ""
+        count = f"{len(tied):,} or more" if tied[-1] == end + _BEYOND - 1 else f"{len(tied):,}"
+        shown = sum(self.skipped <= place < end for place in tied)
+        return (
+            f"The limit cuts through {count} rows that tie on {self.names}, and keeps {shown:,} of them by chance."
+            " Add a unique column to ORDER BY, or filter on rank() to keep them all."
+        )
+
+    def _keys(self, row: Sequence[Any]) -> list[Any]:
+        return [row[place] for place in self.places]
