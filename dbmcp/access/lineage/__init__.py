@@ -6,7 +6,7 @@
     routines     the rule for routines, which views, triggers and callers' statements share
     hidden       the views and parents that are hidden with a denied table
     derived      the masked columns of each table, through views, generated columns and inheritance
-    query        the stored columns behind each column of a view's query
+    query        the stored columns behind each column of a view's query, as `dbmcp.sql.resolver` reads it
     values       the same for one expression
     origins      what that walk passes around
     copies       the columns that triggers and routines fill with masked values

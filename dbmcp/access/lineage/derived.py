@@ -3,13 +3,11 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
-
-from sqlglot import exp
+from functools import cache
 
 from dbmcp.access.lineage.assignments import statements
 from dbmcp.access.lineage.hidden import tables_secret
-from dbmcp.access.lineage.origins import MADE, UNSEEN, Field, Origins, Relation, Scope, Unclear, is_counted, merged
+from dbmcp.access.lineage.origins import MADE, UNSEEN, Origins, Unclear
 from dbmcp.access.lineage.query import QueryWalk
 from dbmcp.access.lineage.routines import Routines, Secret
 from dbmcp.access.lineage.schema import Schema
@@ -18,8 +16,8 @@ from dbmcp.access.lineage.uses import Names, Uses
 from dbmcp.access.lineage.values import ROW_NUMBER, calls_suspect
 from dbmcp.catalog.model import Table, TableKey
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.sql.classify import first_match
 from dbmcp.sql.names import RESERVED
+from dbmcp.sql.resolver.outputs import Output, is_counted
 
 
 def _check_calls_were_met(text: Text, suspects: Iterable[str], walk: QueryWalk) -> None:
@@ -144,13 +142,13 @@ class DerivedMasks:
             is_locked = view.key in self._definitions.locked
             raise Unclear("another session has locked it" if is_locked else "this login cannot read its definition")
         suspects = self._suspects(text)
-        walk = QueryWalk(self._rules, partial(self._relation, view.schema), suspects, is_bare_call=self._is_bare_call)
+        walk = QueryWalk(self._schema, view.schema, suspects, is_bare_call=self._is_bare_call)
         try:
-            fields = self._walked(text, walk)
+            outputs = self._walked(text, walk)
             _check_calls_were_met(text, suspects, walk)
             if walk.values.doubts:
                 self._doubts[view.key] = min(walk.values.doubts)
-            return self._derived_columns(view, fields, walk)
+            return self._derived_columns(view, outputs, walk)
         except Unclear:
             if doubts := walk.values.doubts.union(map(calls_suspect, suspects)):
                 raise Unclear(min(doubts)) from None
@@ -158,20 +156,21 @@ class DerivedMasks:
                 raise
             return set()
 
-    def _derived_columns(self, view: Table, fields: Sequence[Field], walk: QueryWalk) -> set[str]:
+    def _derived_columns(self, view: Table, outputs: Sequence[Output], walk: QueryWalk) -> set[str]:
         """The view's columns that show a masked value, or one held equal to it. Raises Unclear."""
         revealing = self._spread(walk.values.equal)
-        derived = [self._is_masked(each.origins) or not revealing.isdisjoint(each.origins) for each in fields]
+        origins = [walk.made_of[output] for output in outputs]
+        derived = [self._is_masked(each) or not revealing.isdisjoint(each) for each in origins]
         columns = [column.name for column in view.columns if column.in_star]
         if not any(derived):
             return set()
-        if not is_counted(fields) or len(fields) != len(columns):
+        if not is_counted(outputs) or len(outputs) != len(columns):
             raise Unclear("its columns cannot be paired with those of its query")
         return {name for name, is_derived in zip(columns, derived, strict=True) if is_derived}
 
-    def _walked(self, text: Text, walk: QueryWalk) -> list[Field]:
+    def _walked(self, text: Text, walk: QueryWalk) -> Sequence[Output]:
         root, leftovers = self._tree(text)
-        fields = walk.fields(root, Scope())
+        outputs = walk.columns(root)
         # sqlglot may have misread a name, or have been spared the phrase that holds it.
         masked = {name.lower() for key in walk.tables for name in self.masked(key)}
         if unbound := masked & walk.values.unbound:
@@ -179,7 +178,7 @@ class DerivedMasks:
         for token, after in leftovers:
             if token.name.lower() in masked and token.key not in RESERVED and after != "(":
                 raise Unclear(f"its use of {token.name} is not understood")
-        return fields
+        return outputs
 
     def _is_masked(self, origins: Origins) -> bool:
         return any(
@@ -231,12 +230,12 @@ class DerivedMasks:
             return self._names_masked(body)
         if root.args.get("into") or self._has_doubtful_names(body):
             return self._names_masked(body)
-        walk = QueryWalk(self._rules, partial(self._relation, ""), in_routine=True)
+        walk = QueryWalk(self._schema, "", in_routine=True)
         try:
-            fields = self._walked(body, walk)
+            outputs = self._walked(body, walk)
         except (Unclear, RecursionError):
             return True
-        return any(map(self._is_masked, [*(each.origins for each in fields), *walk.values.tested, *walk.values.equal]))
+        return any(map(self._is_masked, [walk.made_of.merged(outputs), *walk.values.tested, *walk.values.equal]))
 
     def _has_doubtful_names(self, body: Text) -> bool:
         """Whether it names a table that is being worked out, or one that its own search path may find elsewhere."""
@@ -251,21 +250,3 @@ class DerivedMasks:
             return True
         # The catalog may lack a table or a column that the login cannot read.
         return self._visibility.masks_among(body.names, body.names - self._schema.column_names(body.names))
-
-    def _relation(self, schema: str, parts: Sequence[exp.Expr]) -> Relation | None:
-        name = parts[-1].name.lower()
-        if not (table := self._schema.find(schema, parts)):
-            written = [".".join(part.name for part in parts)]
-            patterns = self._rules.one_row_tables, self._definitions.schema_tables
-            return Relation(name, [Field(None)]) if any(first_match(each, written) for each in patterns) else None
-        star: list[Field] = []
-        unstarred: list[Field] = []
-        for column in table.columns:
-            field = Field(column.name.lower(), frozenset({(table.key, column.name)}))
-            if column.in_star:
-                star.append(field)
-            else:
-                unstarred.append(field)
-        if self._rules.tables_as_values:  # A full-text table's own name stands for all its columns.
-            unstarred = [Field(each.name, merged([each, *star])) for each in unstarred]
-        return Relation(name, star, unstarred, table.key)

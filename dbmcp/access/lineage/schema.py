@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from sqlglot import exp
 
@@ -11,7 +10,8 @@ from dbmcp.access.lineage.text import Text, first_word
 from dbmcp.catalog.catalog import family_of
 from dbmcp.catalog.model import ServerInfo, Table, TableKey
 from dbmcp.engine.definitions import Definitions
-from dbmcp.sql.names import fold
+from dbmcp.sql.resolver.nodes import compared
+from dbmcp.sql.resolver.tables import by_schema, stored, without_database
 from dbmcp.sql.rules import Rules
 
 
@@ -74,11 +74,11 @@ class Schema:
 
     def find(self, own_schema: str, parts: Sequence[exp.Expr]) -> Table | None:
         """The table that a name in a view of that schema stands for."""
-        stored = partial(fold, quoted=True, rules=self.rules)
-        *qualifiers, name = [fold(each.name, quoted=bool(each.args.get("quoted")), rules=self.rules) for each in parts]
-        namesakes = {stored(each.schema): each for each in self.named([name.lower()]) if stored(each.name) == name}
-        if qualifiers[:1] == [stored(self._info.database)] and ".".join(qualifiers) not in namesakes:
-            qualifiers = qualifiers[1:]
+        rules = self.rules
+        *qualifiers, name = [compared(part, rules) for part in parts]
+        namesakes = by_schema(self.named([name.lower()]), name, rules)
+        if ".".join(qualifiers) not in namesakes:
+            qualifiers = without_database(qualifiers, self._info, rules)
         path = [*self._first_schemas(own_schema), *self._info.search_path]
-        schemas = [".".join(qualifiers)] if qualifiers else map(stored, path)
+        schemas = [".".join(qualifiers)] if qualifiers else [stored(schema, rules) for schema in path]
         return next((namesakes[schema] for schema in schemas if schema in namesakes), None)

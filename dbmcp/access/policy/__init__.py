@@ -1,16 +1,16 @@
 """Holds a statement to the hidden tables and masked columns of its source. Imported only where there is a policy.
 
-`check.check_policy` is the way in. It walks sqlglot's tree with one function for each kind of node:
+`check.check_policy` is the way in. It has `dbmcp.sql.resolver` read the statement warily, and then checks each part:
 
-    lineage       WITH, SELECT, set operations and brackets
+    queries       WITH, SELECT, set operations and brackets
     from_clause   tables, derived tables and joins
     select_list   the columns of a result, which is the one place where a masked column may stand
     column_usage  every other expression
     positions     ORDER BY 2 and its like
     writes        INSERT, UPDATE, DELETE and MERGE
 
-Each takes a node and the `Scope` of names that it can see, and changes neither. It raises if the node breaks the
-policy, and otherwise returns its `findings`. At the end, `review` judges what only all the findings together show.
+Each raises if its part breaks the policy, and otherwise notes its `findings`. At the end, `review` judges what only
+all the findings together show.
 
 Two kinds of statement have no tree: `reports` such as SHOW, and `unparsed` reads. Both are judged by their tokens.
 """

@@ -1,17 +1,17 @@
 """The policy's verdict on a statement."""
 
-from dbmcp.access.policy.findings import Flag
-from dbmcp.access.policy.lineage import walk_query
+from dbmcp.access.policy.findings import Flag, Inspection
 from dbmcp.access.policy.masking import Masks
-from dbmcp.access.policy.outputs import UNKNOWN
+from dbmcp.access.policy.queries import check_query
 from dbmcp.access.policy.refusals import closed, unclear
 from dbmcp.access.policy.reports import is_open_report
 from dbmcp.access.policy.review import review
-from dbmcp.access.policy.scopes import Context, Scope
+from dbmcp.access.policy.tables import AllTables
 from dbmcp.access.policy.tree import Tree
 from dbmcp.access.policy.unparsed import is_harmless
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.errors import Refused
+from dbmcp.sql.resolver import Output, resolve
 from dbmcp.sql.statements import Statement
 
 _LONGEST_REPORT = 30  # In tokens.
@@ -25,23 +25,24 @@ def check_policy(statement: Statement, catalog: Catalog) -> Masks:
     verdict, rules = statement.verdict, statement.rules
     first = statement.tokens[verdict.explained_at]
     if rules.open_reports and len(statement.tokens) <= _LONGEST_REPORT and is_open_report(statement, catalog):
-        return Masks(catalog, [UNKNOWN], needs_fresh_catalog=True)
+        return Masks(catalog, [Output(None)], needs_fresh_catalog=True)
     if first.key in rules.report_verbs | rules.describe_verbs | rules.pragma_verbs:
         raise closed(first.name.upper())
     try:
-        context = Context(Tree(statement), catalog, rules, walk_query)
+        inspection = Inspection(Tree(statement), catalog, rules, check_query)
     except Refused:
         if not is_harmless(statement, catalog):
             raise
-        return Masks(catalog, [UNKNOWN], needs_fresh_catalog=True)
+        return Masks(catalog, [Output(None)], needs_fresh_catalog=True)
     try:
-        outputs, findings = walk_query(context.tree.root, Scope(context))
+        query = resolve(inspection.tree.root, AllTables(catalog, rules), rules, wary=True)
+        check_query(query, inspection)
     except RecursionError:
         raise unclear("The statement is nested too deeply") from None
-    review(findings, context)
+    review(inspection)
     return Masks(
         catalog,
-        outputs,
+        query.columns,
         is_plan=bool(verdict.explained_at),
-        needs_fresh_catalog=Flag.NEEDS_FRESH_CATALOG in findings,
+        needs_fresh_catalog=Flag.NEEDS_FRESH_CATALOG in inspection.findings,
     )

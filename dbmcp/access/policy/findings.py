@@ -1,21 +1,20 @@
-"""What the walk over a statement finds, beyond the breaches that it refuses on the spot.
+"""What the checks of a statement find, beyond the breaches that they refuse on the spot, for `review` to judge."""
 
-Each step of the walk returns a list of findings, in the order in which it met them, for `review` to judge.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbmcp.access.policy.outputs import Output
+from dbmcp.access.policy.tree import Tree
+from dbmcp.catalog.catalog import Catalog
+from dbmcp.sql.resolver import Output, Query
+from dbmcp.sql.rules import Rules
 
 
 @dataclass(frozen=True)
 class Accounted:
-    """Names whose part in the statement the walk has understood. Any other name is suspect."""
+    """Names whose part in the statement is understood. Any other name is suspect."""
 
     names: Sequence[exp.Expr | None]
 
@@ -83,13 +82,17 @@ class Flag(Enum):
 Finding = Accounted | InScope | Derived | Unresolved | KeyAlias | UsedInUpsert | NamedEarly | MaskedWithItem | Flag
 
 
-class Walked(NamedTuple):
-    """The columns that a part of a statement gives, and what was found in it."""
+@dataclass
+class Inspection:
+    """One statement while it is checked."""
 
-    columns: list[Output]
-    findings: list[Finding]
+    tree: Tree
+    catalog: Catalog
+    rules: Rules
+    # `queries.check_query`, for the modules that it calls: they meet nested queries, and cannot import it.
+    check_query: Callable[[Query, "Inspection"], None]
+    findings: list[Finding] = field(default_factory=list)  # In the order in which they were met.
+    assigned: set[int] = field(default_factory=set)  # The columns that a write sets and does not read, by nodes' ids.
 
-
-def relied_on_places(columns: Sequence[Output]) -> list[Finding]:
-    """For columns that are used by position. Behind a star, a position is only as true as the catalog."""
-    return [Flag.NEEDS_FRESH_CATALOG] if any(column.starred for column in columns) else []
+    def note(self, *findings: Finding) -> None:
+        self.findings += findings

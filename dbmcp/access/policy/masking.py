@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dbmcp.access.policy.outputs import UNKNOWN, Output, first_masked
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.errors import OtherColumns
 from dbmcp.results.rows import Rows
+from dbmcp.sql.resolver.outputs import Output, first_masked, is_counted
 from dbmcp.system.secrets import HIDDEN
 
 
@@ -44,10 +44,11 @@ class Masks:
             self._check_no_new_masked_column(names)
             return set()
         outputs = list(self.outputs)
-        if outputs.count(UNKNOWN) == 1:
-            place = outputs.index(UNKNOWN)
-            outputs[place : place + 1] = [Output("")] * (len(names) - len(outputs) + 1)
-        if UNKNOWN in outputs or len(outputs) != len(names):
+        unknown = [output for output in outputs if output.name is None]
+        if len(unknown) == 1:
+            place = outputs.index(unknown[0])
+            outputs[place : place + 1] = [Output("", unknown)] * (len(names) - len(outputs) + 1)
+        if not is_counted(outputs) or len(outputs) != len(names):
             raise _other_columns()
         for output, name in zip(outputs, names, strict=True):
             if output.starred and not name.lower().startswith(output.lower_name):

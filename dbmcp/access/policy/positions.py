@@ -4,22 +4,21 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from dbmcp.access.policy.findings import Finding, relied_on_places
-from dbmcp.access.policy.outputs import UNKNOWN, Output, first_masked, forbid
-from dbmcp.access.policy.refusals import COMPUTED
+from dbmcp.access.policy.findings import Flag, Inspection
+from dbmcp.access.policy.refusals import COMPUTED, forbid
 from dbmcp.sql.classify import first_match
+from dbmcp.sql.resolver.outputs import Output, is_counted
 from dbmcp.sql.rules import Rules
 
 _WRAPPERS = (exp.Ordered, exp.Tuple, exp.Paren, exp.Rollup, exp.Cube, exp.GroupingSets)
 
 
-def check_positions(clause: exp.Expr | None, columns: Sequence[Output], rules: Rules) -> list[Finding]:
-    """Refuses an ORDER BY, a GROUP BY or a DISTINCT ON that picks a masked one of the result's `columns`."""
-    if not clause or not first_masked(columns):
-        return []
+def check_positions(clause: exp.Expr | None, columns: Sequence[Output], inspection: Inspection) -> None:
+    """For a result with masked `columns`. Refuses an ORDER BY, a GROUP BY or a DISTINCT ON that picks one."""
+    if not clause:
+        return
     if clause.args.get("all"):
         forbid(columns, COMPUTED)
-    findings: list[Finding] = []
     terms = list(clause.iter_expressions())
     while terms:
         term = terms.pop()
@@ -28,20 +27,24 @@ def check_positions(clause: exp.Expr | None, columns: Sequence[Output], rules: R
         elif isinstance(term, exp.Collate):
             terms.append(term.this)
         else:
-            findings += _term(term, columns, rules)
-    return findings
+            _term(term, columns, inspection)
 
 
-def _term(term: exp.Expr, columns: Sequence[Output], rules: Rules) -> list[Finding]:
-    if term.is_int and isinstance(term, exp.Literal) and UNKNOWN not in columns:
+def rely_on_places(columns: Sequence[Output], inspection: Inspection) -> None:
+    """For columns that are used by position. Behind a star, a position is only as true as the catalog."""
+    if any(column.starred for column in columns):
+        inspection.note(Flag.NEEDS_FRESH_CATALOG)
+
+
+def _term(term: exp.Expr, columns: Sequence[Output], inspection: Inspection) -> None:
+    if term.is_int and isinstance(term, exp.Literal) and is_counted(columns):
         position = int(term.name)
         forbid(columns[max(position - 1, 0) : position], COMPUTED)
-        return relied_on_places(columns)
-    if isinstance(term, exp.Column | exp.Var):
+        rely_on_places(columns, inspection)
+    elif isinstance(term, exp.Column | exp.Var):
         _name(term, columns)
-    elif _may_be_a_position(term, rules):
+    elif _may_be_a_position(term, inspection.rules):
         forbid(columns, "where a constant may stand for its position")
-    return []
 
 
 def _name(term: exp.Expr, columns: Sequence[Output]) -> None:

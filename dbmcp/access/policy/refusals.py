@@ -1,6 +1,9 @@
 """The ways in which the policy refuses a statement."""
 
+from collections.abc import Iterable
+
 from dbmcp.errors import Refused, SqlError
+from dbmcp.sql.resolver.outputs import Output, first_masked
 
 # Where a masked column was used, for `misuse`.
 COMPUTED = "in an expression, a filter, a sort or a grouping"
@@ -13,6 +16,12 @@ def misuse(masked: str, where: str) -> Refused:
         f"{masked} is masked, and cannot be used {where}.",
         "A masked column can only be selected as it is, and then reads ***. Use another column.",
     )
+
+
+def forbid(columns: Iterable[Output], where: str) -> None:
+    """Refuses the statement if one of the columns is masked."""
+    if masked := first_masked(columns):
+        raise misuse(masked, where)
 
 
 def unclear(what: str, hint: str = "") -> Refused:

@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from dbmcp.access.policy.tables import find_table
+from dbmcp.access.policy.tables import user_table
 from dbmcp.access.policy.unparsed import is_open
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.sql.split import outline
@@ -20,7 +20,7 @@ def is_open_report(statement: Statement, catalog: Catalog) -> bool:
         return bool(found)
     token = statement.tokens[text.count(" ", 0, found.start("table"))]
     name = token.name or statement.sql[token.start + 1 : token.end - 1]
-    table = find_table([exp.to_identifier(name, quoted=token.kind != "word")], catalog, statement.rules)
+    table = user_table([exp.to_identifier(name, quoted=token.kind != "word")], catalog, statement.rules)
     if not table or catalog.is_hidden(table):
         raise catalog.missing([name])
     return is_open(table, catalog) and table.type == "table" and not catalog.refers_to_hidden(table)

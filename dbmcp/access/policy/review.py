@@ -16,19 +16,19 @@ from dbmcp.access.policy.findings import (
     Finding,
     Flag,
     InScope,
+    Inspection,
     KeyAlias,
     MaskedWithItem,
     NamedEarly,
     Unresolved,
     UsedInUpsert,
 )
-from dbmcp.access.policy.outputs import Output, first_masked
 from dbmcp.access.policy.refusals import COMPUTED, closed, misuse, no_such_column, unclear
-from dbmcp.access.policy.scopes import Context
 from dbmcp.access.policy.tables import may_be_read_as_another
 from dbmcp.access.policy.tree import Tree
 from dbmcp.sql.classify import called_names, first_match
 from dbmcp.sql.names import RESERVED
+from dbmcp.sql.resolver.outputs import Output, first_masked
 from dbmcp.sql.rules import Rules, Token
 
 _BEFORE_A_TABLE = frozenset({"from", "join", "into", "update", "using", "only", "table", "apply", "in", "::", "as"})
@@ -36,11 +36,11 @@ _BEFORE_A_TABLE = frozenset({"from", "join", "into", "update", "using", "only", 
 _TYPE_NAMES = frozenset(kind.name.lower() for kind in exp.DataType.Type)
 
 
-def review(findings: Sequence[Finding], context: Context) -> None:
+def review(inspection: Inspection) -> None:
     """Raises if the statement may reach a hidden table or a masked value in a way that the walk could not follow."""
-    tree = context.tree
+    tree, findings = inspection.tree, inspection.findings
     _check_recursion(findings)
-    masked_names = _MaskedNames(context.rules)
+    masked_names = _MaskedNames(inspection.rules)
     for finding in findings:  # In order, as a step can reach only the masked values that came into sight before it.
         masked_names.check(finding)
         masked_names.learn(finding)
@@ -50,8 +50,8 @@ def review(findings: Sequence[Finding], context: Context) -> None:
         for place, token in enumerate(tree.tokens)
         if token.kind in ("word", "quoted") and place not in accounted
     ]
-    _check_catalog_functions(leftovers, accounted, context)
-    _check_hidden_tables(leftovers, context)
+    _check_catalog_functions(leftovers, accounted, inspection)
+    _check_hidden_tables(leftovers, inspection)
     if masked_names.sources:
         masked_names.check_unresolved([each.name for each in findings if isinstance(each, Unresolved)])
         masked_names.check_leftovers(leftovers, tree.tokens)
@@ -133,9 +133,11 @@ def _accounted_places(findings: Sequence[Finding], tree: Tree) -> set[int]:
     return {place for place in map(tree.place, names) if place is not None}
 
 
-def _check_catalog_functions(leftovers: Sequence[tuple[int, Token]], accounted: set[int], context: Context) -> None:
+def _check_catalog_functions(
+    leftovers: Sequence[tuple[int, Token]], accounted: set[int], inspection: Inspection
+) -> None:
     """Such a function can be called, be the type of a cast, or stand before a string as its type."""
-    tree, rules = context.tree, context.rules
+    tree, rules = inspection.tree, inspection.rules
     called = called_names(tree.tokens, rules, skip=accounted)
     cast_to = [token.name for place, token in leftovers if tree.key_before(place) in ("::", "as", ".")]
     typed = [before.name for before, token in pairwise(tree.tokens) if token.kind == "string"]
@@ -143,9 +145,9 @@ def _check_catalog_functions(leftovers: Sequence[tuple[int, Token]], accounted: 
         raise closed(f"The catalog function {name}")
 
 
-def _check_hidden_tables(leftovers: Sequence[tuple[int, Token]], context: Context) -> None:
+def _check_hidden_tables(leftovers: Sequence[tuple[int, Token]], inspection: Inspection) -> None:
     """Refuses the ways to a table that the walk does not take for an item of FROM, such as a row type or `IN table`."""
-    tree, catalog = context.tree, context.catalog
+    tree, catalog = inspection.tree, inspection.catalog
     for place, token in leftovers:
         before = tree.key_before(place)
         if before == "." and place > 2:

@@ -10,9 +10,6 @@ from dbmcp.sql.refusals import slip_hint
 from dbmcp.sql.rules import Token
 from dbmcp.sql.statements import Statement
 
-QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
-WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
-
 
 class Tree:
     """Raises unless sqlglot has read the whole statement, as one statement."""
@@ -36,11 +33,6 @@ class Tree:
     def key_before(self, place: int) -> str:
         """The keyword or symbol before a token, if there is one."""
         return self.tokens[place - 1].key if place else ""
-
-
-def children(node: exp.Expr, *, but: Sequence[str] = ()) -> list[exp.Expr]:
-    """A node's parts. `but` names those that the caller has dealt with, so that a part it does not know is checked."""
-    return [child for child in node.iter_expressions() if child.arg_key not in but]
 
 
 def _refuse_joined_strings(tokens: Sequence[Token]) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from sqlglot import exp
 
-from dbmcp.access.policy.tables import find_table
+from dbmcp.access.policy.tables import user_table
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table
 from dbmcp.sql.bodies import sources
@@ -78,7 +78,7 @@ def _reads_known_tables(tokens: Sequence[Token], named: Sequence[Table], catalog
     if not rules.tables_as_values:
         others |= _called(tokens)
     for parts in sources(tokens, rules):
-        is_table = find_table([exp.to_identifier(part, quoted=True) for part in parts], catalog, rules)
+        is_table = user_table([exp.to_identifier(part, quoted=True) for part in parts], catalog, rules)
         if not is_table and not (len(parts) == 1 and parts[0].lower() in others):
             return False
     return _has_known_members(tokens, columns | {table.name.lower() for table in named})

@@ -1,44 +1,37 @@
-"""Follows the tables and masked columns of an INSERT, UPDATE, DELETE or MERGE."""
+"""Checks the tables and masked columns of an INSERT, UPDATE, DELETE or MERGE."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sqlglot import exp
 
 from dbmcp.access.policy.column_usage import check_expressions
-from dbmcp.access.policy.findings import Accounted, Finding, Flag, UsedInUpsert, Walked
-from dbmcp.access.policy.from_clause import FromItem, walk_from, walk_item
-from dbmcp.access.policy.outputs import UNKNOWN, Output, forbid
-from dbmcp.access.policy.refusals import unclear
-from dbmcp.access.policy.scopes import Relation, Scope
-from dbmcp.access.policy.select_list import SelectList, walk_select_list
-from dbmcp.access.policy.tables import find_table
-from dbmcp.access.policy.tree import children
+from dbmcp.access.policy.findings import Accounted, Flag, Inspection, UsedInUpsert
+from dbmcp.access.policy.from_clause import check_from
+from dbmcp.access.policy.refusals import forbid, unclear
+from dbmcp.access.policy.select_list import check_select_list
+from dbmcp.access.policy.tables import refuse_system_table
 from dbmcp.errors import Refused
+from dbmcp.sql.resolver import Query
+from dbmcp.sql.resolver.writes import written_table
 
 _COPIED = "as a value to copy"
-# The parts of a write that have a step of their own. The others, such as SET and WHERE, are checked as expressions.
-_OWN_STEPS = ("with_", "this", "expression", "from_", "using", "joins", "tables", "returning")
 
 
-def walk_write(node: exp.Expr, scope: Scope) -> Walked:
-    """Checks a write, and gives the columns that it returns."""
-    scope, findings = _assignments(node, scope)
-    findings += _inserted_rows(node, scope)
-    scope, found = walk_from(_tables_read(node), node, scope)
-    findings += found
-    target = _target(node, scope)
-    if _copies_whole_rows(node):
-        forbid(scope.star, _COPIED)
-    scope, found = _tables_written(node, target, scope)
-    returned = _returning(node, scope)
-    scope = replace(returned.scope, complete=not isinstance(node, exp.Merge))
-    others = check_expressions(children(node, but=_OWN_STEPS), scope)
-    return Walked(returned.columns, findings + found + returned.findings + others)
+def check_write(write: Query, inspection: Inspection) -> None:
+    _note_assignments(write.node, inspection)
+    _check_inserted_rows(write, inspection)
+    _check_target(write, inspection)
+    check_from(write, inspection)
+    if _copies_whole_rows(write.node):
+        name = written_table(write.node)
+        sources = [relation for relation in write.relations if relation.node is not name]
+        forbid([column for relation in sources for column in relation.star], _COPIED)
+    _check_returning(write, inspection)
+    check_expressions(write.clauses, write.scope, inspection)
 
 
-def _assignments(write: exp.Expr, scope: Scope) -> tuple[Scope, list[Finding]]:
-    """The scope in which the columns that are set count as not read, since a masked column may be written to."""
+def _note_assignments(write: exp.Expr, inspection: Inspection) -> None:
+    """The columns that are set count as not read, since a masked column may be written to."""
     names: list[exp.Expr | None] = []
     if isinstance(write.this, exp.Schema):  # `INSERT INTO t (a, b)`
         names += [name.find(exp.Identifier) for name in write.this.expressions]
@@ -49,7 +42,8 @@ def _assignments(write: exp.Expr, scope: Scope) -> tuple[Scope, list[Finding]]:
         for target in _assigned_by(node):
             columns += _columns_of(target)
     names += [part for column in columns for part in column.parts]
-    return replace(scope, assigned=scope.assigned.union(map(id, columns))), [Accounted(names)]
+    inspection.assigned.update(map(id, columns))
+    inspection.note(Accounted(names))
 
 
 def _columns_of(target: exp.Expr) -> list[exp.Column]:
@@ -74,32 +68,29 @@ def _is_proposed_value(node: exp.Expr) -> bool:
     return is_values and node.find_ancestor(exp.OnConflict) is not None
 
 
-def _inserted_rows(node: exp.Expr, scope: Scope) -> list[Finding]:
-    if not isinstance(node, exp.Insert) or not node.expression:
-        return []
-    columns, findings = scope.context.walk_query(node.expression, scope)
-    forbid(columns, _COPIED)
-    if conflict := node.args.get("conflict"):
-        read = [column for column in conflict.find_all(exp.Column) if id(column) not in scope.assigned]
-        findings.append(UsedInUpsert([column.name.lower() for column in read]))
-    return findings
+def _check_inserted_rows(write: Query, inspection: Inspection) -> None:
+    if not write.parts:
+        return
+    (rows,) = write.parts
+    inspection.check_query(rows, inspection)
+    forbid(rows.columns, _COPIED)
+    if conflict := write.node.args.get("conflict"):
+        read = [column for column in conflict.find_all(exp.Column) if id(column) not in inspection.assigned]
+        inspection.note(UsedInUpsert([column.name.lower() for column in read]))
 
 
-def _tables_read(node: exp.Expr) -> list[exp.Expr]:
-    """The items of the write's FROM or USING."""
-    if clause := node.args.get("from_"):
-        return [clause.this]
-    using = node.args.get("using") or []
-    return using if isinstance(using, list) else [using]
-
-
-def _target(node: exp.Expr, scope: Scope) -> exp.Table:
-    target = node.this.this if isinstance(node.this, exp.Schema) else node.this
-    if not isinstance(target, exp.Table):
+def _check_target(write: Query, inspection: Inspection) -> None:
+    name = written_table(write.node)
+    if not name or not write.target:
         raise unclear("The table to be written is not named")
-    if not target.db and target.name.lower() in map(str.lower, scope.with_items):
+    if not name.db and name.name.lower() in map(str.lower, write.scope.with_items):
         raise unclear("A WITH item has the name of the table to be written")  # Most engines write the table.
-    return target
+    if not any(relation.node is name for relation in write.relations):
+        # `UPDATE t SET ... FROM track t`, unless a table called t is newer than the catalog.
+        refuse_system_table(name.parts, inspection.catalog, inspection.rules)
+        inspection.note(Accounted([name.this]), Flag.NEEDS_FRESH_CATALOG)
+    for named in write.node.args.get("tables") or ():  # `DELETE t FROM track t JOIN ...`
+        inspection.note(Accounted(named.parts))
 
 
 def _copies_whole_rows(node: exp.Expr) -> bool:
@@ -117,37 +108,12 @@ def _names_its_values(action: exp.Expr | None) -> bool:
     return action is not None and action.name.upper() in ("DELETE", "DO NOTHING")
 
 
-def _tables_written(node: exp.Expr, target: exp.Table, scope: Scope) -> tuple[Scope, list[Finding]]:
-    """The scope with the written tables in it, under each name that they can go by."""
-    aliased = scope.named(target.name) if not target.db and not target.alias else []
-    if aliased and not find_table(target.parts, scope.context.catalog, scope.context.rules):
-        # `UPDATE t SET ... FROM track t`, unless a table called t is newer than the catalog.
-        item = FromItem([], scope, [Accounted([target.this]), Flag.NEEDS_FRESH_CATALOG])
-    else:
-        item = walk_item(target, scope)
-    written = item.star or (aliased[0].star if aliased else [])
-    scope, findings = replace(item.scope, star=[*item.star, *scope.star]), item.findings
-    for named in node.args.get("tables") or ():  # `DELETE t FROM track t JOIN ...`
-        findings.append(Accounted(named.parts))
-        if not scope.named(named.name):
-            _, scope, found = walk_item(named, scope)
-            findings += found
-    return scope.adding(*_other_names(target, written, scope)), findings
-
-
-def _other_names(target: exp.Table, written: Sequence[Output], scope: Scope) -> list[Relation]:
-    rules = scope.context.rules
-    relations = [Relation(name, written, certain=False) for name in ("old", "new", *sorted(rules.row_versions))]
-    if target.alias:  # In RETURNING, some engines know the table by its own name alone.
-        relations.append(Relation(target.name, written, certain=False))
-    return relations + [Relation(name, [UNKNOWN], certain=False) for name in sorted(rules.proposed_rows)]
-
-
-def _returning(node: exp.Expr, scope: Scope) -> SelectList:
-    returning = node.args.get("returning")
+def _check_returning(write: Query, inspection: Inspection) -> None:
+    returning = write.node.args.get("returning")
     if not returning:
-        return SelectList([], scope, [])
-    returned = walk_select_list(returning.expressions, scope)
+        return
+    scope = write.scope.copy()
+    scope.complete = True  # Unlike an action of MERGE, it sees every relation.
+    check_select_list(write, scope, inspection)
     if returning.args.get("into"):
         raise Refused("Returning rows into another table cannot be checked.", "Return them in the answer.")
-    return returned

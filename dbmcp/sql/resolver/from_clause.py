@@ -99,14 +99,14 @@ class FromClause:
 
     def _joins(self, holder: exp.Expr, left: list[Output], first: int) -> list[Output]:
         """`left` with each of the holder's joins, in turn. `first` is the place of its first relation."""
-        before: list[Output] = []  # What stands before the last comma is no part of a later join.
+        before: list[Output] = []  # What stands before the last comma is part of a later join on few engines.
         for node in holder.args.get("joins") or ():
             middle = len(self.scope.relations)
             right = self.item(node.this)
             relations = self.scope.relations
             sides = _unbracketed(relations[first:middle]), _unbracketed(relations[middle:])
-            shared = _shared_names(node, before + left, right)
-            self.steps.append(Join(node, self.scope, *sides, before + left, right, shared))
+            shared = _shared_names(node, before + left if self._context.wary else left, right)
+            self.steps.append(Join(node, self.scope, *sides, left + before, right, shared))
             if node.kind in ("SEMI", "ANTI"):  # These add no columns.
                 continue
             if _is_comma(node):

@@ -147,6 +147,11 @@ class Scope:
         """The relations of that name in any letter case, here and further out."""
         return [each for scope in self.outwards() for each in scope.relations if each.name.lower() == name.lower()]
 
+    @property
+    def masked(self) -> str:
+        """The first masked column of this query's own relations, if they have one."""
+        return next((relation.masked for relation in self.relations if relation.masked), "")
+
     def column(self, node: exp.Expr) -> Output | None:
         """The likeliest meaning of a name: the nearest relation's column, or else an alias of the select list.
 

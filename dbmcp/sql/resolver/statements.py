@@ -97,10 +97,11 @@ def _with_list(node: exp.Expr, outer: Scope) -> tuple[list[WithItem], Scope]:
     by_name = {item.name: item for item in early}
     items = []
     for item in early:
+        recursion = WithItem(item.node, item.name, [], is_recursion=True) if _names_itself(item, outer) else None
         visible = dict(by_name)
-        if not _may_be_recursive(item.node.this, outer.context):  # Then in it, its name is not its own.
+        if not _may_mean_itself(item.node.this, recursion is not None, outer.context):
             del visible[item.name]
-        by_name[item.name] = _with_item(item, inherited | visible, outer)
+        by_name[item.name] = _with_item(item, inherited | visible, outer, recursion)
         items.append(by_name[item.name])
     scope = outer.inner()
     scope.with_items = {**outer.with_items, **by_name}
@@ -111,35 +112,39 @@ def _early_item(node: exp.Expr, rules: Rules) -> WithItem:
     return WithItem(node, with_key(node.args["alias"].this, rules), [Output(None)], certain=False)
 
 
-def _may_be_recursive(body: exp.Expr, context: Context) -> bool:
+def _names_itself(item: WithItem, outer: Scope) -> bool:
+    """Whether its name is surely its own in a later arm of its UNION. Some engines need no RECURSIVE for that."""
+    node, context = item.node, outer.context
+    says_recursive = bool(node.parent and node.parent.args.get("recursive"))
+    if context.wary:
+        return says_recursive and isinstance(node.this, exp.Union)
+    body = node.this.unnest()
+    if not isinstance(body, exp.Union):
+        return False
+    if item.name not in outer.with_items and not context.tables.find([node.args["alias"].this]):
+        return True
+    # Engines differ on which of two namesakes an arm in the middle reads.
+    return says_recursive and not isinstance(body.this.unnest(), exp.SetOperation)
+
+
+def _may_mean_itself(body: exp.Expr, is_recursive: bool, context: Context) -> bool:
+    """Whether an item's name may be its own in its body, other than where a recursion surely makes it so."""
     if context.wary:
         return body.find(exp.SetOperation) is not None
-    return isinstance(body.unnest(), exp.SetOperation)
+    return isinstance(body.unnest(), exp.SetOperation) and not is_recursive
 
 
-def _with_item(early: WithItem, visible: Mapping[str, WithItem], outer: Scope) -> WithItem:
+def _with_item(early: WithItem, visible: Mapping[str, WithItem], outer: Scope, recursion: WithItem | None) -> WithItem:
     node, name, rules = early.node, early.name, outer.context.rules
     scope = outer.inner()
     scope.with_items = visible
     if rules.with_binds_late:
         scope.outer, scope.binds_late = None, True
-    recursion = WithItem(node, name, [], is_recursion=True) if _names_itself(early, outer) else None
     query = _query(node.this, scope, recursion)
     columns = _named_columns(query, node, rules)
     if recursion and not outer.context.wary:
         _close_circle(recursion.columns, columns)
     return WithItem(node, name, columns, query, shadows=outer.with_items.get(name))
-
-
-def _names_itself(item: WithItem, outer: Scope) -> bool:
-    """Whether its name would be its own in a later arm. Some engines need no RECURSIVE for that."""
-    node, context = item.node, outer.context
-    says_recursive = bool(node.parent and node.parent.args.get("recursive"))
-    if context.wary:
-        return says_recursive and isinstance(node.this, exp.Union)
-    if says_recursive:
-        return True
-    return item.name not in outer.with_items and not context.tables.find([node.args["alias"].this])
 
 
 def _named_columns(query: Query, item: exp.Expr, rules: Rules) -> list[Output]:
