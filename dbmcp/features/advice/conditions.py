@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from sqlglot import exp
 
 from dbmcp.features.advice.accesses import Branch, Filter, Link
-from dbmcp.features.advice.scopes import Relation, Scope, Term
+from dbmcp.features.advice.terms import Term, Terms
+from dbmcp.sql.resolver import Query, Scope
 
 _RANGES = {exp.GT: (">", "<"), exp.GTE: (">=", "<="), exp.LT: ("<", ">"), exp.LTE: ("<=", ">=")}
 _CONSTANT_PARTS = (exp.Literal, exp.Boolean, exp.Neg, exp.Paren, exp.Cast, exp.DataType, exp.DataTypeParam)
@@ -15,8 +16,14 @@ _MOST_LISTED = 5
 class Conditions:
     """Those of one query."""
 
-    def __init__(self, scope: Scope, result_of: Callable[[exp.Expr], Relation], branch: Branch | None = None) -> None:
-        self._scope, self._result_of, self._branch = scope, result_of, branch
+    def __init__(
+        self, terms: Terms, scope: Scope, visit: Callable[[Query], None], branch: Branch | None = None
+    ) -> None:
+        """`visit` notes the accesses of a subquery."""
+        self._terms, self._scope, self._visit, self._branch = terms, scope, visit, branch
+
+    def _terms_of(self, node: exp.Expr) -> Sequence[Term]:
+        return self._terms.of(node, self._scope)
 
     def read(self, node: exp.Expr) -> None:
         if isinstance(node, exp.Paren):
@@ -27,7 +34,7 @@ class Conditions:
         elif isinstance(node, exp.Or):
             sides = list(node.flatten())
             for number, side in enumerate(sides):
-                Conditions(self._scope, self._result_of, Branch(id(node), number, len(sides))).read(side)
+                Conditions(self._terms, self._scope, self._visit, Branch(id(node), number, len(sides))).read(side)
         elif isinstance(node, exp.Not):
             self._negated(node.this.unnest())
         elif isinstance(node, exp.EQ | exp.NullSafeEQ):
@@ -49,23 +56,23 @@ class Conditions:
         elif isinstance(node, exp.Like) and not node.args.get("negate"):
             self._like(node)
         elif isinstance(node, exp.NEQ):
-            for term in self._scope.terms(node.this):
+            for term in self._terms_of(node.this):
                 self._add(term, Filter(term.key, "other", self._sql(term, "<> {}", [node.expression]), True))
         elif isinstance(node, exp.Column):
-            for term in self._scope.terms(node):
+            for term in self._terms_of(node):
                 self._add(term, Filter(term.key, "equal", term.key.sql, True))
 
     def _negated(self, node: exp.Expr) -> None:
         if isinstance(node, exp.Is):
             self._is(node, is_negated=not node.args.get("negate"))
         elif isinstance(node, exp.Column):
-            for term in self._scope.terms(node):
+            for term in self._terms_of(node):
                 self._add(term, Filter(term.key, "equal", f"NOT {term.key.sql}", True))
 
     def _is(self, node: exp.Is, *, is_negated: bool) -> None:
         if isinstance(node.expression, exp.Null | exp.Boolean):
             test = f"IS {'NOT ' * is_negated}{node.expression.sql()}"
-            for term in self._scope.terms(node.this):
+            for term in self._terms_of(node.this):
                 self._add(term, Filter(term.key, "other" if is_negated else "equal", f"{term.key.sql} {test}", True))
 
     def _equal(self, side: exp.Expr, other: exp.Expr) -> None:
@@ -73,14 +80,14 @@ class Conditions:
             for pair in zip(side.expressions, other.expressions, strict=False):
                 self._equal(*pair)
             return
-        for term in self._scope.terms(side):
+        for term in self._terms_of(side):
             self._term_equal(term, side, other)
 
     def _term_equal(self, term: Term, side: exp.Expr, other: exp.Expr) -> None:
         if isinstance(other, exp.Any) and isinstance(other.this, exp.Query):
             self._link_to_result([side], other.this)
         elif columns := _columns(other):
-            link([term], [each for column in columns for each in self._scope.column(column)])
+            link([term], [each for column in columns for each in self._terms_of(column)])
         elif isinstance(other, exp.Any):
             self._add(term, Filter(term.key, "among"))
         else:
@@ -92,36 +99,40 @@ class Conditions:
             self._link_to_result(sides, query)
             return
         listed = node.expressions
-        for term in [term for side in sides for term in self._scope.terms(side)]:
-            sql = self._sql(term, f"IN ({', '.join(['{}'] * len(listed))})", listed) if listed else ""
+        for term in [term for side in sides for term in self._terms_of(side)]:
+            sql = self._sql(term, f"IN ({', '.join(['{}'] * len(listed))})", listed)
             self._add(
                 term, Filter(term.key, "among" if len(listed) != 1 else "equal", sql, len(listed) <= _MOST_LISTED)
             )
 
-    def _link_to_result(self, sides: Sequence[exp.Expr], query: exp.Expr) -> None:
-        for side, (_, inner) in zip(sides, self._result_of(query).columns, strict=False):
-            outer = self._scope.terms(side)
+    def _link_to_result(self, sides: Sequence[exp.Expr], node: exp.Expr) -> None:
+        query = self._scope.subquery(node)
+        self._visit(query)
+        for side, column in zip(sides, query.columns, strict=False):
+            outer, inner = self._terms_of(side), self._terms.of_output(column)
             link(outer, inner)
             link(inner, outer)
 
     def _range(self, side: exp.Expr, form: str, bounds: Sequence[exp.Expr]) -> None:
         if isinstance(side, exp.Tuple):  # As in paging by key.
-            side, bounds = side.expressions[0], [exp.Null()]
-        others = [each.access for bound in bounds for column in _columns(bound) for each in self._scope.column(column)]
-        for term in self._scope.terms(side):
+            side, bounds = side.expressions[0], []
+        others = [each.access for bound in bounds for column in _columns(bound) for each in self._terms_of(column)]
+        for term in self._terms_of(side):
             if term.access not in others:
                 self._add(term, Filter(term.key, "range", self._sql(term, form, bounds)))
 
     def _like(self, node: exp.Like) -> None:
         pattern = node.expression.this if isinstance(node.expression, exp.Cast) else node.expression
         if pattern.is_string and pattern.name[:1] not in ("", "%", "_"):
-            for term in self._scope.terms(node.this):
+            for term in self._terms_of(node.this):
                 key = term.key._replace(for_patterns=True)
                 self._add(term, Filter(key, "range", self._sql(term, "LIKE {}", [pattern])))
 
     def _sql(self, term: Term, form: str, values: Sequence[exp.Expr]) -> str:
         """Empty unless the values are plain constants that may be shown. The parser is given '' for an odd string."""
-        text = self._scope.text
+        if not values:
+            return ""
+        text = self._terms.text_of(values[0])
         for value in values:
             for part in value.walk():
                 if not isinstance(part, _CONSTANT_PARTS):

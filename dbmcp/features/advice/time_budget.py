@@ -50,9 +50,6 @@ def tolerating(gate: Gate) -> Iterator[list[DbmcpError]]:
         yield errors
     except RecursionError:
         errors.append(SqlError("The statement is nested too deeply."))
-    except (AttributeError, LookupError, TypeError) as raised:  # A tree can have more shapes than were foreseen.
-        log.warning("A statement could not be read for index advice.", exc_info=raised)
-        errors.append(SqlError("dbmcp could not work out what the statement does.", "The server's log says where."))
     except Exception as raised:
         error = raised if isinstance(raised, DbmcpError) else gate.connection.translate(raised)
         if error is None or isinstance(error, Unavailable) or gate.request.call.is_over:

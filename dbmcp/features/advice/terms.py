@@ -1,8 +1,7 @@
 """Follows a name or an expression in a query down to the table that stores its values."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from sqlglot import exp
 
 from dbmcp.engine.indexing import Key
 from dbmcp.features.advice.accesses import Access
+from dbmcp.sql.resolver import Output, Scope
 
 # Cheap, and with the same result each time. A sample of rows may be put through them, so no user's function is here.
 _KEY_PARTS = (
@@ -33,7 +33,7 @@ class Term(NamedTuple):
     key: Key
 
 
-class Text:
+class ParsedText:
     """What a tree was parsed from. An index on an expression must spell it as the query does, and sqlglot may not."""
 
     def __init__(self, sql: str, dialect: str, *, shows_constants: bool) -> None:
@@ -61,81 +61,79 @@ class Text:
             return False
 
 
-@dataclass
-class Relation:
-    """An item of FROM, or the result of a query. A column of a UNION has a term for each side."""
+class Terms:
+    """What an index would have to hold to find each value of one statement. There are none if no index could."""
 
-    columns: list[tuple[str, Sequence[Term]]] = field(default_factory=list)  # Names are in lower case.
+    def __init__(self, text_of: Callable[[exp.Expr], ParsedText]) -> None:
+        """`text_of` gives the text of the statement or the view in which a node stands."""
+        self.text_of = text_of
+        self._of_output: dict[Output, Sequence[Term]] = {}
 
-    def get(self, name: str) -> Sequence[Term] | None:
-        return next((terms for each, terms in self.columns if each == name), None)
+    def store(self, output: Output, term: Term) -> None:
+        """For a table's column that can be indexed."""
+        self._of_output[output] = [term]
 
-    def renamed(self, names: Sequence[str]) -> "Relation":
-        own = [(name.lower(), terms) for name, (_, terms) in zip(names, self.columns, strict=False)]
-        return Relation(own + self.columns[len(own) :])
+    def of_output(self, output: Output) -> Sequence[Term]:
+        """A column of a UNION has a term for each side."""
+        if output not in self._of_output:
+            self._of_output[output] = self._followed(output)
+        return self._of_output[output]
 
+    def _followed(self, output: Output) -> Sequence[Term]:
+        item = output.relation.with_item if output.relation else None
+        if output.name is None or (item and item.is_recursion):
+            return ()
+        if output.node and output.scope:
+            return self.of(output.node, output.scope)
+        return [term for shown in output.shows for term in self.of_output(shown)]
 
-@dataclass
-class Scope:
-    text: Text
-    outer: "Scope | None" = None
-    relations: list[tuple[str, Relation]] = field(default_factory=list)
-    with_items: dict[str, Relation] = field(default_factory=dict)
+    def of_column(self, node: exp.Column, scope: Scope) -> Sequence[Term]:
+        output = scope.column(node)
+        return self.of_output(output) if output else ()
 
-    def outwards(self) -> Iterator["Scope"]:
-        yield self
-        if self.outer:
-            yield from self.outer.outwards()
-
-    def column(self, node: exp.Column) -> Sequence[Term]:
-        table, name = node.table.lower(), node.name.lower()
-        for scope in self.outwards():
-            for alias, relation in scope.relations:
-                if table in ("", alias) and (terms := relation.get(name)) is not None:
-                    return terms
-        return ()
-
-    def terms(self, node: exp.Expr) -> Sequence[Term]:
-        """What an index would have to hold to find this value. Empty if none could."""
+    def of(self, node: exp.Expr, scope: Scope) -> Sequence[Term]:
         node = node.unnest() if isinstance(node, exp.Paren) else node
         if isinstance(node, exp.Column):
-            return self.column(node)
+            return self.of_column(node, scope)
         if isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEXT_TYPES):  # A view's text has many such.
-            inner = self.terms(node.this)
+            inner = self.of(node.this, scope)
             if inner and all(map(_is_text, inner)):
                 return inner
-        return self._expression(node)
+        return self._of_expression(node, scope)
 
-    def _expression(self, node: exp.Expr) -> Sequence[Term]:
+    def _of_expression(self, node: exp.Expr, scope: Scope) -> Sequence[Term]:
+        text = self.text_of(node)
         parts = list(node.walk())
         columns = [part for part in parts if isinstance(part, exp.Column)]
-        if not columns or not all(map(self._may_be_in_key, parts)):
+        if not columns or not all(_may_be_in_key(part, text) for part in parts):
             return ()
-        found = [self.column(column) for column in columns]
+        found = [self.of_column(column, scope) for column in columns]
         if any(len(terms) != 1 or terms[0].access is not found[0][0].access for terms in found):
             return ()
-        if not (span := self.text.span(node)):
+        if not (span := text.span(node)):
             return ()
-        key = self._expression_key(span, columns, found)
+        key = _expression_key(text.sql, span, columns, found)
         return [Term(found[0][0].access, key)]
 
-    def _may_be_in_key(self, part: exp.Expr) -> bool:
-        if not isinstance(part, _KEY_PARTS):
-            return False
-        return self.text.shows_constants or not isinstance(part, _CONSTANTS)
 
-    def _expression_key(
-        self, span: tuple[int, int], columns: Sequence[exp.Column], found: Sequence[Sequence[Term]]
-    ) -> Key:
-        """The expression as it was written, with each column replaced by the one key that it stands for."""
-        sql, position = "", span[0]
-        for (start, end), (term,) in sorted(zip(map(_span_of, columns), found, strict=True), key=lambda pair: pair[0]):
-            sql += self.text.sql[position:start]
-            sql += f"({term.key.sql})" if term.key.is_expression else term.key.sql
-            position = end
-        sql += self.text.sql[position : span[1]]
-        names = dict.fromkeys(name for (term,) in found for name in term.key.columns)
-        return Key(sql, tuple(names), is_expression=True)
+def _may_be_in_key(part: exp.Expr, text: ParsedText) -> bool:
+    if not isinstance(part, _KEY_PARTS):
+        return False
+    return text.shows_constants or not isinstance(part, _CONSTANTS)
+
+
+def _expression_key(
+    text: str, span: tuple[int, int], columns: Sequence[exp.Column], found: Sequence[Sequence[Term]]
+) -> Key:
+    """The expression as it was written, with each column replaced by the one key that it stands for."""
+    sql, position = "", span[0]
+    for (start, end), (term,) in sorted(zip(map(_span_of, columns), found, strict=True), key=lambda pair: pair[0]):
+        sql += text[position:start]
+        sql += f"({term.key.sql})" if term.key.is_expression else term.key.sql
+        position = end
+    sql += text[position : span[1]]
+    names = dict.fromkeys(name for (term,) in found for name in term.key.columns)
+    return Key(sql, tuple(names), is_expression=True)
 
 
 def _span_of(column: exp.Column) -> tuple[int, int]:
