@@ -19,7 +19,7 @@ _HINT = "Give target/manifest.json, which dbt parse writes."
 _Node = Mapping[str, Any]
 
 
-class Relation(NamedTuple):
+class DbtTable(NamedTuple):
     """The table or view of a model, a seed, a snapshot or a source."""
 
     database: str
@@ -43,7 +43,7 @@ class Relationship(NamedTuple):
 class Manifest(NamedTuple):
     """What dbmcp uses of a manifest."""
 
-    relations: Mapping[str, Relation]
+    relations: Mapping[str, DbtTable]
     relationships: Sequence[Relationship]
     adapter: str  # Its engine, in whose dialect the conditions are.
 
@@ -86,8 +86,8 @@ def _config(node: _Node) -> _Node:
     return node.get("config") or {}
 
 
-def _relation(node: _Node) -> Relation:
-    return Relation(
+def _relation(node: _Node) -> DbtTable:
+    return DbtTable(
         node.get("database") or "",
         node.get("schema") or "",
         node.get("identifier") or node.get("alias") or node["name"],
@@ -135,7 +135,7 @@ def _foreign_keys(node: _Node) -> list[_Node]:
 
 
 def _foreign_key(
-    owner: str, constraint: _Node, nodes: Mapping[str, _Node], relations: Mapping[str, Relation]
+    owner: str, constraint: _Node, nodes: Mapping[str, _Node], relations: Mapping[str, DbtTable]
 ) -> Relationship | None:
     """Its target is a `ref` after dbt parse, and a table's name after dbt build."""
     written, references = constraint.get("to"), constraint.get("to_columns") or []
@@ -148,10 +148,10 @@ def _foreign_key(
     return Relationship(owner, constraint["columns"], target, list(filter(None, references))) if target else None
 
 
-def _stored_as(written: str, relations: Mapping[str, Relation]) -> str | None:
+def _stored_as(written: str, relations: Mapping[str, DbtTable]) -> str | None:
     parts = [part.strip(' "`[]').lower() for part in written.split(".")]
 
-    def fits(relation: Relation) -> bool:
+    def fits(relation: DbtTable) -> bool:
         own = [relation.database.lower(), relation.schema.lower(), relation.name.lower()]
         return own[-len(parts) :] == parts
 

@@ -12,7 +12,7 @@ from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Table
 from dbmcp.errors import InvalidArgument
 from dbmcp.knowledge.dbt.joins import add_join, column_named
-from dbmcp.knowledge.dbt.manifest import Relation, read_manifest
+from dbmcp.knowledge.dbt.manifest import DbtTable, read_manifest
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def _stamp(path: Path) -> Hashable:
     return status.st_mtime_ns, status.st_size
 
 
-def _of_database(relations: Mapping[str, Relation], database: str) -> dict[str, Relation]:
+def _of_database(relations: Mapping[str, DbtTable], database: str) -> dict[str, DbtTable]:
     """Without those of other databases that have a namesake in this one."""
     here = {(each.schema, each.name) for each in relations.values() if each.database.lower() == database}
     return {
@@ -77,7 +77,7 @@ def _of_database(relations: Mapping[str, Relation], database: str) -> dict[str, 
     }
 
 
-def _placed(relations: Mapping[str, Relation], catalog: Catalog) -> dict[str, Table]:
+def _placed(relations: Mapping[str, DbtTable], catalog: Catalog) -> dict[str, Table]:
     """The table of each relation, hidden ones included, so that their descriptions pass to no namesake."""
     own = _of_database(relations, catalog.info.database.lower())
     placed = {key: table for key, each in own.items() if (table := _in_its_schema(each, catalog))}
@@ -93,12 +93,12 @@ def _placed(relations: Mapping[str, Relation], catalog: Catalog) -> dict[str, Ta
     return placed
 
 
-def _in_its_schema(relation: Relation, catalog: Catalog) -> Table | None:
+def _in_its_schema(relation: DbtTable, catalog: Catalog) -> Table | None:
     found = [table for table in catalog.namesakes(relation.name) if table.schema.lower() == relation.schema.lower()]
     return min(found, key=lambda table: table.key != (relation.schema, relation.name), default=None)
 
 
-def _unlisted(relations: Mapping[str, Relation], catalog: Catalog) -> Callable[[str], bool]:
+def _unlisted(relations: Mapping[str, DbtTable], catalog: Catalog) -> Callable[[str], bool]:
     """Where the engine does not list to a role what it cannot read, the manifest's names stand in."""
     if not isinstance(catalog, GrantedCatalog):
         return lambda text: False
@@ -106,7 +106,7 @@ def _unlisted(relations: Mapping[str, Relation], catalog: Catalog) -> Callable[[
     return catalog.unlisted(each.name for each in relations.values() if each.database.lower() in here)
 
 
-def _describe(table: Table, relation: Relation, catalog: Catalog, names_unlisted: Callable[[str], bool]) -> None:
+def _describe(table: Table, relation: DbtTable, catalog: Catalog, names_unlisted: Callable[[str], bool]) -> None:
     def joined(comment: str | None, description: str) -> str | None:
         """dbt's persist_docs may have made the description the comment already."""
         if (
