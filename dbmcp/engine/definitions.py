@@ -3,13 +3,20 @@
 It is imported only where there is a policy to follow.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from dbmcp.catalog.model import Table, TableKey
 
 CallForm = Literal["quoted", "qualified", "any"]
+
+
+class Signature(NamedTuple):
+    """What tells a routine from others of its name, on an engine where a name before a call can only be a schema's."""
+
+    schema: str
+    argument_counts: Container[int] | None  # How many arguments a call may give. None for any number.
 
 
 class Routine(NamedTuple):
@@ -20,6 +27,7 @@ class Routine(NamedTuple):
     schemas: Sequence[str] = ()  # Where a bare name in it may be looked for, beside the search path.
     parameters: Sequence[str] = ()  # The names of those that a call gives values for, in order.
     kind: Literal["routine", "operator", "cast"] = "routine"
+    signature: Signature | None = None  # Without one, any call of its name may be a call of it.
 
 
 class TriggerBody(NamedTuple):

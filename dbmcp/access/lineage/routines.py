@@ -4,14 +4,15 @@ A call may read a secret if the routine, or one that it calls at any depth, read
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbmcp.access.lineage.schema import Schema
-from dbmcp.access.lineage.text import Text, first_word
-from dbmcp.engine.definitions import Routine
+from dbmcp.access.lineage.text import CallSite, Text, first_word
+from dbmcp.engine.definitions import Routine, Signature
 from dbmcp.sql.classify import first_match
 from dbmcp.sql.names import RESERVED
 
@@ -33,7 +34,7 @@ class Secret(NamedTuple):
 
 
 class Routines:
-    """Names are in lower case. All routines of one name count as one, whatever their schemas and arguments."""
+    """Names are in lower case. Routines of one name count as one, unless a signature rules one out for a call."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -92,19 +93,39 @@ class Routines:
 
         With `only_if_spelled`, a routine that cannot be looked into counts only if it spells the secret's table.
         """
-        found = {name for name in self.called_by(text) if self.may_read(name, secret, only_if_spelled=only_if_spelled)}
+        may_read = partial(self.may_read, secret=secret, caller=text, only_if_spelled=only_if_spelled)
+        found = set(filter(may_read, self.called_by(text)))
         functions = self._query_functions(text)
         if functions and secret.is_spelled_in(text):
             found |= functions
         return found
 
-    def may_read(self, name: str, secret: Secret, *, only_if_spelled: bool = False) -> bool:
-        for _, text in self.reached([name]):
+    def may_read(self, name: str, secret: Secret, caller: Text | None = None, *, only_if_spelled: bool = False) -> bool:
+        """Whether a routine of that name may read the secret. With a `caller`, only those that it may mean count."""
+        for text in self._texts_run(name, caller):
             if self._is_opaque(text) and (not only_if_spelled or secret.is_spelled_in(text)):
                 return True
             if secret.is_read_by(text):
                 return True
         return False
+
+    def _texts_run(self, name: str, caller: Text | None) -> Iterator[Text]:
+        """The bodies that a call may run, at any depth."""
+        texts = self._overloads(name, caller)
+        for text in texts:  # The list grows meanwhile.
+            yield text
+            for called in self.called_by(text):
+                texts += [each for each in self._overloads(called, text) if each not in texts]
+
+    def _overloads(self, name: str, caller: Text | None) -> list[Text]:
+        """The bodies of that name that the caller may mean. The types of its arguments are not known."""
+        bodies = self.bodies.get(name, [])
+        signatures = [body.routine.signature for body in bodies if body.routine.signature]
+        sites = caller.call_sites(name) if caller and len(signatures) > 1 else set()
+        if not sites:
+            return [body.text for body in bodies]
+        schemas = {signature.schema.lower() for signature in signatures}
+        return [text for routine, text in bodies if any(_fits(site, routine.signature, schemas) for site in sites)]
 
     def unknown(self, text: Text) -> set[str]:
         """The routines that stored SQL calls, and of which the login is shown nothing. They may read anything."""
@@ -135,3 +156,14 @@ class Routines:
             return True
         # Unlike a view, a body is kept as it was typed, so its quotes tell nothing.
         return self._definitions.unlisted_calls != "quoted" and bool(self.unknown(body))
+
+
+def _fits(site: CallSite, signature: Signature | None, schemas: Collection[str]) -> bool:
+    """A qualifier that is none of the namesakes' `schemas` rules out nothing, as the engine may cut a long name."""
+    if signature is None:
+        return True
+    if site.qualifier in schemas and site.qualifier != signature.schema.lower():
+        return False
+    if site.argument_count is None or signature.argument_counts is None:
+        return True
+    return site.argument_count in signature.argument_counts

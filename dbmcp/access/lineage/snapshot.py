@@ -149,13 +149,13 @@ class Lineage:
     def check_calls(self, statement: Text) -> None:
         """Refuses a caller's statement that calls a routine which may read what the policy keeps from them."""
         for name in sorted(self.routines.called_by(statement)):
-            if secret := self.why_refused(name):
+            if secret := self.why_refused(name, statement):
                 raise Refused(
                     f"The routine {name} may read {secret}, so it cannot be called here.",
                     "Query the tables instead. list_tables and search_schema show what is available.",
                 )
 
-    def why_refused(self, routine: str) -> str | None:
+    def why_refused(self, routine: str, caller: Text | None = None) -> str | None:
         """What the routine of that lower-case name may read, if that keeps it from being called.
 
         A published one may read hidden tables, and is trusted where it cannot be looked into.
@@ -164,9 +164,9 @@ class Lineage:
         schemas = [next(iter(body.routine.schemas), "") for body in self.routines.bodies.get(routine, ())]
         is_published = all(policy.publishes(Table(schema, routine)) for schema in schemas)
         with self.masks.lock:
-            if self._has_masks and may_read(routine, self.masks.secret, only_if_spelled=is_published):
+            if self._has_masks and may_read(routine, self.masks.secret, caller, only_if_spelled=is_published):
                 return "a masked column"
-        if (policy.allow or policy.has_denials) and not is_published and may_read(routine, self._hidden):
+        if (policy.allow or policy.has_denials) and not is_published and may_read(routine, self._hidden, caller):
             return "a table that is not available"
         return None
 

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -46,6 +47,29 @@ def first_word(name: str) -> str:
     """In lower case. Empty if the name has no letter or digit."""
     found = _WORD.search(name.lower())
     return found[0] if found else ""
+
+
+class CallSite(NamedTuple):
+    """How a call is written."""
+
+    qualifier: str  # In lower case. It may be empty.
+    argument_count: int | None  # None for `f(*)`, and where the bracket is never closed.
+
+
+def _argument_count(tokens: Sequence[Token], opening: int) -> int | None:
+    depth, commas = 0, 0
+    for place, token in enumerate(islice(tokens, opening, None)):
+        if token.key in ("(", "["):
+            depth += 1
+        elif token.key in (")", "]"):
+            depth -= 1
+        elif token.key == "," and depth == 1:
+            commas += 1
+        if not depth:
+            if tokens[opening + 1].key == "*":
+                return None
+            return commas + 1 if place > 1 else 0
+    return None
 
 
 class Text:
@@ -106,6 +130,19 @@ class Text:
     def calls(self) -> Counter[str]:
         """The names before a bracket, in lower case, with how often each stands so."""
         return Counter(self.tokens[place].name.lower() for place in self._call_places)
+
+    def call_sites(self, name: str) -> set[CallSite]:
+        """Each use of a lower-case name. There are none if it also stands without a bracket, as that may be a call."""
+        tokens, sites = self.tokens, set()
+        for place, token in enumerate(tokens):
+            if token.name.lower() != name:
+                continue
+            if place + 1 == len(tokens) or tokens[place + 1].key != "(":
+                return set()
+            is_qualified = place > 1 and tokens[place - 1].key == "."
+            qualifier = tokens[place - 2].name.lower() if is_qualified else ""
+            sites.add(CallSite(qualifier, _argument_count(tokens, place + 1)))
+        return sites
 
     @cached_property
     def sources(self) -> frozenset[str]:
