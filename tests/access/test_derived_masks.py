@@ -166,6 +166,33 @@ def test_nor_does_one_that_fails_on_what_a_routine_gave_it(served):
     assert PLANTED not in str(server.fails("sql_error", "run_query", sql="SELECT id FROM asking"))
 
 
+OTHER_READINGS = {
+    # The left side of a join reaches past a comma.
+    "sqlite": (
+        "SELECT l.email AS a, 1 AS b FROM person p, (SELECT 1 AS n) s JOIN letter l USING (email)",
+        "SELECT l.email AS a, 1 AS b FROM person p, (SELECT 1 AS n) s NATURAL JOIN (SELECT email FROM letter) l",
+    ),
+    "duckdb": (
+        "SELECT email AS a, id AS b FROM letter SEMI JOIN person USING (email)",
+        # In the first arm, the name is the table's.
+        "WITH RECURSIVE person AS (SELECT email, id FROM person UNION ALL SELECT email, id FROM person WHERE false)"
+        " SELECT email AS a, id AS b FROM person",
+    ),
+}
+
+
+@pytest.mark.engines(*OTHER_READINGS)
+def test_masks_follow_joins_and_recursions_as_the_engine_reads_them(served, engine):
+    database, server = served
+    database.run(f"INSERT INTO letter VALUES (9, '{PLANTED}@example.com')")
+    try:
+        for number, sql in enumerate(OTHER_READINGS[engine.name]):
+            database.run(f"CREATE VIEW reading{number} AS {sql}")
+            assert masked_in(server, f"reading{number}") == ["a"]
+    finally:
+        database.run("DELETE FROM letter WHERE id = 9")
+
+
 @pytest.mark.engines("postgresql")
 def test_postgresql_has_more_ways_to_derive_a_column(served):
     database, server = served

@@ -176,8 +176,15 @@ class QueryWalk:
         if join.kind == "anti":  # It holds nothing equal.
             return
         both = [*join.left_columns, *join.right_columns]
-        if join.node.method == "NATURAL" and not all(column.name for column in both):
-            raise Unclear("the columns of a NATURAL JOIN are not known")
-        for name in join.shared:
+        for name in _natural_names(join) if join.node.method == "NATURAL" else join.shared:
             compared = [column for column in both if column.lower_name == name or column.name is None]
             self.values.equal.append(self.made_of.merged(compared))
+
+
+def _natural_names(join: Join) -> set[str]:
+    """Those that both sides have. On some engines, what stands before a comma is part of the left side."""
+    left = {column.lower_name for column in join.left_columns}
+    right = {column.lower_name for column in join.right_columns}
+    if "" in left | right:
+        raise Unclear("the columns of a NATURAL JOIN are not known")
+    return left & right

@@ -110,9 +110,9 @@ def _column(node: exp.Column, scope: Scope, inspection: Inspection) -> None:
     if readings:
         account_column(node, scope, inspection)
     forbid(readings, COMPUTED)
-    first_part = node.parts[0].name.lower()
+    first_part = node.parts[0].name
     for each in scope.outwards():
-        forbid([alias for alias in each.aliases if alias.lower_name == first_part], COMPUTED)
+        forbid(each.aliases_called(first_part), COMPUTED)
     if not readings:
         _unknown_column(node, scope, inspection)
 

@@ -76,6 +76,11 @@ class Relation:
         """All that can be named."""
         return [*self.star, *self.unstarred]
 
+    @property
+    def unknown(self) -> list[Output]:
+        """What stands for its columns that are not known."""
+        return [column for column in self.star if column.name is None]
+
     @cached_property
     def masked(self) -> str:
         """Its first masked column, if it has one."""
@@ -163,7 +168,7 @@ class Scope:
             return None
         found = self.readings(node)
         if not found and not node.table:
-            found = [alias for alias in self.aliases if alias.lower_name == node.name.lower()]
+            found = self.aliases_called(node.name)
         if len(found) > 1:
             found = _likeliest(found, node, self.context.rules)
         return found[0] if found else None
@@ -209,13 +214,16 @@ class Scope:
             # If a function beside it had such a column too, the name would be ambiguous.
             having = [] if has_schema else [relation for relation in relations if relation.matching(name)]
             for relation in having or relations:
-                found += relation.matching(name)
-                found += [column for column in relation.star if column.name is None]
+                found += [*relation.matching(name), *relation.unknown]
             if having and scope is self and scope.complete:
                 break
             if qualifier is None:
-                found += [alias for alias in scope.aliases if alias.lower_name == name.lower()]
+                found += scope.aliases_called(name)
         return found
+
+    def aliases_called(self, name: str) -> list[Output]:
+        """Those of this query's select list, in any letter case."""
+        return [alias for alias in self.aliases if alias.lower_name == name.lower()]
 
 
 def _likeliest(found: list[Output], node: exp.Column, rules: Rules) -> list[Output]:
