@@ -1,7 +1,8 @@
 """A caller's role on MySQL and MariaDB. It belongs to the session, so it is set for each transaction and taken back."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pymysql
@@ -9,6 +10,7 @@ import pymysql
 from dbmcp.plugin import Details, Mode, Rules, SqlError, Table, Target, Unavailable
 from dbmcp.plugin.roles import Caller, Readable, cannot_act_for
 
+from ..dbapi import query_with
 from . import catalog
 from .connection import MySQLConnection
 
@@ -16,7 +18,7 @@ _DATABASE_DENIED = 1044
 _IS_OWN_SELECT = "privilege_type = 'SELECT' AND replace(grantee, char(39), '') = current_user()"
 _LOGIN_READS_ALL = f"""
     SELECT 1 FROM information_schema.user_privileges WHERE {_IS_OWN_SELECT} UNION
-    SELECT 1 FROM information_schema.schema_privileges WHERE {_IS_OWN_SELECT} AND %s LIKE table_schema LIMIT 1
+    SELECT 1 FROM information_schema.schema_privileges WHERE {_IS_OWN_SELECT} AND ? LIKE table_schema LIMIT 1
 """
 
 
@@ -24,7 +26,8 @@ class ActingConnection(MySQLConnection):
     """A login that has no rights but its roles' cannot enter its database at first. Each transaction then does."""
 
     _caller: Caller | None = None  # Only one who has a role.
-    _own_roles: str | None = None  # While a caller's role may be on the session, what SET ROLE takes to undo that.
+    _login_roles: str | None = None  # What SET ROLE takes to undo a caller's role.
+    _has_role = False  # Whether one may be on the session.
     _is_login_checked = False
 
     def __init__(self, arguments: dict[str, Any], target: Target, mode: Mode, timeout_ms: int) -> None:
@@ -75,54 +78,57 @@ class ActingConnection(MySQLConnection):
         if not is_known(found.partition_key or ""):
             found.partition_key = None
 
-    def opening_statements(self, *, read_only: bool, timeout_ms: int) -> list[str]:
-        """The role is set here, as this follows any new login and comes before the transaction."""
+    def reading_catalog(self, timeout_ms: int) -> AbstractContextManager[None]:
+        if self._caller or self._closed_database:
+            return self.reading(timeout_ms)
+        return super().reading_catalog(timeout_ms)
+
+    def _make_ready(self, timeout_ms: int) -> None:
+        """The role is set and confirmed here, after any new login and before any statement is sent."""
+        super()._make_ready(timeout_ms)
         if self._caller:
+            self.keep_session()  # It is reset when the role has been taken back.
             self._take_role(self._caller)
         if self._closed_database:
             self._enter(self._closed_database)
-        return super().opening_statements(read_only=read_only, timeout_ms=timeout_ms)
 
     def _take_role(self, caller: Caller) -> None:
         assert caller.role is not None
         if self.session is None:
             raise cannot_act_for(caller, "a proxy may lend this session, with its role, to other clients")
-        if self._own_roles is None:
-            self._own_roles = self._current_roles()
+        if self._login_roles is None:
+            self._login_roles = self._current_roles()
+        self._has_role = True
         if not self._is_login_checked:
             self._check_login(caller)
         try:
-            self.raw.query(f"SET ROLE {_quoted(caller.role)}")
+            _, roles = self.together(partial(self.fetch, f"SET ROLE {_quoted(caller.role)}"), self._current_roles)
         except pymysql.MySQLError as error:
             if isinstance(meaning := self.translate(error), SqlError):
                 raise cannot_act_for(caller, meaning.message) from None
             raise
         # The server may cut a name, or drop its last spaces, and so find another role.
-        if self._current_roles() not in (_quoted(caller.role), f"{_quoted(caller.role)}@`%`"):
+        if roles not in (_quoted(caller.role), f"{_quoted(caller.role)}@`%`"):
             raise cannot_act_for(caller, "the server took the name for another")
 
     def _check_login(self, caller: Caller) -> None:
         """A role adds to the login's own grants. If those cover the database, no role keeps a caller from a table."""
-        self.raw.query("SET ROLE NONE")
-        with self.raw.cursor() as cursor:
-            cursor.execute(_LOGIN_READS_ALL, [self._database])
-            if cursor.fetchall():
-                reason = "the login itself may read the whole database, and a role only adds to that"
-                raise cannot_act_for(caller, f"{reason}. Move the login's grants to a default role of its own")
+        self.queue("SET ROLE NONE")
+        if self.fetch(query_with(_LOGIN_READS_ALL, self._database)):
+            reason = "the login itself may read the whole database, and a role only adds to that"
+            raise cannot_act_for(caller, f"{reason}. Move the login's grants to a default role of its own")
         self._is_login_checked = True
 
     def _current_roles(self) -> str:
         """As SET ROLE takes them."""
-        with self.raw.cursor() as cursor:
-            cursor.execute("SELECT current_role() LIMIT 1")
-            (shown,) = cursor.fetchone()
+        ((shown,),) = self.fetch("SELECT current_role() LIMIT 1")
         if shown is None:
             return "NONE"
         return _quoted(catalog.text(shown)) if self._is_mariadb else catalog.text(shown)
 
     def _enter(self, database: str) -> None:
         try:
-            self.raw.select_db(database)
+            self.fetch(f"USE {_quoted(database)}")
         except pymysql.MySQLError as error:
             if not isinstance(meaning := self.translate(error), SqlError):
                 raise
@@ -131,9 +137,9 @@ class ActingConnection(MySQLConnection):
             raise Unavailable(f"Cannot connect: {error}") from None
 
     def reset(self, wrote: bool) -> bool:
-        if self._own_roles is not None and self.raw.open:
-            self.raw.query(f"SET ROLE {self._own_roles}")
-            self._own_roles = None
+        if self._has_role and self.raw.open:
+            self.fetch(f"SET ROLE {self._login_roles}")
+            self._has_role = False
         return super().reset(wrote)
 
 

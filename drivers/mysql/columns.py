@@ -1,15 +1,17 @@
 """A result's columns through PyMySQL: the name of each one's type, and what turns its bytes into a value."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from pymysql.constants import FIELD_TYPE, FLAG
 
-from dbmcp.plugin import JsonText, Rows, text_or_bytes
+from dbmcp.plugin import JsonText, ResultColumn, Rows, text_or_bytes
 
 from . import values
 from .geometry import GeometryDecoder
-from .internals import Decoder, Field
+from .values import Decoder
+from .wire import Field
 
 _BINARY_CHARSET = 63
 _VECTOR = 242
@@ -90,7 +92,12 @@ def _bit_decoder(field: Field, result: Rows, origin: Origin) -> Decoder:
     return values.BitDecoder(field.name, result, field.length, likely_digits=likely_digits)
 
 
-def type_name(field: Field) -> str:
+@lru_cache(maxsize=1024)
+def result_column(field: Field) -> ResultColumn:
+    return ResultColumn(field.name, _type_name(field))
+
+
+def _type_name(field: Field) -> str:
     """The name that the type has in SQL."""
     name = _TYPE_NAMES.get(field.type_code, "unknown")
     if field.flags & (FLAG.ENUM | FLAG.SET):

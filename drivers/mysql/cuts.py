@@ -36,7 +36,7 @@ _CUTS_IN_QUERIES = _CUTS | {1264: _OUT_OF_RANGE, 1406: "Cast the column to a wid
 
 
 def raise_limits(connection: SqlConnection, *, is_mariadb: bool) -> Sequence[str]:
-    """Keeps ordinary queries from being cut. Gives the settings that it has changed."""
+    """Keeps ordinary queries from being cut. Gives the assignments that do so."""
     concat = "group_concat_max_len"
     recursion = "max_recursive_iterations" if is_mariadb else "cte_max_recursion_depth"
     assignments = {
@@ -44,9 +44,9 @@ def raise_limits(connection: SqlConnection, *, is_mariadb: bool) -> Sequence[str
         recursion: f"if(@@{recursion} = {_DEFAULT_RECURSION}, {_DEEPEST_RECURSION}, @@{recursion})",
     }
     for names in ([concat, recursion], [concat]):  # MySQL 5.7 has no recursion.
-        raising = ", ".join(f"{name} = CAST({assignments[name]} AS UNSIGNED)" for name in names)
-        if fetch_if_able(connection, f"SET {raising}") is not None:
-            return names
+        raising = [f"{name} = CAST({assignments[name]} AS UNSIGNED)" for name in names]
+        if fetch_if_able(connection, f"SET {', '.join(raising)}") is not None:
+            return raising
     return ()
 
 

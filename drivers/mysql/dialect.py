@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import (
@@ -38,6 +39,7 @@ __all__ = ["RULES", "MySQLDialect", "error_meaning", "row_limit", "session_rules
 _NO_ROW_LIMIT = 2**64 - 1
 
 SHOW_WARNINGS = "SHOW WARNINGS LIMIT 1000"  # Its own LIMIT overrides the session's.
+SESSION_LOCK = "SET SESSION TRANSACTION READ ONLY"
 _MAINTENANCE = ("optimize", "analyze", "repair")
 _LAST_ID = "SELECT last_insert_id()"
 
@@ -70,7 +72,7 @@ class MySQLDialect(MySQLWrites):
     latitude_first: frozenset[int] | None = None  # Read when a geometry is first expected.
     lock_wait_ms: int = 0
     keeps_session = False  # Whether a later call may get the session as this one leaves it.
-    raised_settings: Sequence[str] = ()  # Those that keep results from being cut.
+    raised_settings: Sequence[str] = ()  # The assignments that keep results from being cut.
     _own_limits: Mapping[str, int] | None = None  # The session's limits on waiting. Read for the first write.
     _lowered_limits: Mapping[str, int] = {}
 
@@ -79,25 +81,38 @@ class MySQLDialect(MySQLWrites):
         self._is_mariadb = "mariadb" in version.lower()
         self._ignores_lock = bool(re.search("tidb|vitess", version.lower()))
         self._time_setting = "max_statement_time" if self._is_mariadb else "max_execution_time"
-        found = fetch_if_able(self, f"SELECT @@{self._time_setting}")
+        self._lock_settings = ["transaction_read_only", "tx_read_only"]
+        if self._is_mariadb and re.search(r"\b(10\.\d+|11\.0)\.\d", version):  # It knows the first since 11.1.
+            self._lock_settings.reverse()
+        found, self.session, self.raised_settings, *_ = self.together(
+            partial(fetch_if_able, self, f"SELECT @@{self._time_setting}"),
+            partial(killing.own_session, self, is_mariadb=self._is_mariadb),
+            partial(cuts.raise_limits, self, is_mariadb=self._is_mariadb),
+            self.read_rules,
+            self._try_locks,
+        )
         self._login_time_limit = float(found[0][0] or 0) if found else None  # None if the server has no such setting.
-        self.session = killing.own_session(self, is_mariadb=self._is_mariadb)
-        self.raised_settings = cuts.raise_limits(self, is_mariadb=self._is_mariadb)
-        self.read_rules()
-        self._try_locks()
 
     def _try_locks(self) -> None:
         """A server that only speaks the protocol may reject either form of the lock, or take it and do nothing."""
-        self._takes_session_lock = fetch_if_able(self, "SET SESSION TRANSACTION READ ONLY") is not None
-        self._takes_transaction_lock = fetch_if_able(self, "START TRANSACTION READ ONLY") is not None
-        self.is_locked = self.sees_lock()
-        self.fetch("ROLLBACK")
+        of_session, of_transaction, self.is_locked, _ = self.together(
+            partial(fetch_if_able, self, SESSION_LOCK),
+            partial(fetch_if_able, self, "START TRANSACTION READ ONLY"),
+            self._sees_lock,
+            partial(self.fetch, "ROLLBACK"),
+        )
+        self._takes_session_lock, self._takes_transaction_lock = of_session is not None, of_transaction is not None
 
-    def sees_lock(self) -> bool:
-        """Whether the open transaction is read-only. TiDB and Vitess may store this setting and not act on it."""
-        names = ["transaction_read_only", "tx_read_only"]  # MariaDB knows the first since 11.1.
-        answers = (fetch_if_able(self, f"SELECT @@{name}") for name in (names[::-1] if self._is_mariadb else names))
+    def _sees_lock(self) -> bool:
+        """Whether the session is read-only. TiDB and Vitess may store this setting and not act on it."""
+        answers = (fetch_if_able(self, f"SELECT @@{name}") for name in self._lock_settings)
         return not self._ignores_lock and next((rows[0][0] == 1 for rows in answers if rows), False)
+
+    def records(self, sql: str) -> list[dict[str, Any]]:
+        """Rows by their columns' names in lower case, as those differ between versions."""
+        with self.execute(Query.of(sql)) as result:
+            names = [column.name.lower() for column in result.columns]
+            return [dict(zip(names, row, strict=True)) for row in result.rows]
 
     @property
     def read_only_enforced_by(self) -> Sequence[str]:
@@ -114,11 +129,15 @@ class MySQLDialect(MySQLWrites):
         sql_mode, folds_names = self.fetch("SELECT @@sql_mode, @@lower_case_table_names")[0]
         self.rules = session_rules(sql_mode, not folds_names)
 
-    def opening_statements(self, *, read_only: bool, timeout_ms: int) -> list[str]:
-        """What begins a transaction, under the read-only lock and the time limit as far as the server takes them."""
+    def opening_statements(self, *, read_only: bool, timeout_ms: int, stays_locked: bool = False) -> list[str]:
+        """What begins a transaction, under the read-only lock and the time limit as far as the server takes them.
+
+        A session that `stays_locked` is read-only already, and a write lifts that for its own transaction alone.
+        """
         statements = []
-        if self._takes_session_lock:  # DDL would get past the transaction's own lock, by committing it first.
-            statements.append(f"SET SESSION TRANSACTION {'READ ONLY' if read_only else 'READ WRITE'}")
+        # DDL would get past the transaction's own lock, by committing it first.
+        if self._takes_session_lock and not stays_locked:
+            statements.append(SESSION_LOCK if read_only else "SET SESSION TRANSACTION READ WRITE")
         limits: dict[str, float] = {} if read_only else {**self._write_limits(timeout_ms)}
         if self._login_time_limit is not None:
             limits[self._time_setting] = self._time_limit(timeout_ms)
@@ -126,14 +145,19 @@ class MySQLDialect(MySQLWrites):
             statements.append(f"SET {', '.join(f'{name} = {limit}' for name, limit in limits.items())}")
         if self.isolation:
             statements.append(f"SET TRANSACTION ISOLATION LEVEL {self.isolation}")
+        if stays_locked and not read_only:
+            return [*statements, "START TRANSACTION READ WRITE"]
         is_locking = read_only and self._takes_transaction_lock
         return [*statements, "START TRANSACTION READ ONLY" if is_locking else "START TRANSACTION"]
 
     def _write_limits(self, timeout_ms: int) -> Mapping[str, int]:
         if self._own_limits is None or self.keeps_session:
-            self._own_limits = waits.own_limits(self)
-        self._lowered_limits = waits.write_limits(self._own_limits, timeout_ms, self.lock_wait_ms)
+            self.read_own_limits()
+        self._lowered_limits = waits.write_limits(self._own_limits or {}, timeout_ms, self.lock_wait_ms)
         return self._lowered_limits
+
+    def read_own_limits(self) -> None:
+        self._own_limits = waits.own_limits(self)
 
     @contextmanager
     def transaction(self, *, read_only: bool, timeout_ms: int) -> Iterator[None]:
@@ -167,6 +191,10 @@ class MySQLDialect(MySQLWrites):
     def is_told_insert_id(self, query: Query) -> bool:
         """Whether `execute` fills in `Rows.insert_id` for this insert."""
         return False
+
+    def time_limit(self, timeout_ms: int) -> str:
+        """What SET takes to bound later statements."""
+        return f"{self._time_setting} = {self._time_limit(timeout_ms)}"
 
     def _time_limit(self, timeout_ms: int) -> float:
         """In seconds for MariaDB and in whole milliseconds for MySQL, and never looser than the login's."""

@@ -6,16 +6,14 @@ from typing import Any
 
 from pymysql.constants import COMMAND, FIELD_TYPE, FLAG
 
-from . import internals
 from .columns import has_fixed_scale
-from .internals import Decoder, Field
-from .values import shortest_float
+from .values import Decoder, shortest_float
+from .wire import Field, Wire, command, length_at
 
 # Takes a row's packet and a value's place in it, and gives the value and the place after it.
 _Reader = Callable[[bytes, int], tuple[Any, int]]
 
 _PREPARED = struct.Struct("<xIHH")
-_END_OF_FIELD = struct.Struct("<HIBHBxx")
 _INTEGER_SIZES = {
     FIELD_TYPE.TINY: 1,
     FIELD_TYPE.SHORT: 2,
@@ -24,42 +22,53 @@ _INTEGER_SIZES = {
     FIELD_TYPE.LONG: 4,
     FIELD_TYPE.LONGLONG: 8,
 }
-_LENGTH_SIZES = {0xFC: 2, 0xFD: 3, 0xFE: 8}  # By a length's first byte. A lower one is the length itself.
 _DATE_AND_TIME = struct.Struct("<HBBBBBI")
 _TIME = struct.Struct("<?IBBBI")
 _MAX_TIME_SCALE = 6
 _UNUSED_NULL_BITS = 2
 
 
+def preparing(sql: str) -> bytes:
+    return command(COMMAND.COM_STMT_PREPARE, sql.encode())
+
+
 class Prepared:
-    """A statement that the server has parsed and not yet run. It must be closed."""
+    """A statement that the server parses before it runs. It must be closed.
 
-    def __init__(self, connection: Any, sql: str) -> None:
-        self._connection = connection
-        internals.send(connection, COMMAND.COM_STMT_PREPARE, sql.encode())
-        self._number, columns, self.parameter_count = _PREPARED.unpack_from(internals.receive(connection))
-        self._fields(self.parameter_count)
-        self.fields = self._fields(columns)  # Without their names.
+    One that is `unsent` is prepared and run in one round trip, under the `number` that the server is expected to give.
+    """
 
-    def _fields(self, count: int) -> list[Field]:
-        packets = [internals.receive(self._connection) for _ in range(count + 1 if count else 0)]
-        ends = (_END_OF_FIELD.unpack(packet[-_END_OF_FIELD.size :]) for packet in packets[:-1])
-        return [Field("", kind, charset, flags, length, scale, b"", "") for charset, length, kind, flags, scale in ends]
+    def __init__(self, wire: Wire, number: int = 0, *, unsent: str = "") -> None:
+        self._wire, self._number, self._unsent = wire, number, unsent
+        self._is_open = self.is_confirmed = False
+        self.fields: Sequence[Field] = ()
+        self.parameter_count = 0
 
-    def execute(self) -> None:
-        """Runs it once, with no cursor, and reads as far as its first row."""
-        internals.send(self._connection, COMMAND.COM_STMT_EXECUTE, struct.pack("<IBI", self._number, 0, 1))
-        self._connection.next_result(unbuffered=True)
+    def read_reply(self) -> int:
+        """Reads the server's answer to the preparing, and gives the statement's number."""
+        number, columns, self.parameter_count = _PREPARED.unpack_from(self._wire.first_packet())
+        if self.parameter_count:
+            self._wire.fields(self.parameter_count)
+        if columns:
+            self.fields = self._wire.fields(columns)
+        self.is_confirmed = not self._unsent or number == self._number
+        self._number, self._is_open = number, True
+        return number
+
+    def commands(self) -> list[bytes]:
+        """What runs it once, with no cursor."""
+        running = command(COMMAND.COM_STMT_EXECUTE, struct.pack("<IBI", self._number, 0, 1))
+        return [preparing(self._unsent), running] if self._unsent else [running]
 
     def close(self) -> None:
         """The server does not answer this."""
-        if self._connection.open:
-            internals.send(self._connection, COMMAND.COM_STMT_CLOSE, struct.pack("<I", self._number))
+        if self._is_open and self._wire.raw.open:
+            self._wire.send([command(COMMAND.COM_STMT_CLOSE, struct.pack("<I", self._number))])
 
 
-def row_reader(fields: Sequence[Field], decoders: Sequence[Decoder | None]) -> Callable[[bytes], list[Any]]:
+def row_reader(fields: Sequence[Field], decoders: Sequence[Decoder]) -> Callable[[bytes], list[Any]]:
     """What reads a binary row, to the same values that `decoders` give for a row of text."""
-    readers = [_reader(field, decoder or bytes) for field, decoder in zip(fields, decoders, strict=True)]
+    readers = [_reader(field, decoder) for field, decoder in zip(fields, decoders, strict=True)]
     start = 1 + (len(fields) + _UNUSED_NULL_BITS + 7) // 8
 
     def read(packet: bytes) -> list[Any]:
@@ -96,9 +105,7 @@ def _float_reader(field: Field) -> _Reader:
 
 def _sized_reader(decode: Decoder) -> _Reader:
     def read(packet: bytes, place: int) -> tuple[Any, int]:
-        length, place = packet[place], place + 1
-        if size := _LENGTH_SIZES.get(length):
-            length, place = int.from_bytes(packet[place : place + size], "little"), place + size
+        length, place = length_at(packet, place)
         return decode(packet[place : place + length]), place + length
 
     return read

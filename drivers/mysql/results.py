@@ -1,78 +1,78 @@
-"""The result sets of one statement through PyMySQL, read a row at a time."""
+"""The result sets of one statement, read as their rows are asked for."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
-from dbmcp.plugin import ResultColumn, Rows
+from dbmcp.plugin import Rows
 
-from . import columns
-from .internals import Reply
-from .prepared import row_reader
+from . import columns, prepared
+from .values import Decoder
+from .wire import Reply, Wire, length_at
 
 # Reading this much more is quicker than stopping the statement.
-_SKIPPED_ROWS = 1100
+_SKIPPED_ROWS = 20_000
 _SKIPPED_BYTES = 8_000_000
+_NULL = 0xFB  # In a value's place. A lower byte is its length.
 
 
 class Results:
     """Walks what a statement that has just been sent gives. `first` takes the messages of all its result sets."""
 
-    def __init__(self, connection: Any, origin: columns.Origin, *, is_binary: bool) -> None:
-        self._connection, self._origin, self._is_binary = connection, origin, is_binary
-        self._reply = Reply(connection)
-        self.counts = self._reply.counts
-        self.insert_id = self._reply.insert_id or None
+    def __init__(self, wire: Wire, reply: Reply, origin: columns.Origin, *, is_binary: bool = False) -> None:
+        self._wire, self._reply, self._origin, self._is_binary = wire, reply, origin, is_binary
+        self.fields = reply.fields
+        self.counts = reply.counts
+        self.insert_id = reply.insert_id or None
         self._has_failed = False
-        self._rows: Generator[Sequence[Any], None, None] | None = None
+        self._batches: Generator[list[bytes], None, None] | None = None
         self.first = Rows([], iter(()))
-        if self._reply.fields:
+        if reply.fields:
             self._fill(self.first)
         else:
-            self.first.affected = self._reply.affected
+            self.first.affected = reply.affected
 
     def _fill(self, result: Rows) -> Rows:
         reply = self._reply
-        decoders = [columns.decoder(field, self.first, self._origin) for field in reply.fields]
-        rows: Iterator[Sequence[Any]]
+        decoders = [columns.decoder(field, self.first, self._origin) or bytes for field in reply.fields]
         if self._is_binary:
-            rows = map(row_reader(reply.fields, decoders), reply.packets())
+            read_row = prepared.row_reader(reply.fields, decoders)
         else:
-            rows = reply.text_rows(decoders)
+            read_row = _row_reader(decoders)
             for field in filter(columns.loses_digits_as_text, reply.fields):
                 self.first.note(f"{field.name} has six digits, as the server did not prepare the statement.")
 
-        def counted() -> Generator[Sequence[Any], None, None]:
-            count = 0
-            for count, row in enumerate(rows, 1):  # noqa: B007
-                yield row
-            result.affected = count
+        def counted() -> Generator[list[bytes], None, None]:
+            yield from reply.batches()
+            result.affected = reply.row_count
 
-        result.columns = [ResultColumn(field.name, columns.type_name(field)) for field in reply.fields]
-        result.rows = self._rows = counted()
+        self._batches = counted()
+        result.columns = list(map(columns.result_column, reply.fields))
+        result.rows = map(read_row, chain.from_iterable(self._batches))
         return result
 
     def packets(self) -> Iterator[bytes]:
         """In place of the first result's rows."""
-        return self._reply.all_packets()
+        return self._reply.packets()
 
     def more(self) -> Iterator[Rows]:
         """The result sets after the present one. Raises if a procedure fails after them."""
         while True:
-            deque(self._reply.packets(), maxlen=0)
+            self._reply.skip_rows()
             if self._has_failed or not self._reply.has_next:
                 return
             self._has_failed = True  # Until the next reply has come: nothing follows an error.
-            self._connection.next_result(unbuffered=True)
-            self._reply, self._has_failed = Reply(self._connection), False
+            self._reply, self._has_failed = Reply(self._wire, self._wire.packet()), False
             if self._reply.fields:
                 yield self._fill(Rows([], iter(())))
 
     def skip_if_short(self) -> bool:
         """Reads a little further. False if the present result set has not ended by then."""
-        size = 0
-        for count, packet in enumerate(self._reply.packets()):
-            size += len(packet)
+        count = size = 0
+        for packets in self._reply.batches():
+            count += len(packets)
+            size += sum(map(len, packets))
             if count > _SKIPPED_ROWS or size > _SKIPPED_BYTES:
                 return False
         return True
@@ -83,11 +83,29 @@ class Results:
 
     def close(self) -> None:
         """Lets go of the last row now. It may be vast, and a cycle would keep it until the collector runs."""
-        if self._rows:
-            self._rows.close()
-        self._reply.forget_row()
+        if self._batches:
+            self._batches.close()
+        self.first.rows = iter(())
 
     @property
     def warning_count(self) -> int:
         """Known at the statement's end."""
         return 0 if self._has_failed else self._reply.warning_count
+
+
+def _row_reader(decoders: Sequence[Decoder]) -> Callable[[bytes], Sequence[Any]]:
+    def read(packet: bytes) -> Sequence[Any]:
+        row, end = [], 0
+        for decode in decoders:
+            length, start = packet[end], end + 1
+            if length >= _NULL:
+                if length == _NULL:
+                    row.append(None)
+                    end = start
+                    continue
+                length, start = length_at(packet, end)
+            end = start + length
+            row.append(decode(packet[start:end]))
+        return tuple(row)
+
+    return read

@@ -2,12 +2,15 @@
 
 import re
 import struct
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from dbmcp.plugin import Rows
 
 from ..dbapi import exact
+
+Decoder = Callable[[bytes], Any]
 
 _FLOAT = struct.Struct("<f")
 _FLOAT_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to no 32-bit float.

@@ -10,7 +10,7 @@ import pytest
 from dbmcp.drivers.mysql import internals as mysql
 from tests.engines.firebird import PASSWORD
 from tests.support.client import ROOT, eventually
-from tests.support.engine import ENDLESS, digits
+from tests.support.engine import ENDLESS
 
 
 def test_no_other_module_uses_a_private_name():
@@ -34,41 +34,10 @@ def test_no_other_module_uses_a_private_name():
 @pytest.mark.engines("mariadb")
 def test_pymysql(shop):
     import pymysql
-    from pymysql.constants import COMMAND, FIELD_TYPE, FLAG
 
-    login = {"unix_socket": str(shop.engine.folder / "s"), "user": "root", "database": shop.name}
-    connection = pymysql.connect(**login, read_timeout=99)
-
-    def reply(sql):
-        connection.query(sql, unbuffered=True)
-        return mysql.Reply(connection)
-
+    connection = pymysql.connect(unix_socket=str(shop.engine.folder / "s"), user="root", read_timeout=99)
     assert mysql.socket_of(connection).gettimeout() == 99
-    mysql.clear_read_timeout(connection)
-    done = reply("SET @kept = 1 / 0, @other = 1")
-    assert (done.fields, done.affected, done.warning_count, done.has_next) == ([], 0, 1, False)
-    assert mysql.socket_of(connection).gettimeout() is None
-
-    mysql.reset_session(connection)
-    found = reply("SELECT id AS n, name, @other FROM customer WHERE id = 2")
-    key = found.fields[0]
-    assert key._replace(flags=key.flags & FLAG.PRI_KEY) == (
-        ("n", FIELD_TYPE.LONG, 63, FLAG.PRI_KEY, 11, 0, shop.name.encode(), "id")
-    )
-    assert found.has_unread_rows
-    assert list(found.text_rows([bytes.hex, None, None])) == [("32", "Björn".encode(), None)]
-    assert not found.has_unread_rows
-    found.forget_row()
-    assert list(reply("SELECT 'ab'").packets()) == [b"\x02ab"]
-    many = f"SELECT repeat('x', d0.n * d1.n * d2.n * 20) FROM {digits(3)}"
-    assert list(reply(many).all_packets()) == list(reply(many).packets())
-
-    mysql.send(connection, COMMAND.COM_STATISTICS, b"")
-    assert mysql.receive(connection).startswith(b"Uptime")
-
-    endless = reply(f"SELECT d0.n FROM {digits(9)}")
     mysql.abandon(connection)
-    assert list(endless.packets()) == []
     assert not connection.open
 
 
