@@ -266,6 +266,8 @@ def open_gate(
         with request.lease() as lease:
             gate = Gate(request, lease)
             judged = within_deadline(request.call, sql, partial(judge, gate.connection.rules))
+            if len(judged) > 1:
+                gate.connection.keep_session()
             for statement in judged:
                 gate.statements.append(gate.admit(statement, params or {}))
             try:
