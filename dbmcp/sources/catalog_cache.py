@@ -5,12 +5,14 @@ import threading
 import time
 from collections.abc import Collection, Hashable, Iterable
 from enum import Enum, auto
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from dbmcp.catalog.building import without_collecting
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.granted import GrantedCatalog
+from dbmcp.catalog.model import ServerInfo, Table
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.engine.driver import Connection, DocumentConnection, SqlConnection
 from dbmcp.knowledge.index.indexes import hand_on_index
@@ -89,7 +91,7 @@ class CatalogCache:
             if catalog := self.cached(since=0 if fresh is Fresh.NOTHING else call.started):
                 return catalog
             started = time.monotonic()
-            with connection.reading(call.remaining_ms()):
+            with connection.reading_catalog(call.remaining_ms()):
                 return self._checked(call, connection, fresh, started)
         finally:
             self._lock.release()
@@ -97,21 +99,37 @@ class CatalogCache:
     def _checked(self, call: Call, connection: Connection, fresh: Fresh, started: float) -> Catalog:
         """The versions are taken first, so that a change during the reading shows at the next check."""
         old = self._snapshot
-        names_version = connection.catalog_version(names_only=True)
-        if old and fresh is Fresh.NAMES and self.cached() and _is_same(names_version, old.names_version):
+        of_names = partial(connection.catalog_version, names_only=True)
+        if old and fresh is Fresh.NAMES and self.cached() and _is_same(of_names(), old.names_version):
             return old.catalog
+        of_all = partial(self._version, connection)
+        if old and self._may_be_unchanged(old):
+            watched = self._watched.get(old.catalog)
+            names_version, version, is_current = connection.together(
+                of_names, of_all, lambda: not watched or watched.is_current(connection, None)
+            )
+            if is_current and _is_same(version, old.version):
+                self._snapshot = _Snapshot(old.catalog, started, version, names_version)
+                return old.catalog
+        with without_collecting():
+            names_version, version, watched, info, tables = connection.together(
+                of_names, of_all, partial(self._watch, connection), connection.info, connection.tables
+            )
+        catalog = self._built(call, connection, info, tables, watched)
+        self._snapshot = _Snapshot(catalog, started, version, names_version)
+        return catalog
+
+    def _version(self, connection: Connection) -> Hashable | None:
         version = connection.catalog_version(names_only=False)
         if self._dbt:
             manifest_version = self._dbt.version()
-            version = None if version is None else (version, manifest_version)
-        is_unchanged = old and old.true_at > self._changed_at and _is_same(version, old.version)
+            return None if version is None else (version, manifest_version)
+        return version
+
+    def _may_be_unchanged(self, old: _Snapshot) -> bool:
         if self._slips and not self._slips.is_settled and not self.cached():
-            is_unchanged = False
-        if old and is_unchanged and (watched := self._watched.get(old.catalog)):
-            is_unchanged = watched.is_current(connection, None)
-        catalog = old.catalog if old and is_unchanged else self._read(call, connection)
-        self._snapshot = _Snapshot(catalog, started, version, names_version)
-        return catalog
+            return False
+        return old.true_at > self._changed_at and old.version is not None
 
     def policy_holds(
         self,
@@ -132,7 +150,7 @@ class CatalogCache:
             behind = watched.names_behind(words, statement)
             if not (behind.tables or behind.routines) or (after_read and not behind.has_stored_sql):
                 return True
-            with connection.reading(call.remaining_ms()):
+            with connection.reading_catalog(call.remaining_ms()):
                 is_current = watched.is_current(connection, behind)
         else:
             is_current = self._has_its_fields(call, connection, catalog, words)
@@ -147,7 +165,7 @@ class CatalogCache:
         needed = [each for each in witnesses if has_view or each.collection.lower() in words]
         if not needed:
             return True
-        with connection.reading(call.remaining_ms()):
+        with connection.reading_catalog(call.remaining_ms()):
             return isinstance(connection, DocumentConnection) and all(map(connection.still_finds, needed))
 
     def lineage(self, catalog: Catalog) -> "Lineage | None":
@@ -175,10 +193,9 @@ class CatalogCache:
 
         return WatchedLineage(connection)
 
-    def _read(self, call: Call, connection: Connection) -> Catalog:
-        watched = self._watch(connection)
-        with without_collecting():
-            info, tables = connection.info(), connection.tables()
+    def _built(
+        self, call: Call, connection: Connection, info: ServerInfo, tables: list[Table], watched: "WatchedLineage | None"
+    ) -> Catalog:
         policy, witnesses = self._visibility, None
         if self._slips:
             policy, witnesses = self._slips.policy_for(tables, connection, call)

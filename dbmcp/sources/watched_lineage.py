@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from dbmcp.access.lineage.snapshot import Lineage
@@ -35,9 +36,10 @@ class WatchedLineage:
 
     def __init__(self, connection: Connection) -> None:
         self._tables: Sequence[Table] = ()
-        self._first_reader: DefinitionsReader | None = self._reader(connection)
-        self._stamps = _grouped(self._first_reader.stamps(None))
-        self._routine_stamps = _grouped(self._first_reader.routine_stamps(None))
+        reader = self._reader(connection)
+        self._first_reader: DefinitionsReader | None = reader
+        stamps = connection.together(partial(reader.stamps, None), partial(reader.routine_stamps, None))
+        self._stamps, self._routine_stamps = map(_grouped, stamps)
 
     def read(self, connection: Connection, info: ServerInfo, tables: Sequence[Table], policy: Visibility) -> Lineage:
         assert isinstance(connection, SqlConnection)
@@ -73,8 +75,11 @@ class WatchedLineage:
         """Whether these, or with None all, are defined as they were."""
         reader = self._reader(connection)
         tables, routines = (behind.tables, behind.routines) if behind else (None, None)
-        return _are_current(self._stamps, reader.stamps, tables) and _are_current(
-            self._routine_stamps, reader.routine_stamps, routines
+        return all(
+            connection.together(
+                partial(_are_current, self._stamps, reader.stamps, tables),
+                partial(_are_current, self._routine_stamps, reader.routine_stamps, routines),
+            )
         )
 
     def _reader(self, connection: Connection) -> DefinitionsReader:

@@ -1,7 +1,8 @@
 """The catalog of MySQL and MariaDB. SQLAlchemy's reflection would send a query per table."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -13,6 +14,7 @@ from ..dbapi import query_with
 from .optional import fetch_if_able
 
 USER_SCHEMAS = "NOT IN ('information_schema', 'performance_schema', 'mysql', 'sys')"
+DATABASE = "SELECT database()"
 _NAMES = """
     SELECT database(), count(*), bit_xor(cast(
         conv(left(sha2(concat(hex(table_schema), '.', hex(table_name)), 256), 15), 16, 10) AS UNSIGNED))
@@ -70,6 +72,8 @@ _NAME = r"""(?:`[^`]*`|"[^"]*"|[^\s`"])+"""
 _CHECK_LINE = re.compile(rf"^  CONSTRAINT ({_NAME}) CHECK \((.+)\)(.*NOT ENFORCED)?", re.MULTILINE)
 _VIEW_HEADING = re.compile(rf"\ACREATE .*? VIEW {_NAME} AS ", re.DOTALL)
 
+Records = Callable[[str], list[dict[str, Any]]]  # Gives a query's rows by their columns' names.
+
 
 def text(value: str | bytes) -> str:
     """The catalog holds bytes where a default or a comment is not valid text."""
@@ -85,12 +89,12 @@ def schemas_of(database: str | None) -> str:
 
 
 def own_schemas(connection: SqlConnection) -> str:
-    return schemas_of(connection.fetch("SELECT database()")[0][0])
+    return schemas_of(connection.fetch(DATABASE)[0][0])
 
 
-def schema_comments(connection: SqlConnection, database: str) -> dict[str, str]:
+def schema_comments(connection: SqlConnection) -> dict[str, str]:
     """MariaDB has them since 10.5."""
-    rows = fetch_if_able(connection, _SCHEMA_COMMENTS.format(schemas=schemas_of(database)))
+    rows = fetch_if_able(connection, _SCHEMA_COMMENTS.format(schemas=own_schemas(connection)))
     return {text(name): text(comment) for name, comment in rows or ()}
 
 
@@ -103,17 +107,19 @@ def digest_of_names(connection: SqlConnection) -> Hashable | None:
 def tables(connection: SqlConnection) -> list[Table]:
     """The tables and views of the connection's database, or of every user database if it has none."""
     schemas = own_schemas(connection)
+    listed, columns, actions, keys = connection.together(
+        *(partial(texts, connection, sql.format(schemas=schemas)) for sql in (_TABLES, _COLUMNS, _ACTIONS, _KEYS))
+    )
     found = {
         (schema, name): Table(schema, name, "view")
         if "VIEW" in kind
         else Table(schema, name, "table", comment or None, transactional=transactions != "NO")
-        for schema, name, kind, comment, transactions in texts(connection, _TABLES.format(schemas=schemas))
+        for schema, name, kind, comment, transactions in listed
     }
-    columns = sorted(texts(connection, _COLUMNS.format(schemas=schemas)), key=itemgetter(2))
-    for schema, table, _, name, kind, nullable, extra, comment in columns:
+    for schema, table, _, name, kind, nullable, extra, comment in sorted(columns, key=itemgetter(2)):
         if (schema, table) in found:
             found[schema, table].columns.append(_column(name, kind, nullable == "YES", (extra or "").lower(), comment))
-    _add_keys(connection, found, schemas)
+    _add_keys(connection, found, keys, {tuple(row[:3]): row[3:] for row in actions})
     return list(found.values())
 
 
@@ -137,22 +143,29 @@ def readable(connection: SqlConnection) -> Readable:
     return found
 
 
-def _add_keys(connection: SqlConnection, found: Mapping[tuple[str, str], Table], schemas: str) -> None:
-    actions = {tuple(row[:3]): row[3:] for row in connection.fetch(_ACTIONS.format(schemas=schemas))}
-    keys = sorted(connection.fetch(_KEYS.format(schemas=schemas)), key=itemgetter(0, 1, 2, 3))
+def _add_keys(
+    connection: SqlConnection,
+    found: Mapping[tuple[str, str], Table],
+    keys: list[Sequence[Any]],
+    actions: Mapping[tuple[Any, ...], Sequence[str]],
+) -> None:
+    keys.sort(key=itemgetter(0, 1, 2, 3))
+    unshown = {row[:2] for row in map(tuple, keys) if row[2] != "PRIMARY" and row[:3] not in actions}
+    hidden = [table for key, table in found.items() if key in unshown]
+    shown = connection.together(*(partial(_shown_definition, connection, table) for table in hidden))
+    definitions = {table.key: definition for table, definition in zip(hidden, shown, strict=True)}
     for (schema, name, constraint), group in groupby(keys, itemgetter(0, 1, 2)):
         rows = list(group)
         table, columns = found.get((schema, name)), [row[4] for row in rows]
         if table and constraint == "PRIMARY":
             table.primary_key = columns
         elif table:
-            rules = actions.get((schema, name, constraint)) or _shown_actions(connection, table, constraint)
+            rules = actions.get((schema, name, constraint)) or _shown_actions(definitions[table.key], constraint)
             table.foreign_keys.append(ForeignKey(columns, (rows[0][5], rows[0][6]), [row[7] for row in rows], *rules))
 
 
-def _shown_actions(connection: SqlConnection, table: Table, constraint: str) -> list[str]:
+def _shown_actions(definition: str, constraint: str) -> list[str]:
     """MariaDB keeps referential_constraints from a login that has rights on single tables."""
-    definition = _shown_definition(connection, table)
     if not definition:
         return ["UNKNOWN", "UNKNOWN"]
     line = "".join(re.findall(rf"CONSTRAINT .{re.escape(constraint)}. FOREIGN KEY.*", definition))
@@ -179,30 +192,42 @@ def _column(name: str, kind: str, nullable: bool, extra: str, comment: str) -> C
     return Column(name, kind.lower(), nullable, generated, comment or None, values, "invisible" not in extra)
 
 
-def details(connection: SqlConnection, table: Table, *, is_mariadb: bool) -> Details:
+def details(connection: SqlConnection, table: Table, records: Records, *, is_mariadb: bool) -> Details:
     """One table's defaults, triggers, indexes, checks and size, or a view's definition."""
 
-    def fetch(sql: str) -> list[Sequence[Any]]:
-        return texts(connection, query_with(sql, *table.key))
+    def fetching(sql: str) -> Callable[[], list[Sequence[Any]]]:
+        return partial(texts, connection, query_with(sql, *table.key))
 
-    definition = _shown_definition(connection, table)
-    columns = fetch(_DEFAULTS)
+    of_stored = [
+        partial(records, f"SHOW INDEX FROM {_quoted(connection, table)}"),
+        # On MariaDB, a check that stands beside a column has no line of its own in the definition.
+        fetching(_MARIADB_CHECKS) if is_mariadb else list,
+        fetching(_SIZES),
+        fetching(_PARTITION_KEY),
+    ]
+    definition, columns, granted, triggers, *stored = connection.together(
+        partial(_shown_definition, connection, table),
+        fetching(_DEFAULTS),
+        partial(grants, connection, table),
+        fetching(_TRIGGERS),
+        *([] if table.type == "view" else of_stored),
+    )
     found = Details(
         defaults=_defaults(columns),
         generated=_generated(columns),
-        grants=grants(connection, table),
-        triggers=[Trigger(name, timing, [event], body) for name, timing, event, body in fetch(_TRIGGERS)],
+        grants=granted,
+        triggers=[Trigger(name, timing, [event], body) for name, timing, event, body in triggers],
     )
     if table.type == "view":
         found.definition = _VIEW_HEADING.sub("", definition.strip()) or None  # The heading names the definer's login.
         return found
-    found.indexes = _indexes(connection, table)
-    if is_mariadb:  # There, a check that stands beside a column has no line of its own in the definition.
-        found.checks = [clause for (clause,) in fetch(_MARIADB_CHECKS)]
+    index_parts, checks, sizes, partitioning = stored
+    found.indexes = _indexes(index_parts)
+    found.checks = [clause for (clause,) in checks]
     _add_checks(found, definition)
-    for rows, size in fetch(_SIZES):
+    for rows, size in sizes:
         found.row_estimate, found.size_bytes = rows, size
-    found.partition_key = next((f"{method} ({key})" for method, key in fetch(_PARTITION_KEY) if method), None)
+    found.partition_key = next((f"{method} ({key})" for method, key in partitioning if method), None)
     return found
 
 
@@ -235,11 +260,7 @@ def grants(connection: SqlConnection, table: Table) -> list[Grant]:
     return sorted(found, key=lambda grant: (grant.grantee, grant.privilege, grant.column or ""))
 
 
-def _indexes(connection: SqlConnection, table: Table) -> list[Index]:
-    """The result's columns are found by name, as MySQL and MariaDB differ in which they have."""
-    with connection.execute(Query.of(f"SHOW INDEX FROM {_quoted(connection, table)}")) as shown:
-        keys = [column.name.lower() for column in shown.columns]
-        parts = [dict(zip(keys, row, strict=True)) for row in shown.rows]
+def _indexes(parts: Sequence[Mapping[str, Any]]) -> list[Index]:
     return [_index(name, list(own)) for name, own in groupby(parts, itemgetter("key_name")) if name != "PRIMARY"]
 
 

@@ -218,8 +218,10 @@ class MySQLDialect(MySQLWrites):
             )
 
     def info(self) -> ServerInfo:
-        version, database = self.fetch("SELECT version(), coalesce(database(), '')")[0]
-        comments = catalog.schema_comments(self, database) if self._is_mariadb else {}
+        ((version, database),), comments = self.together(
+            partial(self.fetch, "SELECT version(), coalesce(database(), '')"),
+            partial(catalog.schema_comments, self) if self._is_mariadb else dict,
+        )
         return ServerInfo(version, database, [database], comments)
 
     def catalog_version(self, *, names_only: bool) -> Hashable | None:
@@ -252,7 +254,7 @@ class MySQLDialect(MySQLWrites):
         return catalog.tables(self)
 
     def details(self, table: Table) -> Details:
-        return catalog.details(self, table, is_mariadb=self._is_mariadb)
+        return catalog.details(self, table, self.records, is_mariadb=self._is_mariadb)
 
     def object_reader(self) -> ObjectReader:
         from .objects import MySQLObjects

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among, by_table
-from .catalog import USER_SCHEMAS, schemas_of, text
+from .catalog import DATABASE, USER_SCHEMAS, schemas_of, text
 from .optional import fetch_if_able
 
 _VIEWS = """
@@ -57,7 +57,7 @@ class _Outside(NamedTuple):
 class MySQLDefinitions:
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
-        self._database = text(connection.fetch("SELECT database()")[0][0])
+        self._database = text(connection.fetch(DATABASE)[0][0])
         self._fetch = cache(self._fetched)  # The stamps and the definitions are the same rows, and slow to list.
 
     def _rows(
@@ -102,16 +102,23 @@ class MySQLDefinitions:
         return _Outside((schema, name), is_view, views[0][2] if views else None, tuple(columns))
 
     def definitions(self) -> Definitions:
-        views = {(schema, name): sql for name, schema, sql in self._rows(_VIEWS, "", None) or ()}
+        listed, own_columns, routines, triggers, events = self._connection.together(
+            partial(self._rows, _VIEWS, "", None),
+            partial(self._columns, None),
+            self._routines,
+            self._triggers,
+            partial(self._rows, _EVENTS, "", None),
+        )
+        views = {(schema, name): sql for name, schema, sql in listed or ()}
         outside = {each for sql in views.values() for each in self._outside(sql)}
-        columns = [*self._columns(None), *(row for each in outside for row in each.columns)]
+        columns = [*own_columns, *(row for each in outside for row in each.columns)]
         generated = _generated(columns)
         return Definitions(
             views | {each.key: each.sql for each in outside if each.is_view},
             by_table(generated),
-            self._routines(),
-            triggers=self._triggers(),
-            jobs=[Routine("", sql, [schema]) for schema, sql in self._rows(_EVENTS, "", None) or ()],
+            routines,
+            triggers=triggers,
+            jobs=[Routine("", sql, [schema]) for schema, sql in events or ()],
             unlisted_calls="quoted",
             outside=list(map(_as_table, outside)),
             schema_tables=_SCHEMA_TABLES,
@@ -122,25 +129,31 @@ class MySQLDefinitions:
         return [TriggerBody((schema, table), sql) for table, schema, sql in rows]
 
     def _routines(self) -> list[Routine]:
+        listed, routines = self._connection.together(
+            partial(self._rows, _PARAMETERS, "", None), partial(self._rows, _ROUTINES, "", None)
+        )
         parameters = defaultdict(list)
-        for name, schema, parameter in self._rows(_PARAMETERS, "", None) or ():
+        for name, schema, parameter in listed or ():
             parameters[schema, name].append(parameter)
-        routines = self._rows(_ROUTINES, "", None) or ()
-        return [Routine(name, body, [schema], parameters[schema, name]) for name, schema, body in routines]
+        return [Routine(name, body, [schema], parameters[schema, name]) for name, schema, body in routines or ()]
 
     def stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
         """No counter or time stamp of the server's follows every ALTER, so the definitions themselves are compared."""
-        views = self._rows(_VIEWS, "table_name", names) or []
-        outside = [(name, schema, each) for name, schema, sql in views for each in self._outside(sql)]
-        triggers = self._rows(_TRIGGERS, "event_object_table", names) or []
-        foreign_keys = self._rows(_FOREIGN_KEYS, "table_name", names) or []
-        return [*views, *outside, *self._columns(names), *triggers, *foreign_keys]
+        views, *others = self._connection.together(
+            partial(self._rows, _VIEWS, "table_name", names),
+            partial(self._columns, names),
+            partial(self._rows, _TRIGGERS, "event_object_table", names),
+            partial(self._rows, _FOREIGN_KEYS, "table_name", names),
+        )
+        outside = [(name, schema, each) for name, schema, sql in views or () for each in self._outside(sql)]
+        return [*outside, *(row for rows in (views, *others) for row in rows or ())]
 
     def routine_stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
-        routines = self._rows(_ROUTINES, "routine_name", names) or []
-        if names is not None:
-            return routines
-        return [*routines, *(("", *event) for event in self._rows(_EVENTS, "", None) or ())]
+        routines, events = self._connection.together(
+            partial(self._rows, _ROUTINES, "routine_name", names),
+            partial(self._rows, _EVENTS, "", None) if names is None else list,
+        )
+        return [*(routines or ()), *(("", *event) for event in events or ())]
 
 
 def _as_table(outside: _Outside) -> Table:

@@ -16,7 +16,7 @@ import pymysql
 from dbmcp.plugin import ConnectionLost, DbmcpError, Mode, Pending, Query, Target, TooManyConnections
 
 from ..batching import BatchingConnection, raise_first_error
-from . import dialect, values, wire
+from . import catalog, dialect, values, wire
 from .columns import Origin
 from .floats import FloatMemory
 from .login import log_in
@@ -99,12 +99,16 @@ class MySQLSession(RecordableConnection, BatchingConnection):
         """Whether it is on Aurora."""
         version = self.raw.get_server_info()
         self.queue("SET autocommit = 1" if self._arguments["init_command"] else "SET NAMES utf8mb4, autocommit = 1")
-        _, restored, is_aurora, _ = self.together(
+        self._database_row: list[Sequence[Any]] = []  # Empty if the session may enter another.
+        database, _, restored, is_aurora, _ = self.together(
+            partial(self.fetch, catalog.DATABASE),
             partial(self.read_session, version),
             partial(restored_settings, self),
             lambda: self._is_on_trial and "mariadb" not in version.lower() and self.fetch(_IS_AURORA),
             lambda: self._mode is Mode.READWRITE and self.read_own_limits(),
         )
+        if database[0][0] and self._mode is not Mode.FULL:
+            self._database_row = database
         settings = ["NAMES utf8mb4", "autocommit = 1", *self.raised_settings]
         self._restoring = restored and f"SET {', '.join(settings)}, {self.with_literals(restored)}"
         return bool(is_aurora)
@@ -112,7 +116,7 @@ class MySQLSession(RecordableConnection, BatchingConnection):
     def _make_ready(self, timeout_ms: int) -> None:
         """Before any transaction. The server may count a dropped connection for a moment longer."""
         if not self._was_dropped or self._mode is Mode.FULL:
-            return
+            return None
         attempt = partial(self._log_in, timeout_ms)
         for seconds in _LOGIN_RETRY_SECONDS:
             with suppress(TooManyConnections):
@@ -246,6 +250,8 @@ class MySQLSession(RecordableConnection, BatchingConnection):
 
     def fetch(self, query: Query | str) -> list[Sequence[Any]]:
         """A driver's own query goes as text, and needs neither a look at its columns nor its warnings."""
+        if query == catalog.DATABASE and self._database_row:
+            return self._database_row
         if query != dialect.SHOW_WARNINGS:
             return super().fetch(query)
         if self._warnings is None:  # On MySQL, any statement before it clears them.

@@ -1,18 +1,19 @@
 """Who may do what with one table: its grants and its row-level security."""
 
 import json
+from functools import partial
 
 from dbmcp.plugin import Grant, Policy, RowSecurity
 
 from .catalog import CLASSES
-from .reader import CatalogReader
+from .reader import CatalogReader, Oid
 
 _COMMANDS = {"*": "ALL", "r": "SELECT", "a": "INSERT", "w": "UPDATE", "d": "DELETE"}
 _ROLE_NAME = "CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(grantee)) END"
 _IS_OWN = "CASE WHEN grantee = 0 THEN true ELSE pg_has_role(grantee, 'USAGE') END"
 
 
-def grants(reader: CatalogReader, oid: int) -> list[Grant]:
+def grants(reader: CatalogReader, oid: Oid) -> list[Grant]:
     """On the table and on its columns."""
     if not reader.has("attacl") or not reader.has("aclexplode"):
         return []
@@ -29,14 +30,13 @@ def grants(reader: CatalogReader, oid: int) -> list[Grant]:
     return [Grant(*row[:5]) for row in rows]
 
 
-def row_security(reader: CatalogReader, oid: int) -> RowSecurity | None:
+def row_security(reader: CatalogReader, oid: Oid) -> RowSecurity | None:
     """None where it is off, as the table's policies then do nothing."""
     if not reader.has("row_security_active"):
         return None
-    rows = reader.fetch(
-        f"SELECT row_security_active(oid) FROM pg_catalog.pg_class WHERE oid = {oid} AND relrowsecurity"
-    )
-    return RowSecurity(rows[0][0], policies(reader, oid)) if rows else None
+    sql = f"SELECT row_security_active(oid) FROM pg_catalog.pg_class WHERE oid = {oid} AND relrowsecurity"
+    rows, own = reader.connection.together(partial(reader.fetch, sql), partial(policies, reader, oid))
+    return RowSecurity(rows[0][0], own) if rows else None
 
 
 def filtered_tables(reader: CatalogReader) -> list[tuple[str, str]]:
@@ -48,7 +48,7 @@ def filtered_tables(reader: CatalogReader) -> list[tuple[str, str]]:
     return [(schema, name) for schema, name in rows]
 
 
-def policies(reader: CatalogReader, oid: int) -> list[Policy]:
+def policies(reader: CatalogReader, oid: Oid) -> list[Policy]:
     text = reader.text
     roles = f"(SELECT json_agg({_ROLE_NAME} ORDER BY {_ROLE_NAME})::text FROM unnest(polroles) grantee)"
     rows = reader.fetch(f"""

@@ -1,14 +1,14 @@
 """All of a database's tables. SQLAlchemy's reflection takes three times as long, and renames types."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from dbmcp.plugin import Column, ForeignKey, ServerInfo, Table
 
-from ..dbapi import query_with
 from .reader import CatalogReader
 
 _column = partial(tuple.__new__, Column)  # Twice as quick as calling the class.
@@ -34,6 +34,7 @@ _WEAKENED_KEYS = """
     WHERE tgconstraint IN (SELECT tgconstraint FROM pg_catalog.pg_trigger WHERE tgenabled IN ('D', 'R')) GROUP BY 1
 """
 
+_Rows = Sequence[Sequence[Any]]
 _Tables = Mapping[int, Table]  # By the table's oid.
 _Comments = Mapping[tuple[int, int], str]  # By the table's oid and the column's number, or 0 for the table itself.
 _ColumnNames = Mapping[int, Mapping[int, str]]  # By the table's oid, and then the column's number.
@@ -44,59 +45,78 @@ def info(reader: CatalogReader) -> ServerInfo:
     text = reader.text
     # Redshift shows the setting only to a superuser.
     version_sql = "version()" if reader.is_redshift else "current_setting('server_version')"
-    version, database, path = reader.fetch(f"SELECT {version_sql}, {text('current_database()')}, {text(SEARCH_PATH)}")[
-        0
-    ]
-    comments = reader.fetch(f"""
+    session = f"SELECT {version_sql}, {text('current_database()')}, {text(SEARCH_PATH)}"
+    of_schemas = f"""
         SELECT {text("nspname")}, {text("description")}
         FROM pg_catalog.pg_namespace n JOIN pg_catalog.pg_description ON objoid = n.oid
         WHERE classoid = 'pg_catalog.pg_namespace'::regclass AND {reader.user_schemas} ORDER BY nspname
-    """)
+    """
+    ((version, database, path),), comments = reader.fetch_each(session, of_schemas)
     written = {schema: comment for schema, comment in comments if comment.lower() != _STOCK_COMMENT}
     return ServerInfo(version, database, path.split("\x1f"), written)
 
 
 def tables(reader: CatalogReader) -> list[Table]:
     """Every user table and view, with its columns and keys."""
-    rows = reader.fetch(f"""
+    rows, inheritance, comments, columns, types, labels, hidden, keys, weakened = reader.together(
+        _relations, _inheritance, _comments, _columns, _type_names, _enum_labels, _hidden_columns, _keys, _weakened_keys
+    )
+    found = {oid: Table(schema, name, _KINDS[kind], transactional=kind != "f") for oid, schema, name, kind, _ in rows}
+    partitions = {oid for oid, _, _, _, is_partition in rows if is_partition}
+    for oid, parent in inheritance:
+        if oid in found and parent in found:
+            found[oid].parents = (found[parent].key, *found[oid].parents)
+            found[oid].listed = oid not in partitions
+    for oid, table in found.items():
+        table.comment = comments.get((oid, 0))
+    column_names = _add_columns(found, columns, comments, types, labels, hidden)
+    _add_keys(found, keys, weakened, column_names)
+    return list(found.values())
+
+
+def _relations(reader: CatalogReader) -> _Rows:
+    return reader.fetch(f"""
         SELECT c.oid, {reader.text("nspname")}, {reader.text("relname")}, relkind,
             {reader.column("relispartition", "false")}
         FROM {CLASSES} WHERE {IS_TABLE} AND {reader.user_schemas}
     """)
-    found = {oid: Table(schema, name, _KINDS[kind], transactional=kind != "f") for oid, schema, name, kind, _ in rows}
-    if not found:
-        return []
-    partitions = {oid for oid, _, _, _, is_partition in rows if is_partition}
-    for oid, parent in reader.fetch("SELECT inhrelid, inhparent FROM pg_catalog.pg_inherits ORDER BY inhparent DESC"):
-        if oid in found and parent in found:
-            found[oid].parents = (found[parent].key, *found[oid].parents)
-            found[oid].listed = oid not in partitions
-    comments = _comments(reader, min(found))
-    for oid, table in found.items():
-        table.comment = comments.get((oid, 0))
-    _add_keys(reader, found, _add_columns(reader, found, comments))
-    return list(found.values())
 
 
-def _comments(reader: CatalogReader, first_oid: int) -> _Comments:
+def _inheritance(reader: CatalogReader) -> _Rows:
+    return reader.fetch("SELECT inhrelid, inhparent FROM pg_catalog.pg_inherits ORDER BY inhparent DESC")
+
+
+def _first_oid(reader: CatalogReader) -> str:
+    """The server's own tables mostly have lower ones."""
+    return f"(SELECT min(c.oid) FROM {CLASSES} WHERE {IS_TABLE} AND {reader.user_schemas})"
+
+
+def _comments(reader: CatalogReader) -> _Comments:
     rows = reader.fetch(f"""
         SELECT objoid, objsubid, {reader.text("description")} FROM pg_catalog.pg_description
-        WHERE classoid = 'pg_catalog.pg_class'::regclass AND objoid >= {first_oid}
+        WHERE classoid = 'pg_catalog.pg_class'::regclass AND objoid >= {_first_oid(reader)}
     """)
     return {(oid, number): comment for oid, number, comment in rows}
 
 
-def _add_columns(reader: CatalogReader, found: _Tables, comments: _Comments) -> _ColumnNames:
+def _columns(reader: CatalogReader) -> _Rows:
     computed = [f"{name} <> ''" for name in ("attidentity", "attgenerated") if reader.has(name)]
-    columns = reader.fetch(f"""
+    return reader.fetch(f"""
         SELECT attrelid, attnum, {reader.text("attname")}, atttypid, atttypmod, NOT attnotnull,
             coalesce({" OR ".join(computed) or "false"}, false)
         FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class c ON c.oid = attrelid
-        WHERE attrelid >= {min(found)} AND attnum > 0 AND NOT attisdropped AND {IS_TABLE}
+        WHERE attrelid >= {_first_oid(reader)} AND attnum > 0 AND NOT attisdropped AND {IS_TABLE}
     """)
-    types = _type_names(reader, set(map(itemgetter(3, 4), columns)))
-    labels = _enum_labels(reader)
-    hidden = _hidden_columns(reader)
+
+
+def _add_columns(
+    found: _Tables,
+    columns: _Rows,
+    comments: _Comments,
+    types: Mapping[tuple[int, int], str],
+    labels: Mapping[int, Sequence[str]],
+    hidden: set[tuple[int, int]],
+) -> _ColumnNames:
     names = {}
     for oid, group in groupby(sorted(columns, key=itemgetter(0)), itemgetter(0)):
         if oid in found:
@@ -125,18 +145,14 @@ def _hidden_columns(reader: CatalogReader) -> set[tuple[int, int]]:
     return {(oid, number) for oid, number in reader.fetch(sql)} if reader.has("attishidden") else set()
 
 
-def _type_names(reader: CatalogReader, used: set[tuple[int, int]]) -> dict[tuple[int, int], str]:
+def _type_names(reader: CatalogReader) -> dict[tuple[int, int], str]:
     """By a type's oid and its modifier. Naming each once is quicker than naming the type of every column."""
-    select = f"SELECT t, m, {reader.text('lower(format_type(t, m))')}"
-    if reader.has("unnest"):
-        query = query_with(
-            f"{select} FROM unnest(string_to_array(?, ' ')::oid[], string_to_array(?, ' ')::int[]) AS used(t, m)",
-            " ".join(str(oid) for oid, _ in used),
-            " ".join(str(modifier) for _, modifier in used),
-        )
-    else:
-        query = query_with(f"{select} FROM (SELECT DISTINCT atttypid, atttypmod FROM pg_catalog.pg_attribute) u(t, m)")
-    return dict.fromkeys(used, "unknown") | {(oid, modifier): name for oid, modifier, name in reader.fetch(query)}
+    rows = reader.fetch(f"""
+        SELECT t, m, {reader.text("lower(format_type(t, m))")} FROM (
+            SELECT DISTINCT atttypid, atttypmod FROM pg_catalog.pg_attribute WHERE attrelid >= {_first_oid(reader)}
+        ) used(t, m)
+    """)
+    return defaultdict(lambda: "unknown", {(oid, modifier): name for oid, modifier, name in rows})
 
 
 def _enum_labels(reader: CatalogReader) -> dict[int, list[str]]:
@@ -156,12 +172,9 @@ def _enum_labels(reader: CatalogReader) -> dict[int, list[str]]:
     return labels
 
 
-def _add_keys(reader: CatalogReader, found: _Tables, column_names: _ColumnNames) -> None:
-    def named(oid: int, numbers: str) -> list[str]:
-        return [column_names.get(oid, {}).get(int(number), "") for number in numbers.split()]
-
+def _keys(reader: CatalogReader) -> _Rows:
     validated = reader.column("convalidated", "true")
-    keys = reader.fetch(f"""
+    return reader.fetch(f"""
         SELECT oid, contype, conrelid, array_to_string(conkey, ' '), confrelid, array_to_string(confkey, ' '),
             confdeltype, confupdtype, {validated}, {reader.column("conenforced", str(not reader.is_redshift))},
             {reader.column("conperiod", "false")}
@@ -170,7 +183,12 @@ def _add_keys(reader: CatalogReader, found: _Tables, column_names: _ColumnNames)
             OR contype = 'n' AND NOT {validated}
         ORDER BY oid
     """)
-    weakened = _weakened_keys(reader)
+
+
+def _add_keys(found: _Tables, keys: _Rows, weakened: Mapping[int, bool], column_names: _ColumnNames) -> None:
+    def named(oid: int, numbers: str) -> list[str]:
+        return [column_names.get(oid, {}).get(int(number), "") for number in numbers.split()]
+
     for key, kind, oid, numbers, target, references, on_delete, on_update, valid, enforced, has_period in keys:
         if not (table := found.get(oid)):
             continue

@@ -1,13 +1,14 @@
 """What is read for one table at a time."""
 
 import re
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
 from dbmcp.plugin import Details, Index, Table, Trigger
 
 from . import access, storage
-from .reader import CatalogReader
+from .reader import CatalogReader, Oid
 
 # The bits of pg_trigger.tgtype.
 _BEFORE, _INSTEAD_OF = 2, 64
@@ -24,39 +25,47 @@ _FIRES = """
 
 def details(reader: CatalogReader, table: Table) -> Details:
     """One table's defaults, triggers, indexes, constraints and size, and a view's definition."""
-    found = Details()
-    if (oid := storage.oid_of(reader, table)) is None:
-        return found
-    _add_defaults(reader, oid, found)
-    found.grants, found.row_security = access.grants(reader, oid), access.row_security(reader, oid)
-    if reader.has("tgisinternal"):
-        found.triggers = _triggers(reader, oid)
-    if table.type.endswith("view") and (definition := _text_of(reader, "pg_get_viewdef", oid)):
-        found.definition = re.sub(r"\n\s+", "\n", definition.strip())
+    found, oid = Details(), storage.oid_in_sql(reader, table)
+    adders = [_add_defaults, _add_grants, _add_row_security, _add_triggers]
+    if table.type.endswith("view"):
+        adders.append(_add_definition)
     if table.type != "view":
-        if reader.has("indisvalid"):
-            found.indexes = _indexes(reader, oid)
-        _add_constraints(reader, oid, found)
-        _add_storage(reader, oid, found)
+        adders += [_add_indexes, _add_constraints, _add_sizes, _add_partition_key]
+    reader.connection.together(*(partial(add, reader, oid, found) for add in adders))
+    if found.row_security and found.row_security.applies:  # The sizes would count the hidden rows too.
+        found.row_estimate = found.size_bytes = None
     return found
 
 
-def _add_storage(reader: CatalogReader, oid: int, found: Details) -> None:
+def _add_grants(reader: CatalogReader, oid: Oid, found: Details) -> None:
+    found.grants = access.grants(reader, oid)
+
+
+def _add_row_security(reader: CatalogReader, oid: Oid, found: Details) -> None:
+    found.row_security = access.row_security(reader, oid)
+
+
+def _add_definition(reader: CatalogReader, oid: Oid, found: Details) -> None:
+    if definition := _text_of(reader, "pg_get_viewdef", oid):
+        found.definition = re.sub(r"\n\s+", "\n", definition.strip())
+
+
+def _add_sizes(reader: CatalogReader, oid: Oid, found: Details) -> None:
     family = storage.parts(reader, oid, with_heirs=False)
-    hides_rows = found.row_security and found.row_security.applies
-    if not hides_rows:  # The sizes would count the hidden rows too.
-        found.row_estimate, found.size_bytes = storage.row_estimate(family), storage.size_bytes(family)
-    is_partitioned = any(part.kind == "p" for part in family)
-    if is_partitioned and reader.has("pg_get_partkeydef"):
+    found.row_estimate, found.size_bytes = storage.row_estimate(family), storage.size_bytes(family)
+
+
+def _add_partition_key(reader: CatalogReader, oid: Oid, found: Details) -> None:
+    if reader.has("pg_get_partkeydef"):
         found.partition_key = _text_of(reader, "pg_get_partkeydef", oid)
 
 
-def _text_of(reader: CatalogReader, function: str, oid: int) -> str | None:
+def _text_of(reader: CatalogReader, function: str, oid: Oid) -> str | None:
     text: str | None = reader.fetch(f"SELECT {reader.text(f'{function}({oid}::oid)')}")[0][0]
     return text
 
 
-def _add_defaults(reader: CatalogReader, oid: int, found: Details) -> None:
+def _add_defaults(reader: CatalogReader, oid: Oid, found: Details) -> None:
     rows = reader.fetch(f"""
         SELECT {reader.text("attname")}, {reader.text("pg_get_expr(adbin, adrelid)")},
             {reader.column("attgenerated", "NULL")}
@@ -67,14 +76,16 @@ def _add_defaults(reader: CatalogReader, oid: int, found: Details) -> None:
     found.generated = {name: _GENERATED[kind] for name, _, kind in rows if kind in _GENERATED}
 
 
-def _triggers(reader: CatalogReader, oid: int) -> list[Trigger]:
+def _add_triggers(reader: CatalogReader, oid: Oid, found: Details) -> None:
+    if not reader.has("tgisinternal"):
+        return
     rows = reader.fetch(f"""
         SELECT {reader.text("tgname")}, tgtype, {reader.text("prosrc")}, {_FIRES},
             {reader.text("tgfoid::regproc::text")}
         FROM pg_catalog.pg_trigger JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
         WHERE tgrelid = {oid} AND NOT tgisinternal ORDER BY tgname
     """)
-    return [_trigger(*row) for row in rows]
+    found.triggers = [_trigger(*row) for row in rows]
 
 
 def _trigger(name: str, bits: int, source: str, enabled: bool, function: str) -> Trigger:
@@ -83,8 +94,10 @@ def _trigger(name: str, bits: int, source: str, enabled: bool, function: str) ->
     return Trigger(name, timing, events, source, enabled, function)
 
 
-def _indexes(reader: CatalogReader, oid: int) -> list[Index]:
+def _add_indexes(reader: CatalogReader, oid: Oid, found: Details) -> None:
     """The primary key's own index is among them only if it is not valid."""
+    if not reader.has("indisvalid"):
+        return
     # One row for each column or expression of an index's key. An expression has the column number 0.
     rows = reader.fetch(f"""
         SELECT {reader.text("own.relname")}, indisunique, {reader.text("pg_get_expr(indpred, indrelid)")}, indisvalid,
@@ -95,13 +108,13 @@ def _indexes(reader: CatalogReader, oid: int) -> list[Index]:
         LEFT JOIN pg_catalog.pg_attribute ON attrelid = indrelid AND attnum = indkey[place]
         WHERE indrelid = {oid} AND NOT (indisprimary AND indisvalid) ORDER BY own.relname, place
     """)
-    return [
+    found.indexes = [
         Index(name, [row[4] for row in key], unique, where, valid, method)
         for (name, unique, where, valid, method), key in groupby(rows, itemgetter(0, 1, 2, 3, 5))
     ]
 
 
-def _add_constraints(reader: CatalogReader, oid: int, found: Details) -> None:
+def _add_constraints(reader: CatalogReader, oid: Oid, found: Details) -> None:
     """A NOT NULL that is NOT VALID goes as a check, since its column may still hold nulls."""
     validated = reader.column("convalidated", "true")
     definition = """CASE contype

@@ -49,9 +49,11 @@ class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
 
     def prepare_session(self) -> None:
         """Has dates sent in ISO form and floats with all their digits, on a session that is ours alone."""
-        for setting, is_set in self._read_session().items():
-            if not is_set:
-                self.fetch(f"SET {setting}")
+        for statement in self.session_statements():
+            self.fetch(statement)
+
+    def session_statements(self) -> list[str]:
+        return [f"SET {setting}" for setting, is_set in self._read_session().items() if not is_set]
 
     def prepare_transactions(self) -> None:
         """Has each transaction make those settings anew, on a session that a pooler may share."""

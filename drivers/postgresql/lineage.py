@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 from dbmcp.plugin import TableKey
 from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
@@ -61,13 +62,17 @@ class PostgreSQLDefinitions:
         return {(schema, name): sql for schema, name, sql in views}
 
     def definitions(self) -> Definitions:
-        reader, views = self._reader, self.views()
+        of_code = [self._routines_and_their_users, self._triggers, self._rules, self._defaults]
+        views, generated, *code = self._reader.connection.together(
+            self.views, self._generated, *(of_code if self._has_xmin else [])
+        )
+        routines, *triggers = code or [()]
         return Definitions(
             views,
-            self._generated() if reader.has("attgenerated") else {},
-            self._routines_and_their_users() if self._has_xmin else (),
+            generated,
+            routines,
             _QUERY_FUNCTIONS,
-            triggers=[*self._triggers(), *self._rules(), *self._defaults()] if self._has_xmin else (),
+            triggers=[each for of_one_kind in triggers for each in of_one_kind],
             parents_show_heirs=True,
             own_schema_first=False,  # The server qualifies each name that the search path does not reach.
             locked=[key for key, sql in views.items() if sql is None],
@@ -77,6 +82,8 @@ class PostgreSQLDefinitions:
     def _generated(self) -> dict[TableKey, dict[str, str | None]]:
         """The stored tree has the number of each column that is read, and reading it takes no lock."""
         reader, text = self._reader, self._reader.text
+        if not reader.has("attgenerated"):
+            return {}
         rows = reader.fetch(f"""
             SELECT {text("nspname")}, {text("relname")}, attnum, {text("attname")},
                 CASE WHEN attgenerated <> '' THEN adbin::text END
@@ -96,12 +103,13 @@ class PostgreSQLDefinitions:
     def _routines_and_their_users(self) -> list[Routine]:
         """An operator, a cast or an aggregate is given as a routine that calls its function."""
         reader, text = self._reader, self._reader.text
-        routines = self._routines()
-        names = {routine.name for routine in routines}
-        users = reader.fetch(f"""
+        of_users = f"""
             SELECT {text("name")}, kind, {text("proname")}
             FROM {_FUNCTION_USERS} JOIN pg_catalog.pg_proc p ON p.oid = runs
-        """)
+        """
+        routines: list[Routine]
+        routines, users = reader.connection.together(self._routines, partial(reader.fetch, of_users))
+        names = {routine.name for routine in routines}
         quote = reader.connection.rules.quote
         return routines + [Routine(name, f"{quote(runs)}()", kind=kind) for name, kind, runs in users if runs in names]
 

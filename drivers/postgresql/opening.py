@@ -12,7 +12,7 @@ from dbmcp.plugin import Mode, Target, TooManyConnections
 from .cleartext import connect_privately, unopened_options
 from .connection import PostgreSQLConnection
 from .options import startup_settings
-from .statements import Cancels
+from .statements import Cancels, Statements
 
 # libpq gives no SQLSTATE for a failed connection. These are PostgreSQL's words, PgBouncer's and Supavisor's.
 _AT_THE_LIMIT = re.compile(
@@ -37,8 +37,9 @@ def open_connection(
         raw = _connect_in_best_encoding(parameters)
     try:
         options = options or raw.info.options  # A service file may have given them.
-        if not told_pooled and not _has_made_up_process_id(raw):
-            return PostgreSQLConnection(raw, mode, cancels)
+        statements = Statements(raw, cancels)
+        if not told_pooled and (direct := PostgreSQLConnection(statements, mode)).prepare():
+            return direct
         from .pooled import PooledConnection
         from .sharing import Sharing
 
@@ -47,9 +48,10 @@ def open_connection(
         def another_client() -> psycopg.Connection[Any]:
             return target.log_in(lambda password: _connect(probing | ({"password": password} if password else {})))
 
-        return PooledConnection(
-            raw, mode, cancels, startup_settings(options), Sharing(raw, another_client, told_shared=told_pooled)
-        )
+        sharing = Sharing(raw, another_client, told_shared=told_pooled)
+        pooled = PooledConnection(statements, mode, startup_settings(options), sharing)
+        pooled.prepare()
+        return pooled
     except BaseException:
         raw.close()
         raise
@@ -91,8 +93,3 @@ def _log_in(parameters: dict[str, str]) -> psycopg.Connection[Any]:
         if _AT_THE_LIMIT.search(str(error)):
             raise TooManyConnections(f"Cannot connect: {' '.join(str(error).split())}") from None
         raise
-
-
-def _has_made_up_process_id(raw: psycopg.Connection[Any]) -> bool:
-    """A pooler greets its client with an id of its own, since the backend behind it may change."""
-    return raw.execute(b"SELECT pg_backend_pid()").fetchone() != (raw.info.backend_pid,)

@@ -34,20 +34,35 @@ class Pipeline:
         self._selector.register(pgconn.socket, selectors.EVENT_READ)
         self.streaming = False
         self._has_dropped_error = False
+        self.last_results: list[PGresult] = []  # They end with those of the commands after the last statement.
 
-    def run(self, commands: Sequence[bytes]) -> list[PGresult]:
-        """A result for each command, which may be an error. Those after an error are skipped."""
+    def run(self, commands: Sequence[bytes], *, needed: int | None = None) -> list[PGresult]:
+        """A result for each command, which may be an error. Those after an error are skipped.
+
+        Once the `needed` first results have come, the loss of the connection only makes the list shorter.
+        """
         self._queue(commands)
         self._send()
-        return list(self._rest())
+        results: list[PGresult] = []
+        try:
+            results.extend(self._rest())
+        except psycopg.OperationalError:
+            if needed is None or len(results) < needed:
+                raise
+        return results
 
-    def describe(self, before: Sequence[bytes], statement: bytes, parameters: Parameters) -> PGresult:
-        """The types that the server infers for a statement's parameters and columns, without running it."""
+    def check_open(self) -> None:
+        """Raises if the server has closed the connection. It costs no round trip."""
+        while self._pgconn.status == _CONNECTED and self._selector.select(0):
+            self._pgconn.consume_input()
+
+    def describe(self, before: Sequence[bytes], statement: bytes, parameters: Parameters) -> list[PGresult]:
+        """The last result has the types that the server infers for a statement, without running it."""
         self._queue(before)
         self._pgconn.send_prepare(b"", statement, [oid for _, oid in parameters])
         self._pgconn.send_describe_prepared(b"")
         self._send()
-        return [self.checked(result) for result in list(self._rest())][-1]
+        return list(self._rest())
 
     def start(
         self, before: Sequence[bytes], statement: bytes, parameters: Parameters, fetch: bytes, after: Sequence[bytes]
@@ -98,9 +113,16 @@ class Pipeline:
         return not self.streaming
 
     def finish(self) -> bool:
-        """Drops whatever is still to come. False if there was an error in it."""
+        """Drops whatever rows are still to come. False if there was an error in them, or after them."""
         has_failed, self._has_dropped_error, self.streaming = self._has_dropped_error, False, False
-        return _ERROR not in set(map(_status_of, self._rest())) and not has_failed
+        self.last_results = []
+        for result in self._rest():
+            if (status := result.status) == _CHUNK:
+                result.clear()
+            else:
+                self.last_results.append(result)
+                has_failed |= status == _ERROR
+        return not has_failed
 
     def checked(self, result: PGresult) -> PGresult:
         if result.status not in _FAILURES:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import partial
 
 import psycopg
-from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
 from dbmcp.plugin import ConnectionLost, Mode, Query, Refused, Rows, Rules, Table, Token
@@ -15,7 +14,7 @@ from .connection import PostgreSQLConnection
 from .remembered import RememberedSettings
 from .session_state import SettingChange
 from .sharing import Sharing
-from .statements import Cancels
+from .statements import Statements
 
 _NAMES_AND_ROLE = "SELECT current_schemas(false)::text, current_user::text"
 _WHAT_WORKS = "SET, SET LOCAL, ON COMMIT DROP and pg_advisory_xact_lock work here."
@@ -32,12 +31,7 @@ class PooledConnection(PostgreSQLConnection):
     owns_session = False
 
     def __init__(
-        self,
-        raw: psycopg.Connection[Any],
-        mode: Mode,
-        cancels: Cancels,
-        startup_settings: Mapping[str, str],
-        sharing: Sharing,
+        self, statements: Statements, mode: Mode, startup_settings: Mapping[str, str], sharing: Sharing
     ) -> None:
         self._sharing = sharing
         self._has_taken_session = False
@@ -46,15 +40,20 @@ class PooledConnection(PostgreSQLConnection):
         self._notes: list[str] = []  # The queries with which the open transaction began.
         self._notes_caller = False  # Whether a note of the role and the caller's settings followed them.
         self._undo: list[bytes] = []  # What follows its end.
-        super().__init__(raw, mode, cancels)
+        super().__init__(statements, mode)
 
-    def _prepare(self) -> None:
-        self._settings = RememberedSettings(self._startup_settings, self.fetch)
-        (locks,) = self._statements.pipeline.run([leftovers.HELD_LOCKS.encode()])
-        self._can_list_locks = locks.status == ExecStatus.TUPLES_OK
-        self._run(b"BEGIN", *self._encoded(self._settings.local()))
+    def prepare(self) -> bool:
+        _, self._settings, locks = self.together(
+            partial(self._statements.types.learn_ahead, self.fetch),
+            partial(RememberedSettings, self._startup_settings, self.fetch),
+            partial(self._fetch_if_able, leftovers.HELD_LOCKS),
+        )
+        self._can_list_locks = locks is not None
+        for statement in ("BEGIN", *self._settings.local()):
+            self.queue(statement)
         self.prepare_transactions()
         self.rollback()
+        return True
 
     @property
     def rules(self) -> Rules:  # type: ignore[override]
@@ -97,9 +96,15 @@ class PooledConnection(PostgreSQLConnection):
             self._undo.insert(0, results[1 + len(self._notes)].get_value(0, 0) or b"")
         self._is_opening = False
 
-    def begin(self, *, read_only: bool, timeout_ms: int) -> None:
+    def _begin_later(self, read_only: bool, timeout_ms: int) -> None:
+        if self._settings.changed:
+            self._begin_now(read_only, timeout_ms)
+        else:
+            super()._begin_later(read_only, timeout_ms)
+
+    def _begin_now(self, read_only: bool, timeout_ms: int) -> None:
         try:
-            super().begin(read_only=read_only, timeout_ms=timeout_ms)
+            super()._begin_now(read_only, timeout_ms)
         except psycopg.Error as error:
             # A role may have been dropped, say. No later call could run, not even the RESET that would mend it.
             if self._settings.changed and not (error.sqlstate or "57").startswith("57"):
@@ -114,21 +119,19 @@ class PooledConnection(PostgreSQLConnection):
         shown = self.fetch("SHOW standard_conforming_strings")[0][0] if self._settings.uncommitted else None
         # A constraint that failed in the COMMIT itself would hand the backend on before the rest had run.
         self._end(b"SET CONSTRAINTS ALL IMMEDIATE", b"COMMIT")
+        self._undo = []
         self._settings.commit()
         if shown:
             self._standard_strings = shown == "on" if "standard_conforming_strings" in self._settings.changed else None
 
     def rollback(self) -> None:
         self._settings.uncommitted.clear()
-        if self._in_transaction:
-            self._end(b"ROLLBACK")
+        super().rollback()
         self._undo = []
 
-    def _end(self, *commands: bytes) -> None:
+    def _tidying(self) -> list[bytes]:
         """The backend is ours until it has answered a whole round trip, so the undoing goes in the same one."""
-        pipeline = self._statements.pipeline
-        for result in pipeline.run([*commands, *self._undo])[: len(commands)]:
-            pipeline.checked(result)
+        return self._undo
 
     def adapt(self, tokens: Sequence[Token], query: Query) -> Query:
         query = super().adapt(tokens, query)

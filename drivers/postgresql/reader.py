@@ -5,7 +5,8 @@ CockroachDB, Redshift and YugabyteDB follow what is published of them, and have 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from dbmcp.plugin import Query, SqlConnection
@@ -32,19 +33,22 @@ _FEATURES = f"""
 """
 _SERVER = "SELECT version(), getdatabaseencoding(), pg_client_encoding()"
 
+Oid = int | str  # A table's, or SQL for it.
+
 
 class CatalogReader:
     """One connection, with what its server's catalogs have. No query takes or gives an array, as ODBC has none."""
 
     def __init__(self, connection: SqlConnection) -> None:
         self.connection = connection
-        self.banner, stored_as, sent_as = connection.fetch(_SERVER)[0]
+        server, features = connection.together(partial(connection.fetch, _SERVER), partial(connection.fetch, _FEATURES))
+        self.banner, stored_as, sent_as = server[0]
         self.is_redshift = "Redshift" in self.banner
         major = re.match(r"PostgreSQL (\d+)", self.banner)
         self.counts_empty_tables = bool(major and int(major[1]) >= 14)  # Tells them from those never analysed.
         # Such a database stores any bytes. Where they are not UTF-8, the server fails the query that would send them.
         self.has_unchecked_text = stored_as == "SQL_ASCII" and sent_as in ("UTF8", "SQL_ASCII")
-        self._features = {name for (name,) in connection.fetch(_FEATURES)}
+        self._features = {name for (name,) in features}
 
     def has(self, feature: str) -> bool:
         """Whether the server has this catalog column or function."""
@@ -61,6 +65,13 @@ class CatalogReader:
     def fetch(self, query: Query | str) -> list[Sequence[Any]]:
         rows = self.connection.fetch(query)
         return [tuple(map(_readable, row)) for row in rows] if self.has_unchecked_text else rows
+
+    def together(self, *readers: Callable[["CatalogReader"], Any]) -> list[Any]:
+        """What each gives when it is handed this reader."""
+        return self.connection.together(*(partial(read, self) for read in readers))
+
+    def fetch_each(self, *queries: Query | str) -> list[list[Sequence[Any]]]:
+        return self.connection.together(*(partial(self.fetch, query) for query in queries))
 
     @property
     def user_schemas(self) -> str:

@@ -184,14 +184,40 @@ class Statements:
         is_warning = notice.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) == b"WARNING"
         self._running.note(f"WARNING: {text}" if is_warning else text)
 
-    def described(self, query: Query, before: Sequence[bytes], fetch: Callable[[str], list[Sequence[Any]]]) -> Query:
+    def rows_of(self, result: PGresult) -> list[Sequence[Any]]:
+        """All those of a driver's own query."""
+        if not self.pipeline.checked(result).ntuples:
+            return []
+        loader = Transformer(self)
+        loader.set_pgresult(result)
+        return self.readable(loader.load_rows(0, result.ntuples, tuple))
+
+    def readable(self, rows: list[Any]) -> list[Sequence[Any]]:
+        if not self.holds_any_bytes:
+            return rows
+        return [tuple(encodings.readable(value, self.codec) for value in row) for row in rows]
+
+    def as_command(self, query: Query | str) -> bytes:
+        if isinstance(query, Query):
+            query = self.with_literals(query).parts[0]
+        return query.encode(self.codec)
+
+    def described(
+        self,
+        query: Query,
+        before: Sequence[bytes],
+        fetch: Callable[[str], list[Sequence[Any]]],
+        on_begun: Callable[[list[PGresult]], None],
+    ) -> Query:
         """Learns the statement's types before it runs, as no question can be asked in the middle of its rows.
 
         A list then goes as an array, or as JSON where the server expects something else. `{}` would pass for both.
         """
         self._shape = None
+        results = self.pipeline.describe(before, *self._bound(query))
+        on_begun(list(map(self.pipeline.checked, results[: len(before)])))
         try:
-            description = self.pipeline.describe(before, *self._bound(query))
+            *_, description = map(self.pipeline.checked, results)
         except psycopg.Error as error:
             self._note_place(error, query)
             raise

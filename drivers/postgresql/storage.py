@@ -7,7 +7,7 @@ from dbmcp.plugin import Table
 
 from ..dbapi import query_with
 from .catalog import CLASSES, IS_TABLE
-from .reader import CatalogReader
+from .reader import CatalogReader, Oid
 
 _UNCOUNTED_SHARE = 0.1  # Of a table's bytes. With more in partitions that were never analysed, an estimate misleads.
 
@@ -33,7 +33,15 @@ def oid_of(reader: CatalogReader, table: Table) -> int | None:
     return int(rows[0][0]) if rows else None
 
 
-def parts(reader: CatalogReader, oid: int, *, with_heirs: bool) -> list[Part]:
+def oid_in_sql(reader: CatalogReader, table: Table) -> Oid:
+    """Spares the round trip of `oid_of`, unless the name could be misread in a literal."""
+    if not {"\\", "\ufffd"}.isdisjoint(table.schema + table.name):
+        return oid_of(reader, table) or 0
+    schema, name = (part.replace("'", "''") for part in table.key)
+    return f"(SELECT c.oid FROM {CLASSES} WHERE nspname = '{schema}' AND relname = '{name}')"
+
+
+def parts(reader: CatalogReader, oid: Oid, *, with_heirs: bool) -> list[Part]:
     """The table and its partitions, and `with_heirs` the tables that inherit from it."""
     # Before version 14, a table that was never analysed has 0 rows on 0 pages.
     rows = "CASE WHEN reltuples > 0 OR reltuples = 0 AND relpages > 0 THEN reltuples::float8 END"

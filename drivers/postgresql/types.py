@@ -36,6 +36,8 @@ class Types:
 
     def learn_ahead(self, fetch: _Fetch) -> None:
         """Call it outside a transaction. Every table has a row type, and those are too many to read ahead."""
+        if self._query:
+            return
         for query, condition in ((_TYPES, "coalesce(e.typtype, t.typtype) <> 'c'"), (_NAMES_ALONE, "typtype <> 'c'")):
             with suppress(psycopg.ProgrammingError, psycopg.NotSupportedError):
                 self._take(fetch(f"{query} WHERE {condition}"))
