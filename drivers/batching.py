@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from dbmcp.plugin import Pending, Query, SqlConnection
@@ -25,8 +25,11 @@ class BatchingConnection(SqlConnection):
     def _exchange(self, batch: Sequence[Pending]) -> None:
         """Gives each query its outcome, or at least those up to the first that fails."""
 
+    def reading_catalog(self, timeout_ms: int) -> AbstractContextManager[None]:
+        return self._standing_alone(timeout_ms)
+
     @contextmanager
-    def reading_catalog(self, timeout_ms: int) -> Iterator[None]:
+    def _standing_alone(self, timeout_ms: int) -> Iterator[None]:
         outer, self._catalog_timeout_ms = self._catalog_timeout_ms, timeout_ms
         try:
             yield

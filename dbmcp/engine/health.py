@@ -64,6 +64,7 @@ class Checkup:
     caveat = ""  # What a reader must know of the whole answer.
     reason_if_absent = "Does not apply to this engine."
     without: frozenset[str] = frozenset()  # Checks that it inherits, and that do not apply.
+    runs_together = False  # Whether its checks may be given to `Connection.together`, inside one `reading`.
     lexicon = Lexicon()  # How the SQL of other sessions is written.
 
     def __init__(self, connection: Any) -> None:

@@ -194,7 +194,12 @@ class CatalogCache:
         return WatchedLineage(connection)
 
     def _built(
-        self, call: Call, connection: Connection, info: ServerInfo, tables: list[Table], watched: "WatchedLineage | None"
+        self,
+        call: Call,
+        connection: Connection,
+        info: ServerInfo,
+        tables: list[Table],
+        watched: "WatchedLineage | None",
     ) -> Catalog:
         policy, witnesses = self._visibility, None
         if self._slips:

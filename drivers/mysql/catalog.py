@@ -147,7 +147,7 @@ def _add_keys(
     connection: SqlConnection,
     found: Mapping[tuple[str, str], Table],
     keys: list[Sequence[Any]],
-    actions: Mapping[tuple[Any, ...], Sequence[str]],
+    actions: Mapping[tuple[Any, ...], Sequence[Any]],
 ) -> None:
     keys.sort(key=itemgetter(0, 1, 2, 3))
     unshown = {row[:2] for row in map(tuple, keys) if row[2] != "PRIMARY" and row[:3] not in actions}
@@ -160,7 +160,7 @@ def _add_keys(
         if table and constraint == "PRIMARY":
             table.primary_key = columns
         elif table:
-            rules = actions.get((schema, name, constraint)) or _shown_actions(definitions[table.key], constraint)
+            rules: Any = actions.get((schema, name, constraint)) or _shown_actions(definitions[table.key], constraint)
             table.foreign_keys.append(ForeignKey(columns, (rows[0][5], rows[0][6]), [row[7] for row in rows], *rules))
 
 
@@ -198,7 +198,7 @@ def details(connection: SqlConnection, table: Table, records: Records, *, is_mar
     def fetching(sql: str) -> Callable[[], list[Sequence[Any]]]:
         return partial(texts, connection, query_with(sql, *table.key))
 
-    of_stored = [
+    of_stored: list[Callable[[], Any]] = [
         partial(records, f"SHOW INDEX FROM {_quoted(connection, table)}"),
         # On MariaDB, a check that stands beside a column has no line of its own in the definition.
         fetching(_MARIADB_CHECKS) if is_mariadb else list,

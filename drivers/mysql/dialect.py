@@ -93,6 +93,10 @@ class MySQLDialect(MySQLWrites):
         )
         self._login_time_limit = float(found[0][0] or 0) if found else None  # None if the server has no such setting.
 
+    @property
+    def is_mariadb(self) -> bool:
+        return self._is_mariadb
+
     def _try_locks(self) -> None:
         """A server that only speaks the protocol may reject either form of the lock, or take it and do nothing."""
         of_session, of_transaction, self.is_locked, _ = self.together(

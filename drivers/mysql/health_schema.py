@@ -1,9 +1,9 @@
 """What the health checks of MySQL and MariaDB share, and those of their indexes and constraints."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from dbmcp.plugin.health import CannotLook, Finding, Findings, Unseen
 
 from ..health_schema import IndexFacts, SchemaCheckup
 from . import catalog
+from .dialect import SHOW_WARNINGS, MySQLDialect
 from .optional import fetch_if_able
 
 _ABSENT = "dbmcp_no_such_name"
@@ -20,6 +21,7 @@ _DENIED = (1044, 1142, 1143, 1227)
 _LOCKED = (1205, 1684)  # The warnings with which information_schema passes over a table.
 # MySQL otherwise answers with sizes and counters that are up to a day old. A second is the shortest wait that it has.
 _SETTINGS = {"lock_wait_timeout": 1, "information_schema_stats_expiry": 0}
+_SETTING_MS = 5000
 _STATUS = """SHOW GLOBAL STATUS WHERE variable_name IN ('Uptime', 'Threads_connected',
     'Connection_errors_max_connections', 'Innodb_buffer_pool_reads', 'Innodb_buffer_pool_read_requests')"""
 
@@ -35,26 +37,42 @@ class Stored(NamedTuple):
     next_number: int  # 0 without AUTO_INCREMENT.
 
 
+def _listed(check: Callable[[], Findings]) -> Findings:
+    return list(check())
+
+
 class SchemaChecks(SchemaCheckup):
+    connection: MySQLDialect
+    runs_together = True
     new_key_column = "ADD id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY"
 
     def __init__(self, connection: SqlConnection) -> None:
         super().__init__(connection)
         # Under another session's sql_mode, double quotes may hold a string.
         self.lexicon = replace(self.lexicon, string_quotes="'\"", name_quotes="`")
-        self.is_mariadb = "mariadb" in self.fetch("SELECT version()")[0][0].lower()
+        self.is_mariadb = self.connection.is_mariadb
         self._met_lock = False
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        before = {name: rows[0][0] for name in _SETTINGS if (rows := self.fetch_if_able(f"SELECT @@{name}"))}
-        for name in before:
-            self.fetch_if_able(f"SET SESSION {name} = {_SETTINGS[name]}")
+        connection = self.connection
+        connection.keep_session()
+        with connection.reading_catalog(_SETTING_MS):
+            found = connection.together(*(partial(self.fetch_if_able, f"SELECT @@{name}") for name in _SETTINGS))
+        before = {name: rows[0][0] for name, rows in zip(_SETTINGS, found, strict=True) if rows}
+        self._set({name: _SETTINGS[name] for name in before})
         try:
             yield
         finally:
-            for name, value in before.items():
-                self.fetch_if_able(f"SET SESSION {name} = {value}")
+            self._set(before)
+
+    def _set(self, settings: Mapping[str, int]) -> None:
+        if settings:
+            with self.connection.reading_catalog(_SETTING_MS):
+                self.fetch_if_able(f"SET SESSION {', '.join(f'{name} = {value}' for name, value in settings.items())}")
+
+    def reading(self, timeout_ms: int) -> AbstractContextManager[None]:
+        return self.connection.reading_catalog(timeout_ms)
 
     def fetch(self, query: Query | str, needs: str = "") -> list[Sequence[Any]]:
         """`needs` is the reason to give if the login is denied."""
@@ -71,9 +89,7 @@ class SchemaChecks(SchemaCheckup):
     def records(self, sql: str) -> list[dict[str, Any]] | None:
         """Rows by their columns' names in lower case, as those differ between versions. None if it is rejected."""
         try:
-            with self.connection.execute(Query.of(sql)) as result:
-                names = [column.name.lower() for column in result.columns]
-                return [dict(zip(names, row, strict=True)) for row in result.rows]
+            return self.connection.records(sql)
         except Exception as error:
             if not isinstance(self.connection.translate(error), SqlError):
                 raise
@@ -81,9 +97,16 @@ class SchemaChecks(SchemaCheckup):
 
     def listing(self, sql: str) -> list[Sequence[Any]]:
         """A query of information_schema, with {schemas} for the condition on their names."""
-        rows = self.fetch(sql.format(schemas=catalog.schemas_of(self.database)))
-        self._met_lock |= any(row[1] in _LOCKED for row in self.fetch("SHOW WARNINGS LIMIT 1000"))
-        return rows
+        sql = sql.format(schemas=catalog.schemas_of(self.database))
+        of_warnings = f"{SHOW_WARNINGS} /* {abs(hash(sql))} */"  # Equal queries would be sent only once.
+        rows, warnings = self.connection.together(partial(self.fetch, sql), partial(self.fetch, of_warnings))
+        self._met_lock |= any(row[1] in _LOCKED for row in warnings)
+        return list(rows)
+
+    def all_of(self, *parts: Callable[[], Findings]) -> Findings:
+        """The findings of parts whose queries can share their round trips."""
+        found = self.connection.together(*(partial(_listed, part) for part in parts))
+        return [finding for findings in found for finding in findings]
 
     def literal(self, text: str) -> str:
         escaped = text.replace("\\", "\\\\") if self.connection.rules.lexicon.backslash_escapes else text
@@ -94,7 +117,7 @@ class SchemaChecks(SchemaCheckup):
 
     @cached_property
     def database(self) -> str | None:
-        name: str | None = self.fetch("SELECT database()")[0][0]
+        name: str | None = self.fetch(catalog.DATABASE)[0][0]
         return name
 
     @cached_property
@@ -117,7 +140,9 @@ class SchemaChecks(SchemaCheckup):
         return True
 
     def blind_spots(self) -> Iterator[Unseen]:
-        if not self._sees_every_table:
+        # The listing of tables is what meets their locks.
+        sees_every_table, _ = self.connection.together(lambda: self._sees_every_table, lambda: self.stored)
+        if not sees_every_table:
             yield Unseen(f"Needs SELECT on {self.spell(self.database) if self.database else '*'}.* to see every table.")
         if self._met_lock:
             yield Unseen("Another session has locked a table. Try again.")
@@ -133,6 +158,10 @@ class SchemaChecks(SchemaCheckup):
 
     def rows(self, table: TableKey) -> float | None:
         return self.stored[table].rows if table in self.stored else None
+
+    def missing_primary_keys(self) -> Findings:
+        self.connection.together(*(partial(self.has_primary_key, table) for table in self.tables.values()))
+        yield from super().missing_primary_keys()
 
     def has_primary_key(self, table: Table) -> bool:
         """A login with rights on single columns is not shown the key of the others."""
@@ -195,9 +224,16 @@ class SchemaChecks(SchemaCheckup):
         yield from self.blind_spots()
 
     def invalid_constraints(self) -> Findings:
+        return self.all_of(
+            self._switched_off_checks, self._unenforced_checks, self._keys_without_target, self.blind_spots
+        )
+
+    def _switched_off_checks(self) -> Findings:
         for setting in ("foreign_key_checks", "check_constraint_checks"):
             if (rows := self.fetch_if_able(f"SELECT @@global.{setting}")) and not rows[0][0]:
                 yield Finding("warning", setting, "Is off for every new session.", f"SET GLOBAL {setting} = ON;")
+
+    def _unenforced_checks(self) -> Findings:
         if self.fetch_if_able("SELECT enforced FROM information_schema.table_constraints LIMIT 0") is not None:
             for schema, table, name in self.listing("""
                 SELECT table_schema, table_name, constraint_name FROM information_schema.table_constraints
@@ -206,11 +242,10 @@ class SchemaChecks(SchemaCheckup):
                 fix = f"ALTER TABLE {self.quoted(schema, table)} ALTER CHECK {self.quoted(name)} ENFORCED;"
                 label = f"{self.spell(name)} on {self.named(schema, table)}"
                 yield Finding("warning", label, "Is NOT ENFORCED.", fix, [(schema, table)])
-        if self._sees_every_table:
-            yield from self._keys_without_target()
-        yield from self.blind_spots()
 
     def _keys_without_target(self) -> Findings:
+        if not self._sees_every_table:
+            return
         present = {(schema, table.lower()) for schema, table in self.tables}
         for schema, table, name, other_schema, target in self.listing("""
             SELECT constraint_schema, table_name, constraint_name, unique_constraint_schema, referenced_table_name

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 
 from dbmcp.plugin import Table, TableKey
 from dbmcp.plugin.health import CannotLook, Finding, Findings, Unseen
@@ -58,14 +59,15 @@ class StorageChecks(SchemaChecks):
         return set(map(tuple, self.fetch(_READ_INDEXES, needs="Needs SELECT on performance_schema.")))
 
     def sequences(self) -> Findings:
+        parts = []
         for key, stored in self.stored.items():
             if stored.kind == "SEQUENCE":
-                yield from self._sequence(key)
+                parts.append(partial(self._sequence, key))
             elif stored.next_number and (table := self.tables.get(key)):
                 limits = filter(None, (_largest(column.type) for column in table.columns))
                 if stored.next_number >= min(limits, default=2**64) / 2:  # Spares most tables a query.
-                    yield from self._counter(table, stored.next_number - 1)
-        yield from self.blind_spots()
+                    parts.append(partial(self._counter, table, stored.next_number - 1))
+        return self.all_of(*parts, self.blind_spots)
 
     def _counter(self, table: Table, last: int) -> Findings:
         for column, kind, comment, extra in self.fetch(query_with(_COUNTER, *table.key)):

@@ -11,7 +11,7 @@ from dbmcp.plugin import Target, TooManyConnections
 from . import dialect, internals
 
 
-class _Client(pymysql.connections.Connection):  # type: ignore[type-arg]
+class _Client(pymysql.connections.Connection):
     def set_character_set(self, charset: str, collation: str | None = None) -> None:
         """That is a round trip, so it goes with the session's first statements, unless the user's come before them."""
         if self.init_command:

@@ -53,7 +53,7 @@ class Prepared:
             self.fields = self._wire.fields(columns)
         self.is_confirmed = not self._unsent or number == self._number
         self._number, self._is_open = number, True
-        return number
+        return self._number
 
     def commands(self) -> list[bytes]:
         """What runs it once, with no cursor."""
@@ -66,7 +66,7 @@ class Prepared:
             self._wire.send([command(COMMAND.COM_STMT_CLOSE, struct.pack("<I", self._number))])
 
 
-def row_reader(fields: Sequence[Field], decoders: Sequence[Decoder]) -> Callable[[bytes], list[Any]]:
+def row_reader(fields: Sequence[Field], decoders: Sequence[Decoder]) -> Callable[[bytes], Sequence[Any]]:
     """What reads a binary row, to the same values that `decoders` give for a row of text."""
     readers = [_reader(field, decoder) for field, decoder in zip(fields, decoders, strict=True)]
     start = 1 + (len(fields) + _UNUSED_NULL_BITS + 7) // 8

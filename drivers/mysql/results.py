@@ -95,7 +95,8 @@ class Results:
 
 def _row_reader(decoders: Sequence[Decoder]) -> Callable[[bytes], Sequence[Any]]:
     def read(packet: bytes) -> Sequence[Any]:
-        row, end = [], 0
+        row: list[Any] = []
+        end = 0
         for decode in decoders:
             length, start = packet[end], end + 1
             if length >= _NULL:

@@ -105,7 +105,7 @@ class MySQLSession(RecordableConnection, BatchingConnection):
             partial(self.read_session, version),
             partial(restored_settings, self),
             lambda: self._is_on_trial and "mariadb" not in version.lower() and self.fetch(_IS_AURORA),
-            lambda: self._mode is Mode.READWRITE and self.read_own_limits(),
+            self.read_own_limits if self._mode is Mode.READWRITE else list,
         )
         if database[0][0] and self._mode is not Mode.FULL:
             self._database_row = database

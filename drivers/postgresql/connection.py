@@ -120,13 +120,13 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
         return PostgreSQLRecorder(self, self.raw.info)
 
     def readable(self) -> Readable:
-        return roles.readable(self._catalog_reader)
+        return roles.readable(self.catalog_reader)
 
     def catalog_version(self, *, names_only: bool) -> Hashable | None:
         of_tables = partial(super().catalog_version, names_only=names_only)
         if not self._caller or self._caller.role is None:
             return of_tables()
-        version, rights = self.together(of_tables, partial(roles.rights_version, self._catalog_reader))
+        version, rights = self.together(of_tables, partial(roles.rights_version, self.catalog_reader))
         return None if version is None else (version, rights)
 
     def _opening(self, read_only: bool, timeout_ms: int) -> list[bytes]:
@@ -297,7 +297,9 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
         except psycopg.Error as error:
             if not needs_literals(query, error):
                 raise
-            rows = self._start(self._statements.with_literals(query), [_UNDO] if guarded else [], after, describe=describe)
+            rows = self._start(
+                self._statements.with_literals(query), [_UNDO] if guarded else [], after, describe=describe
+            )
         try:
             yield rows
         finally:

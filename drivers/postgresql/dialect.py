@@ -46,6 +46,7 @@ class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
     owns_session = False  # Whether a setting for the session can reach no other client.
     _own_limits: Mapping[str, int] = {}  # The login's time limits, of those that the server has.
     _output_settings: Sequence[str] = ()
+    further_settings: Sequence[str] = ()  # Statements with which each transaction begins while they are set.
 
     def prepare_session(self) -> None:
         """Has dates sent in ISO form and floats with all their digits, on a session that is ours alone."""
@@ -81,7 +82,7 @@ class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
         time_limit = (
             f"SET LOCAL statement_timeout = {waits.tightened(self._own_limits, 'statement_timeout', timeout_ms)}"
         )
-        settings = [*self._output_settings, time_limit]
+        settings = [*self._output_settings, time_limit, *self.further_settings]
         if read_only:
             return [f"{'SET TRANSACTION' if begun else 'BEGIN'} READ ONLY", *settings]
         settings += waits.write_limits(self._own_limits, timeout_ms, self.lock_wait_ms)

@@ -16,11 +16,13 @@ from dbmcp.plugin.health import Finding, Findings
 
 from ..health_schema import IndexFacts, SchemaCheckup
 from .catalog import CLASSES
+from .dialect import PostgreSQLDialect
 from .reader import CatalogReader
 
 _IMPATIENT = """
     SELECT set_config(name, CASE name WHEN 'jit' THEN 'off' ELSE '250' END, true)
-    FROM unnest(ARRAY['lock_timeout', 'jit']) name WHERE name <> 'jit' OR {version} >= 110000
+    FROM unnest(ARRAY['lock_timeout', 'jit']) name
+    WHERE name <> 'jit' OR current_setting('server_version_num')::int >= 110000
 """
 _SERVER = """
     SELECT current_setting('server_version_num')::int, pg_is_in_recovery(), current_setting('block_size')::int,
@@ -58,24 +60,33 @@ class Relation(NamedTuple):
 
 
 class SchemaChecks(SchemaCheckup):
+    connection: PostgreSQLDialect
+    runs_together = True
+
     @cached_property
     def server(self) -> Server:
         *facts, keywords = self.connection.fetch(_SERVER)[0]
         return Server._make([*facts, frozenset(keywords.split())])
 
-    @cached_property
+    @property
     def reader(self) -> CatalogReader:
-        return CatalogReader(self.connection)
+        return self.connection.catalog_reader
 
     @contextmanager
     def reading(self, timeout_ms: int) -> Iterator[None]:
-        with self.connection.reading(timeout_ms):
-            self.connection.fetch(_IMPATIENT.format(version=self.server.version))
-            yield
+        self.connection.further_settings = [_IMPATIENT]
+        try:
+            with self.connection.reading_catalog(timeout_ms):
+                yield
+        finally:
+            self.connection.further_settings = ()
 
     def fetch(self, sql: str) -> list[Sequence[Any]]:
+        return self.reader.fetch(self.with_texts(sql))
+
+    def with_texts(self, sql: str) -> str:
         """In `sql`, TEXT(name) selects a name or a text of the user's."""
-        return self.reader.fetch(re.sub(r"TEXT\(([\w.]+)\)", lambda found: self.reader.text(found[1]), sql))
+        return re.sub(r"TEXT\(([\w.]+)\)", lambda found: self.reader.text(found[1]), sql)
 
     def since(self, major: float, sql: str, otherwise: str) -> str:
         number = int(major) * 10_000 + round(major % 1 * 10) * 100
@@ -103,7 +114,8 @@ class SchemaChecks(SchemaCheckup):
 
     @cached_property
     def _every_table(self) -> Sequence[Table]:
-        return [table for table in self.connection.tables() if table.key in self.relations]
+        tables, relations = self.connection.together(self.connection.tables, lambda: self.relations)
+        return [table for table in tables if table.key in relations]
 
     def read_tables(self) -> Sequence[Table]:
         """A partition is judged with its parent, and an extension's table is not the user's to change."""
@@ -149,7 +161,7 @@ class SchemaChecks(SchemaCheckup):
         return f"ALTER TABLE {self.quoted(*table.key)} ADD id {kind} PRIMARY KEY;"
 
     def read_indexes(self) -> Sequence[IndexFacts]:
-        rows = self.fetch(f"""
+        sql = f"""
             SELECT TEXT(nspname), TEXT(c.relname), TEXT(x.relname), amname, indisprimary, indisvalid,
                 x.relpages::int8 * {self.server.page_bytes},
                 CASE WHEN indisunique THEN concat(indimmediate, {self.since(15, "indnullsnotdistinct", "''")}) END,
@@ -163,8 +175,9 @@ class SchemaChecks(SchemaCheckup):
             FROM {CLASSES} JOIN pg_catalog.pg_index ON indrelid = c.oid
             JOIN pg_catalog.pg_class x ON x.oid = indexrelid JOIN pg_catalog.pg_am a ON a.oid = x.relam
             WHERE {USER_SCHEMAS}
-        """)
-        return [self._index(row) for row in rows if (row[0], row[1]) in self.relations]
+        """
+        rows, relations = self.connection.together(lambda: self.fetch(sql), lambda: self.relations)
+        return [self._index(row) for row in rows if (row[0], row[1]) in relations]
 
     def _index(self, row: Sequence[Any]) -> IndexFacts:
         schema, table, name, method, primary, valid, size_bytes, unique, is_needed, is_constraint = row[:10]

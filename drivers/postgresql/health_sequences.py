@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from dbmcp.plugin import TableKey
 from dbmcp.plugin.health import Findings, Unseen
@@ -86,9 +87,9 @@ class _Column(NamedTuple):
 
 class SequenceChecks(SchemaChecks):
     def sequences(self) -> Findings:
-        columns = self._columns()
+        columns, sequences = self.connection.together(self._columns, self._sequences)
         readable = {}
-        for sequence in self._sequences():
+        for sequence in sequences:
             tables = [each.table for each in columns[sequence.oid] if each.is_filled] or [sequence[1:3]]
             if not (sequence.may_select or sequence.may_use):
                 yield Unseen("Needs SELECT on the sequences.", tables)
@@ -103,9 +104,10 @@ class SequenceChecks(SchemaChecks):
 
     def _columns(self) -> Mapping[int, Sequence[_Column]]:
         # Right after a migration the catalog's own statistics are stale, and loops would then take quadratic time.
-        self.connection.fetch("SET LOCAL enable_nestloop = off")
+        loops = "SET LOCAL enable_nestloop"
+        rows = self._fetch_between(f"{loops} = off", self.with_texts(_COLUMNS), f"{loops} = DEFAULT")
         columns = defaultdict(list)
-        for oid, schema, table, *column in self.fetch(_COLUMNS):
+        for oid, schema, table, *column in rows:
             columns[oid].append(_Column((schema, table), *column))
         return columns
 
@@ -125,12 +127,21 @@ class SequenceChecks(SchemaChecks):
         return list(map(_Sequence._make, rows))
 
     def _positions(self, sequences: Sequence[_Sequence]) -> Iterator[Sequence[int]]:
-        self.connection.fetch("SAVEPOINT dbmcp_health")
+        readers = []
         for start in range(0, len(sequences), _BATCH):
-            batch = sequences[start : start + _BATCH]
-            rows = self.connection.fetch(" UNION ALL ".join(map(self._read, batch)))
-            self.connection.fetch("ROLLBACK TO SAVEPOINT dbmcp_health")
+            sql = " UNION ALL ".join(map(self._read, sequences[start : start + _BATCH]))
+            savepoint = f"SAVEPOINT dbmcp_health_{start}"
+            readers.append(partial(self._fetch_between, savepoint, sql, f"ROLLBACK TO {savepoint}"))
+        for rows in self.connection.together(*readers):
             yield from rows
+
+    def _fetch_between(self, before: str, sql: str, after: str) -> list[Sequence[Any]]:
+        """They go in one round trip, and so in one transaction."""
+        fetch = self.connection.fetch
+        rows: list[Sequence[Any]] = self.connection.together(
+            partial(fetch, before), partial(self.reader.fetch, sql), partial(fetch, after)
+        )[1]
+        return rows
 
     def _read(self, sequence: _Sequence) -> str:
         """The function needs fewer rights, but knows nothing of a sequence that was restarted and not used since."""

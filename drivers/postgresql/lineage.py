@@ -107,11 +107,11 @@ class PostgreSQLDefinitions:
             SELECT {text("name")}, kind, {text("proname")}
             FROM {_FUNCTION_USERS} JOIN pg_catalog.pg_proc p ON p.oid = runs
         """
-        routines: list[Routine]
         routines, users = reader.connection.together(self._routines, partial(reader.fetch, of_users))
         names = {routine.name for routine in routines}
         quote = reader.connection.rules.quote
-        return routines + [Routine(name, f"{quote(runs)}()", kind=kind) for name, kind, runs in users if runs in names]
+        callers = [Routine(name, f"{quote(runs)}()", kind=kind) for name, kind, runs in users if runs in names]
+        return [*routines, *callers]
 
     def _routines(self) -> list[Routine]:
         """Without those in C and the extensions'. A body in another language than SQL cannot be judged."""

@@ -246,7 +246,7 @@ def test_a_float_says_when_it_has_only_six_digits(shop, serve):
 
 def test_no_prepared_statement_is_left_on_a_kept_session(serve):
     server = serve("--mode", "full")
-    server.rows("SELECT CAST(1 AS FLOAT)")
+    server.rows("SELECT CAST(n AS FLOAT) FROM digit")
     server.fails("sql_error", "run_query", sql="SELECT CAST(1 AS FLOAT), (SELECT n FROM digit)")
     counts = dict(server.rows("SHOW SESSION STATUS LIKE 'Com_stmt_%'"))
     assert int(counts["Com_stmt_prepare"]) == int(counts["Com_stmt_close"]) > 1

@@ -110,7 +110,7 @@ def _add_profiles(
 
 
 def _details(request: Request, catalog: Catalog, table: Table) -> Details:
-    with request.lease() as lease, lease.connection.reading(request.call.remaining_ms()):
+    with request.lease() as lease, lease.connection.reading_catalog(request.call.remaining_ms()):
         details = sql_connection(lease).details(table)
     return catalog.shown_details(table, details) if isinstance(catalog, GrantedCatalog) else details
 

@@ -1,12 +1,15 @@
 """Runs a driver's health checks one by one, and keeps from their findings what the caller may not see."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table, TableKey
+from dbmcp.engine.abilities import LockTimeout
 from dbmcp.engine.health import CHECKS, SEVERITIES, CannotLook, Checkup, Finding, Unseen, amount
 from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import ConnectionLost, DbmcpError, InvalidArgument, Timeout, did_you_mean
@@ -18,6 +21,7 @@ from dbmcp.sources.catalog_cache import Fresh
 from dbmcp.sql.rules import Lexicon
 
 _LAST_SHARE = 0.1  # Of the call's time. No check begins in it, so that what was found can still be answered.
+_SHARE_TOGETHER = 0.1  # For each of the queries that are sent together, since several may be slow.
 _LONGEST_ERROR = 160
 
 log = logging.getLogger(__name__)
@@ -41,6 +45,7 @@ class _Failure:
 
 
 _Outcome = Finding | Unseen | _Failure
+_Reading = Callable[[int], AbstractContextManager[None]]  # Surrounds a check, given the time that is left.
 
 
 def chosen_checks(names: Sequence[str]) -> Sequence[str]:
@@ -58,8 +63,7 @@ def examine(request: Request, checks: Sequence[str]) -> Report:
     with request.lease() as lease:
         checkup = driver.checkup(lease.connection)
         with checkup.session():
-            share = 1 / 2 if len(checks) > 1 else 4 / 5  # Of the remaining time, for each check.
-            outcomes = {name: list(_run(checkup, name, request.call, share)) for name in checks}
+            outcomes = _outcomes(checkup, checks, request.call)
             # Read last, so that it knows every table that a check has met.
             is_screened = request.hides_tables and any(map(_may_name_tables, chain(*outcomes.values())))
             catalog = request.catalog(lease.connection, Fresh.NAMES) if is_screened else None
@@ -80,7 +84,30 @@ def _report(outcomes: Mapping[str, Sequence[_Outcome]], screen: "_Screen", cavea
     return report
 
 
-def _run(checkup: Checkup, name: str, call: Call, share: float) -> Iterator[_Outcome]:
+def _outcomes(checkup: Checkup, checks: Sequence[str], call: Call) -> dict[str, list[_Outcome]]:
+    """The checks share their round trips if they can. One that is too slow for that then runs by itself."""
+    outcomes: dict[str, list[_Outcome]] = {}
+    if checkup.runs_together:
+        readers = [partial(_run, checkup, name, call, lambda _: nullcontext()) for name in checks]
+        with checkup.reading(int(call.remaining_ms() * _SHARE_TOGETHER) + 1):
+            outcomes = dict(zip(checks, checkup.connection.together(*readers), strict=True))
+    share = 1 / 2 if len(checks) > 1 else 4 / 5  # Of the remaining time, for each check.
+    for name in checks:
+        if name not in outcomes or any(map(_ran_out_of_time, outcomes[name])):
+            outcomes[name] = _run(checkup, name, call, lambda left_ms: checkup.reading(int(left_ms * share) + 1))
+    return outcomes
+
+
+def _ran_out_of_time(outcome: _Outcome) -> bool:
+    error = outcome.error if isinstance(outcome, _Failure) else None
+    return isinstance(error, Timeout) and not isinstance(error, LockTimeout)
+
+
+def _run(checkup: Checkup, name: str, call: Call, reading: _Reading) -> list[_Outcome]:
+    return list(_each_outcome(checkup, name, call, reading))
+
+
+def _each_outcome(checkup: Checkup, name: str, call: Call, reading: _Reading) -> Iterator[_Outcome]:
     if not (check := checkup.check(name)):
         yield Unseen(checkup.reason_if_absent)
         return
@@ -89,7 +116,7 @@ def _run(checkup: Checkup, name: str, call: Call, share: float) -> Iterator[_Out
         yield Unseen("No time was left. Ask for it alone, or raise --timeout.")
         return
     try:
-        with checkup.reading(int(remaining_ms * share) + 1):
+        with reading(remaining_ms):
             yield from check()
     except CannotLook as reason:
         yield Unseen(str(reason))
