@@ -32,7 +32,7 @@ def grants(reader: CatalogReader, oid: Oid) -> list[Grant]:
 
 def row_security(reader: CatalogReader, oid: Oid) -> RowSecurity | None:
     """None where it is off, as the table's policies then do nothing."""
-    if not reader.has("row_security_active"):
+    if not reader.has("row_security_active") or not reader.has("unnest"):
         return None
     sql = f"SELECT row_security_active(oid) FROM pg_catalog.pg_class WHERE oid = {oid} AND relrowsecurity"
     rows, own = reader.connection.together(partial(reader.fetch, sql), partial(policies, reader, oid))
