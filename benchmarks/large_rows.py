@@ -35,7 +35,7 @@ _DOCUMENT_CALLS = {
 
 def large_rows(_: Engine) -> None:
     """Extra peak memory for rows of 2 MB. BENCH_ENGINES and BENCH_LARGE_ROWS narrow the run. Linux only."""
-    kinds = ENGINES | {"mongodb": MongoDB}
+    kinds = {name: kind for name, kind in ENGINES.items() if not kind.only_in} | {"mongodb": MongoDB}
     for name in os.environ.get("BENCH_ENGINES", "").split() or kinds:
         try:
             with (

@@ -34,15 +34,21 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(ability): a strict xfail on an engine whose `cannot` names it")
 
 
+def _engines_in(folder):
+    return [name for name, kind in ENGINES.items() if not kind.only_in or folder in kind.only_in]
+
+
 def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("engines")
         needed = [mark.args[0] for mark in metafunc.definition.iter_markers("needs")]
         needed.append(metafunc.function.__name__)
         cases = []
-        for name in only.args if only else ENGINES:
+        for name in only.args if only else _engines_in(metafunc.definition.path.parent.name):
             gaps = [gap for ability, gap in ENGINES[name].cannot.items() if ability in needed]
             marks = [pytest.mark.xfail(reason=gap.reason, raises=gap.raises) for gap in gaps]
+            if ENGINES[name].only_in and not only:
+                marks.append(pytest.mark.slow)
             cases.append(pytest.param(name, marks=marks))
         metafunc.parametrize("engine", cases, indirect=True)
 

@@ -89,6 +89,7 @@ class GrantedCatalog(Catalog):
             indexes=[index for index in details.indexes if is_shown(*index.columns, index.where)],
             checks=list(filter(is_shown, details.checks)),
             exclusions=list(filter(is_shown, details.exclusions)),
+            sort_key=details.sort_key if is_shown(details.sort_key) else None,
             partition_key=details.partition_key if is_shown(details.partition_key) else None,
             definition=None,
         )

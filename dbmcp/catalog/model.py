@@ -141,6 +141,7 @@ class Details:
     triggers: Sequence[Trigger] = ()
     definition: str | None = None
     partition_key: str | None = None
+    sort_key: str | None = None  # The order in which the rows are stored, where that is no unique key.
     row_estimate: int | None = None
     size_bytes: int | None = None
     unvalidated_checks: Collection[str] = ()  # Those of `checks` that older rows may break.

@@ -37,6 +37,7 @@ from dbmcp.errors import (
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.values import JsonText, text_or_bytes
 from dbmcp.settings.modes import Mode
+from dbmcp.sql.lexer import tokenize
 from dbmcp.sql.parameters import Query
 from dbmcp.sql.rules import STANDARD_SQL, Lexicon, Rules, Token
 from dbmcp.sql.statements import Statement
@@ -95,4 +96,5 @@ __all__ = [
     "split_pairs",
     "switch",
     "text_or_bytes",
+    "tokenize",
 ]

@@ -90,7 +90,7 @@ def refuse_local_files(tokens: Sequence[Token], rules: Rules) -> None:
     # A function's name works in quotes too.
     plain = [token._replace(key=token.name.lower()) if token.kind == "quoted" else token for token in tokens]
     pattern = rules.local_file_phrases
-    if phrase := _phrase(pattern, " " + outline(tokens)) or _phrase(pattern, " " + outline(plain)):
+    if phrase := first_phrase(pattern, " " + outline(tokens)) or first_phrase(pattern, " " + outline(plain)):
         raise Refused(
             f"{phrase} can reach local files beyond the database, which a connection made by connect may not.",
             "To allow that, the person starts dbmcp with --mode full.",
@@ -112,12 +112,12 @@ def _raised_by_contents(verdict: Verdict, tokens: Sequence[Token], rules: Rules)
     privileged = (
         first_match(rules.privileged_functions, called)
         or (rules.privileged_names and first_match(rules.privileged_names, [each.name for each in tokens if each.name]))
-        or _phrase(rules.privileged_phrases, text)
+        or first_phrase(rules.privileged_phrases, text)
     )
     if privileged:
         return replace(verdict, needs=Mode.FULL, reason=privileged, undoable=False)
     if verdict.needs is Mode.READONLY and (
-        writing := first_match(rules.sequence_functions, called) or _phrase(rules.writing_phrases, text)
+        writing := first_match(rules.sequence_functions, called) or first_phrase(rules.writing_phrases, text)
     ):
         return replace(verdict, needs=Mode.READWRITE, reason=writing)
     return verdict
@@ -141,7 +141,7 @@ def first_match(pattern: str, names: Sequence[str]) -> str | None:
     return None
 
 
-def _phrase(pattern: str, text: str) -> str | None:
+def first_phrase(pattern: str, text: str) -> str | None:
     found = _compiled_phrase(pattern).search(text) if pattern else None
     return found[1].upper() if found else None
 
@@ -234,6 +234,8 @@ class _Shape:
         keys = self.keys
         before_a_body = {"as", "materialized", *self.rules.with_list_options}
         while index < len(self.tokens):
+            if self.rules.with_values and keys[index] in ("select", "insert") and not self._is_label(index):
+                return index
             if keys[index] != "(":
                 index += 1
                 continue
@@ -277,7 +279,9 @@ class _Shape:
     def _after_options(self, index: int) -> int:
         keys = self.keys
         while index < len(self.tokens):
-            if keys[index] in self.rules.explain_options:
+            if keys[index + 1] == "=" and self.rules.explain_settings:
+                index += 4 if keys[index + 3] == "," else 3
+            elif keys[index] in self.rules.explain_options:
                 index += 1
             elif keys[index] == "format" and keys[index + 1] == "=":
                 index += 3

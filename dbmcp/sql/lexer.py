@@ -28,7 +28,19 @@ _new = tuple.__new__  # Makes a Token twice as quickly as calling the class does
 
 def tokenize(sql: str, lexicon: Lexicon) -> list[Token]:
     """The tokens of a whole text. Raises if a quote or a comment is never closed, or can be read in two ways."""
-    return _tokenize(sql, lexicon, 0, len(sql), None)
+    tokens = _tokenize(sql, lexicon, 0, len(sql), None)
+    if lexicon.unclear_tokens:
+        is_unclear = re.compile(lexicon.unclear_tokens).fullmatch
+        if unclear := next((token for token in tokens if is_unclear(token.key)), None):
+            raise _two_readings(unclear.start)
+    return tokens
+
+
+def _two_readings(start: int) -> Refused:
+    return Refused(
+        f"The text at character {start + 1} can be read in two ways.",
+        "Put it in plain quotes, or pass the value as a :parameter.",
+    )
 
 
 def _tokenize(sql: str, lexicon: Lexicon, position: int, stop: int, version_test: str | None) -> list[Token]:
@@ -75,6 +87,8 @@ def _in_quotes(sql: str, lexicon: Lexicon, kind: str, start: int, end: int, vers
     """The token of a string or a quoted name."""
     if kind == "unclosed":
         raise SqlError(f"The quote at character {start + 1} is never closed.", "Close it, or use a :parameter.")
+    if kind == "quoted" and lexicon.backslash_names:
+        return _new(Token, ("quoted", "", _unescape_name(sql[start:end], start), start, end, version))
     if kind == "quoted":
         return _new(Token, ("quoted", "", _unquote(sql[start:end]), start, end, version))
     # Where the engine takes a rare space for a letter, the name before it goes on and no string begins.
@@ -142,6 +156,15 @@ def _unquote(text: str) -> str:
     return name
 
 
+def _unescape_name(text: str, start: int) -> str:
+    def plain(escape: re.Match[str]) -> str:
+        if escape[0][-1] not in "\\`\"'":  # Such as \x66, which would spell a name that the guard does not see.
+            raise _two_readings(start)
+        return escape[0][-1]
+
+    return re.sub(rf"(?s)\\.|{text[0] * 2}", plain, text[1:-1])
+
+
 def _quoted(quote: str, backslashes: bool) -> str:
     inside = rf"[^{quote}\\]++|\\." if backslashes else f"[^{quote}]++"
     return f"{quote}(?:{inside}|{quote}{quote})*+{quote}"
@@ -168,6 +191,8 @@ def _pattern(lexicon: Lexicon) -> re.Pattern[str]:
     line_comment = r"--(?=[\x00-\x20\x7f]|\Z)" if lexicon.dash_comment_needs_space else "--"
     if lexicon.hash_comments:
         line_comment += "|#"
+    if lexicon.slash_comments:
+        line_comment += "|//"
     enclosed = {
         "line": f"(?:{line_comment}){rest_of_line}",
         "block": r"/\*",
@@ -201,7 +226,7 @@ def _strings(lexicon: Lexicon, rest_of_line: str, dollar_tag: str) -> str:
 
 
 def _quoted_names(lexicon: Lexicon) -> str:
-    forms = [_quoted(quote, False) for quote in lexicon.name_quotes if quote != "["]
+    forms = [_quoted(quote, lexicon.backslash_names) for quote in lexicon.name_quotes if quote != "["]
     if "[" in lexicon.name_quotes:
         forms.append(r"\[(?:[^\]]++|\]\])*+\]" if lexicon.doubled_bracket else r"\[[^\]]*+\]")
     if lexicon.unicode_names:

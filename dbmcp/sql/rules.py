@@ -29,6 +29,7 @@ class Lexicon:
     string_quotes: str = "'"
     name_quotes: str = '"'  # Any of " ` [
     backslash_escapes: bool = False  # In every string.
+    backslash_names: bool = False  # In a quoted name too.
     escape_strings: bool = False  # E'a\'b'
     dollar_strings: bool = False  # $tag$a$tag$
     q_strings: bool = False  # q'[a]'
@@ -36,6 +37,7 @@ class Lexicon:
     doubled_bracket: bool = False  # [a]]b]
     nested_comments: bool = False
     hash_comments: bool = False
+    slash_comments: bool = False  # // to the end of the line
     dash_comment_needs_space: bool = False
     executable_comments: bool = False  # /*!50000 code */
     line_ends: str = "\n"  # What ends a line comment.
@@ -43,6 +45,7 @@ class Lexicon:
     unicode_spaces: bool = False  # Every Unicode space separates words.
     word_symbols: str = ""  # Symbols that may begin or continue a word.
     digits_begin_words: bool = False  # 2024_sales
+    unclear_tokens: str = ""  # A pattern for words and symbols that the engine may cut otherwise. They are refused.
     # For a dialect that is not known: refuse text that engines read in different ways.
     refuse_ambiguous: bool = False
 
@@ -105,6 +108,7 @@ class Rules:
     name_case: Literal["lower", "upper", "exact", "ignored"] = "ignored"
     system_tables: str = r"information_schema\..*"  # As `schema.table` and as `.table`. Closed under a policy.
     catalog_functions: str = ""  # Tell of tables that they name in a string or by number. Closed under a policy.
+    closed_phrases: str = ""  # Change what a query shows in ways that the policy cannot follow. Closed under one.
     one_row_tables: str = ""  # Such as DUAL, which holds nothing to hide.
     unparsed_phrases: str = ""  # Name no table or column, and are left out for sqlglot, which does not know them.
     tables_as_values: bool = False  # `x IN name` and `FROM name(...)` can read a table.
@@ -112,6 +116,9 @@ class Rules:
     right_join_leads: bool = False  # There, the right table of a RIGHT JOIN comes before the left.
     nested_with_sees_outer: bool = True  # False where, in a nested WITH, an outer item's name may be a table's.
     with_binds_late: bool = False  # A WITH item's outer columns are those of the place where it is used.
+    aliases_first: bool = False  # An alias holds in every clause of its query, where it beats a column.
+    with_values: bool = False  # A WITH item can be `value AS name`. The list then ends at the first SELECT.
+    unlisted_columns: bool = False  # A table has columns that no catalog lists, and that are made of its values.
     unnest_spreads: bool = False  # In a select list, unnest can give several columns.
     sample: str = "SELECT {columns} FROM {table}"  # A table's first {rows} rows; fetching stops there anyway.
     # For a dialect whose variables last for one text. It is given the runs of tokens between semicolons. If they only
@@ -131,6 +138,7 @@ class Rules:
     # Words that only some engines have. Each default holds those of every known engine.
     # Stand between EXPLAIN and its statement, outside brackets.
     explain_options: frozenset[str] = frozenset("analyze analyse verbose extended partitions query plan".split())
+    explain_settings: bool = False  # So does a list of `name = value`.
     plans_writes: bool = False  # The engine plans a write under its read-only lock, and runs nothing for it.
     # Read or write a setting, as `Rules.report_pragmas` tells apart.
     pragma_verbs: frozenset[str] = frozenset({"pragma"})
@@ -189,6 +197,8 @@ class Rules:
         """The name in the dialect's quotes, so that the engine reads it exactly as it is."""
         opening = self.lexicon.name_quotes[0]
         closing = "]" if opening == "[" else opening
+        if self.lexicon.backslash_names:
+            name = name.replace("\\", "\\\\")
         return opening + name.replace(closing, closing * 2) + closing
 
 

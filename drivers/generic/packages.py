@@ -5,8 +5,6 @@ from dbmcp.plugin import InvalidArgument
 PACKAGES = {
     "awsathena": "pyathena",
     "bigquery": "sqlalchemy-bigquery",
-    "clickhouse": "clickhouse-sqlalchemy",
-    "clickhousedb": "clickhouse-connect",
     "cockroachdb": "sqlalchemy-cockroachdb",
     "crate": "sqlalchemy-cratedb",
     "databricks": "databricks-sqlalchemy",

@@ -198,8 +198,8 @@ def test_a_frameworks_scheme(text, driver_id):
 @pytest.mark.parametrize(
     ("text", "package"),
     [
-        ("clickhouse://app@db/sales", "clickhouse-sqlalchemy"),
-        ("clickhouse+native://app@db/sales?secure=true", "clickhouse-sqlalchemy"),
+        ("databricks://token:a@db/?http_path=b", "databricks-sqlalchemy"),
+        ("redshift+psycopg2://app@db/sales?sslmode=require", "sqlalchemy-redshift"),
         ("libsql://db?authToken=hunter22", "sqlalchemy-libsql"),
         ("sqlite+libsql://db", "sqlalchemy-libsql"),
     ],

@@ -12,6 +12,7 @@ RANDOM = {
     "mysql": "rand()",
     "mariadb": "rand()",
     "firebird": "rand()",
+    "clickhouse": "rand()",
     "mssql": "newid()",
     "oracle": "dbms_random.value",
 }

@@ -68,6 +68,7 @@ class Engine:
     name: ClassVar[str]
     driver_id: ClassVar[str]
     installable = True  # Whether CI must have it.
+    only_in = ()  # The folders whose tests run on it, if not all. --quick then runs only tests that name it.
     cannot: ClassVar[dict[str, Gap]] = {}  # By the name of a `needs` mark, or of a test.
     env: ClassVar[dict[str, str]] = {}  # For dbmcp's process.
 

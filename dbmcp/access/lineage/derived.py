@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from sqlglot import exp
+
 from dbmcp.access.lineage.assignments import statements
 from dbmcp.access.lineage.hidden import tables_secret
 from dbmcp.access.lineage.origins import MADE, UNSEEN, Origins, Unclear
@@ -17,6 +19,7 @@ from dbmcp.access.lineage.values import ROW_NUMBER, calls_suspect
 from dbmcp.catalog.model import Table, TableKey
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.sql.names import RESERVED
+from dbmcp.sql.resolver.nodes import is_alias_used
 from dbmcp.sql.resolver.outputs import Output, is_counted
 
 
@@ -25,6 +28,17 @@ def _check_calls_were_met(text: Text, suspects: Iterable[str], walk: QueryWalk) 
     met = walk.values.suspect_calls
     if missed := [name for name in suspects if len(met[name]) != text.times_called(name)]:
         raise Unclear(calls_suspect(min(missed)))
+
+
+def _check_aliases(root: exp.Expr, masked: set[str]) -> None:
+    """Raises Unclear if a select list uses its own alias of a masked value, which the walk may take for a column."""
+    items, names = list(root.find_all(exp.Alias)), set(masked)
+    while found := [item for item in items if any(each.name.lower() in names for each in item.find_all(exp.Column))]:
+        for item in found:
+            if item.parent_select and is_alias_used(item, item.parent_select.expressions):
+                raise Unclear(f"its use of {item.alias} is not understood")
+            names.add(item.alias.lower())
+        items = [item for item in items if item not in found]
 
 
 class DerivedMasks:
@@ -83,6 +97,9 @@ class DerivedMasks:
             masked |= self.copied.get(member.key, set()).intersection(columns)
         for heir in self._schema.heirs.get(table.key, ()):  # Reading a parent gives its heirs' rows too.
             masked |= self.masked(heir.key).intersection(columns)
+        for parent in table.parents:  # A table can store the rows of a materialized view.
+            if parent in self._schema.views and self._tables[parent].type == "materialized view":
+                masked |= self.masked(parent).intersection(columns)
         text = self._schema.views.get(table.key)
         if text and self._may_show_secrets(table, text):
             try:
@@ -175,6 +192,8 @@ class DerivedMasks:
         masked = {name.lower() for key in walk.tables for name in self.masked(key)}
         if unbound := masked & walk.values.unbound:
             raise Unclear(f"its use of {min(unbound)} is not understood")
+        if self._rules.aliases_first:
+            _check_aliases(root, masked)
         for token, after in leftovers:
             if token.name.lower() in masked and token.key not in RESERVED and after != "(":
                 raise Unclear(f"its use of {token.name} is not understood")

@@ -11,7 +11,9 @@ from dbmcp.access.policy.tree import Tree
 from dbmcp.access.policy.unparsed import is_harmless
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.errors import Refused
+from dbmcp.sql.classify import first_phrase
 from dbmcp.sql.resolver import Output, resolve
+from dbmcp.sql.split import outline
 from dbmcp.sql.statements import Statement
 
 _LONGEST_REPORT = 30  # In tokens.
@@ -28,6 +30,8 @@ def check_policy(statement: Statement, catalog: Catalog) -> Masks:
         return Masks(catalog, [Output(None)], needs_fresh_catalog=True)
     if first.key in rules.report_verbs | rules.describe_verbs | rules.pragma_verbs:
         raise closed(first.name.upper())
+    if rules.closed_phrases and (phrase := first_phrase(rules.closed_phrases, " " + outline(statement.tokens))):
+        raise closed(phrase)
     try:
         inspection = Inspection(Tree(statement), catalog, rules, check_query)
     except Refused:

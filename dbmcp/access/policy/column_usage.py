@@ -63,6 +63,8 @@ def _other_node(node: exp.Expr, scope: Scope, inspection: Inspection) -> None:
     takes_whole_row = picks_unnamed or isinstance(node, exp.Star) or (tables_as_values and isinstance(node, exp.Match))
     if takes_whole_row and not isinstance(node.parent, exp.Count) and scope.masked:
         raise misuse(scope.masked, WHOLE_ROW)
+    if isinstance(node, exp.Anonymous):
+        _check_not_in(node, inspection)
     if picks_unnamed:
         inspection.note(Flag.PICKS_UNNAMED_COLUMNS)
     elif tables_as_values and isinstance(node, exp.In) and (field := node.args.get("field")):
@@ -136,6 +138,9 @@ def _unknown_column(node: exp.Column, scope: Scope, inspection: Inspection) -> N
         inspection.note(Flag.NEEDS_FRESH_CATALOG)
     for qualifier, name in zip([None, *names], names, strict=False):  # `column.field`
         forbid(scope.candidates(qualifier, name), COMPUTED)
+    _check_not_in(node, inspection)
+    if inspection.rules.unlisted_columns:
+        _check_unlisted(node, scope, inspection)
     for relation in scope.named(names[-1]):
         forbid(relation.columns, WHOLE_ROW)
     relations = scope.named(node.table) if node.table else []
@@ -145,6 +150,23 @@ def _unknown_column(node: exp.Column, scope: Scope, inspection: Inspection) -> N
     if any(relation.masked for relation in relations):
         _unknown_column_beside_masked(node, inspection)
     inspection.note(Accounted(node.parts))
+
+
+def _check_not_in(node: exp.Expr, inspection: Inspection) -> None:
+    """`in(value, table)` reads a table. sqlglot takes it for any other call, or for a column with aliases."""
+    if inspection.rules.tables_as_values and node.name.lower() == "in":
+        raise unclear("IN is called as a function")
+
+
+def _check_unlisted(node: exp.Column, scope: Scope, inspection: Inspection) -> None:
+    """Beside a masked column, an unknown name must be an alias, or a field of a column that is known."""
+    names = ".".join(part.name for part in node.parts).split(".")
+    qualified = zip([None, *names], names, strict=False)
+    columns = [column for qualifier, name in qualified for column in scope.candidates(qualifier, name)]
+    forbid(columns, COMPUTED)
+    is_alias = any(each.aliases_called(names[0]) for each in scope.outwards())
+    if not columns and not is_alias and any(each.masked for each in scope.outwards()):
+        raise no_such_column(node.name)
 
 
 def _unknown_column_beside_masked(node: exp.Column, inspection: Inspection) -> None:

@@ -37,6 +37,10 @@ def _check_with_list(query: Query, inspection: Inspection) -> None:
         return
     names = [item.name for item in query.with_items]
     for item in query.with_items:
+        if item.node.args.get("scalar"):
+            raise unclear(
+                "A WITH item names a value", "Write the value in the select list, or pass it as a :parameter."
+            )
         if names.count(item.name) > 1 or (item.shadows and first_masked(item.shadows.columns)):
             raise unclear(f"Two WITH items are called {item.name}")
         if clause.args.get("recursive") and isinstance(item.node.this, exp.Union):

@@ -4,8 +4,9 @@ from sqlglot import exp
 
 from dbmcp.access.policy.column_usage import account_column, check_expressions, check_star
 from dbmcp.access.policy.findings import Accounted, Derived, Inspection
+from dbmcp.access.policy.refusals import COMPUTED, misuse
 from dbmcp.sql.resolver import Query, Scope
-from dbmcp.sql.resolver.nodes import is_star
+from dbmcp.sql.resolver.nodes import is_alias_used, is_star
 from dbmcp.sql.resolver.query import Selected
 from dbmcp.sql.resolver.select_list import alias_of
 
@@ -22,6 +23,8 @@ def check_select_list(query: Query, scope: Scope, inspection: Inspection) -> Non
         if alias := alias_of(item.node):
             account_alias(alias, inspection, needs_as=isinstance(value, exp.Column) and not is_bare)
             inspection.note(Derived(item.columns[:1]))
+            if inspection.rules.aliases_first and item.columns[0].masked and is_alias_used(item.node, [query.node]):
+                raise misuse(item.columns[0].masked, COMPUTED)
         if not is_bare:
             computed.append(value)
     check_expressions(computed, scope, inspection)

@@ -104,6 +104,7 @@ def _extras(catalog: Catalog, table: Table, details: Details, max_bytes: int) ->
         "triggers": _triggers(catalog, table, details.triggers) or None,
         "rowSecurity": details.row_security and _row_security(catalog, table, details.row_security, max_bytes // 3),
         "grants": _grants(catalog, table, details.grants) or None,
+        "sortKey": details.sort_key,
         "partitionKey": details.partition_key,
         "rowEstimate": details.row_estimate,
         "sizeBytes": details.size_bytes,

@@ -63,3 +63,13 @@ def column_aliases(alias: exp.Expr | None) -> list[exp.Expr]:
     if not isinstance(alias, exp.TableAlias):
         return []
     return [each.this if isinstance(each, exp.ColumnDef) else each for each in alias.columns]
+
+
+def is_alias_used(item: exp.Expr, within: Sequence[exp.Expr]) -> bool:
+    """Whether the alias of an item of a select list stands as a bare name elsewhere in these nodes."""
+    own = {id(each) for each in item.find_all(exp.Identifier)}
+    for name in (each for node in within for each in node.find_all(exp.Identifier)):
+        is_qualified = isinstance(name.parent, exp.Column) and name is not name.parent.parts[0]
+        if name.name == item.alias and id(name) not in own and not is_qualified and name.arg_key != "alias":
+            return True
+    return False
