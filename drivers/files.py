@@ -1,9 +1,10 @@
 """What the engines that keep a database in one file share."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from dbmcp.plugin import InvalidArgument, Mode, SqlDriver, Target, Unavailable
+from dbmcp.plugin import InvalidArgument, Mode, SqlDriver, Target, Unavailable, read_file_uri
 
 IN_MEMORY = ":memory:"
 
@@ -20,6 +21,14 @@ class FileDriver(SqlDriver):
             )
         if not target.database:
             raise InvalidArgument(f"The {self.id} connection string names no file.")
+
+    @classmethod
+    def read_spelling(cls, text: str) -> Target | None:
+        """JDBC, PDO and Rails write a path straight after the scheme."""
+        scheme, colon, path = text.partition(":")
+        if not colon or scheme not in cls.schemes:
+            return None
+        return replace(read_file_uri(path.removeprefix("file:")), form="url", scheme=scheme)
 
     @property
     def file(self) -> Path | None:

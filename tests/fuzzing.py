@@ -8,9 +8,8 @@ from itertools import pairwise
 import atheris
 
 with atheris.instrument_imports(include=["dbmcp"]):
-    from dbmcp.connstring.read import read_connection_string
     from dbmcp.errors import DbmcpError
-    from dbmcp.sources.registry import driver_classes, driver_for
+    from dbmcp.sources.registry import driver_classes, driver_for, target_for
     from dbmcp.sql.rules import Rules
     from dbmcp.sql.statements import read_statements
     from dbmcp.sql.writes import row_change, writes_of
@@ -59,7 +58,7 @@ def check(data):
             split(spelled(data[1:], WORDS, " "), RULES[data[0] // 2 % len(RULES)])
         elif data:
             text = BEGINNINGS[data[0] // 2 % len(BEGINNINGS)] + spelled(data[1:], KEYS, "")
-            driver = driver_for(read_connection_string(text), trusted=True)
+            driver = driver_for(target_for(text), trusted=True)
             assert driver.file or driver.redacted()
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.features.search.ranking import search
 from dbmcp.gate.client import Client
 from dbmcp.gate.tool import Illustrated, Image, Tool
@@ -21,7 +20,7 @@ from dbmcp.settings.options import Options
 from dbmcp.sources.call import Call
 from dbmcp.sources.catalog_cache import Fresh
 from dbmcp.sources.change_feed import ChangeFeed
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from dbmcp.sources.source import Source
 from dbmcp.sources.sources import Sources
 from tests.support.client import ROOT
@@ -64,7 +63,7 @@ def test_a_tool_may_need_an_ability_and_answer_with_a_picture():
 
 
 def source_for(conn, **options):
-    driver = driver_for(read_connection_string(conn), trusted=True)
+    driver = driver_for(target_for(conn), trusted=True)
     return closing(Source("test", driver, Options(), ChangeFeed(), **options))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbmcp.errors import InvalidArgument
-from dbmcp.settings.option_kinds import Command, NameOrFolder
+from dbmcp.settings.option_kinds import Command, JsonObject, NameOrFolder
 from dbmcp.settings.options import OPTIONS
 
 _SECRET_NAME = r"(?:pass(?:word|wd|phrase)?|pwd|token|secret|key|auth)"
@@ -27,7 +27,7 @@ def carried(options: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     written, variables = dict(options), []
     for name, value in options.items():
         kind = OPTIONS[name].kind
-        if isinstance(kind, Command) and _MAY_HOLD_SECRET.search(value):
+        if isinstance(kind, JsonObject) or (isinstance(kind, Command) and _MAY_HOLD_SECRET.search(value)):
             del written[name]
             variables.append(OPTIONS[name].variable)
         elif isinstance(kind, Command):

@@ -102,7 +102,7 @@ def _json_entry(name: str, command_line: Sequence[str], variables: Sequence[str]
 def _print_next_steps(name: str, variables: Sequence[str], withheld: Sequence[str]) -> None:
     click.echo(f"Add this to {CLIENTS[name].file}.", err=True)
     for variable in withheld:
-        click.echo(f"A command may hold a secret, so it is read from the variable {variable}.", err=True)
+        click.echo(f"An option may hold a secret, so it is read from the variable {variable}.", err=True)
     if variables and name == "claude-desktop":
         click.echo("Claude Desktop fills in no variables: replace each ${...} with its value.", err=True)
     elif variables:
@@ -121,23 +121,21 @@ def _codex_timeouts(in_effect: Sequence[Mapping[str, Any]]) -> dict[str, int]:
 
 def _possible_drivers(given: Mapping[str, Any]) -> Sequence[type["Driver"]]:
     """All of them, unless the only connection string is at hand."""
-    from dbmcp.connstring.read import read_connection_string
-    from dbmcp.sources.registry import driver_classes, driver_for
+    from dbmcp.sources.registry import driver_classes, driver_for, target_for
 
     if "config" in given:
         return driver_classes()
     if "conn" in given:
-        return [type(driver_for(read_connection_string(given["conn"]), trusted=True))]
+        return [type(driver_for(target_for(given["conn"]), trusted=True))]
     return [] if given.get("demo") else driver_classes()
 
 
 def _without_secret(options: dict[str, Any]) -> dict[str, Any]:
     if "conn" not in options:
         return options
-    from dbmcp.connstring.read import read_connection_string
-    from dbmcp.sources.registry import driver_for
+    from dbmcp.sources.registry import driver_for, target_for
 
-    target = read_connection_string(options["conn"])
+    target = target_for(options["conn"])
     driver = driver_for(target, trusted=True)
     if driver.file and not any(target.secrets()):  # The client starts the server in a folder of its own choice.
         conn = replace(target, database=str(driver.file)).redacted([*map(str.lower, target.options)])

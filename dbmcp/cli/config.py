@@ -1,5 +1,6 @@
 """The config file's documents, checked."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,9 +13,9 @@ from pydantic.alias_generators import to_camel
 
 from dbmcp.cli.flags import FLAGS
 from dbmcp.errors import InvalidArgument, did_you_mean
-from dbmcp.settings.option_kinds import Choice, Folders, Kind, Names, Number, Switch, split_names
+from dbmcp.settings.option_kinds import Choice, Folders, JsonObject, Kind, Names, Number, Switch, split_names
 from dbmcp.settings.options import OPTIONS, SOURCE_OPTIONS
-from dbmcp.settings.yaml_documents import Document, Place, read_documents
+from dbmcp.settings.yaml_documents import Document, Place, read_documents, with_types
 
 _Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _Names = Annotated[
@@ -177,11 +178,20 @@ def read_config(file: Path) -> Config:
     for document in documents:
         kind = _take_kind(document)
         _refuse_empty_keys(document, document.values, ())
+        _write_mappings_as_json(document.values)
         if kind in seen and kind in ("server", "oidc"):
             raise document.error((), f"there is a second kind: {kind}.", "There can be only one.")
         seen.add(kind)
         _take(config, kind, document)
     return config
+
+
+def _write_mappings_as_json(values: dict[str, Any]) -> None:
+    """The options that take a JSON object then read as they do from a flag."""
+    keys = {option.config_key.lower() for option in OPTIONS.values() if isinstance(option.kind, JsonObject)}
+    for key, value in values.items():
+        if key.lower() in keys and isinstance(value, dict):
+            values[key] = json.dumps(with_types(value))
 
 
 def _take(config: Config, kind: str, document: Document) -> None:

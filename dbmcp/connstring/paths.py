@@ -14,19 +14,12 @@ _FILE_NAME = re.compile(
     r"|([ct]sv|jsonl?|ndjson)(\.gz)?|parquet|xls[xmb]?|ods)"
 )
 _WITH_OPTIONS = re.compile(r"(?s)(?P<path>.+)\?(?P<query>\w+=[^&?]*(?:&\w+=[^&?]*)*)")
-_LOGIN_AND_ADDRESS = re.compile(
-    r"(?is)(?P<login>[^/\\@]+(?P<password>/.+)?)@(?P<address>.+?)(?:\s+as\s+(?P<role>\w+))?"
-)
-_SERVICE = re.compile(r"(?i)\(\s*description|(?:(?:tcps?:)?//)?[\w.\-\[\]:,]+:\d+[/:]")
+_ADDRESS = re.compile(r"\(\s*\w+\s*=|(?:(?:\w+:)?//)?[\w.\-\[\]:,]+:\d+[/:]")
 _DATA_SOURCE_KEYS = ("data source", "datasource", "filename")
 
 
 def read_path(text: str) -> Target:
-    """What is left when a string is no URL and no list of pairs: a path, or SQL*Plus's user/password@address."""
-    if (login := _LOGIN_AND_ADDRESS.fullmatch(text)) and _is_login(login):
-        options = {"mode": login["role"]} if login["role"] else {}
-        # JDBC's URL is the same text behind a prefix.
-        return Target("jdbc", "oracle", database=f"thin:{login['login']}@{login['address']}", options=options)
+    """What is left when a string is no URL and no list of pairs."""
     if re.search(r"://|:[^\\/].*@|=.*;|;.*=|(?i:password|pwd)\s*=", text):
         raise InvalidArgument("The connection string is not a URL, a list of Key=Value; or a file's path.")
     if (found := _WITH_OPTIONS.fullmatch(text)) and not os.path.exists(os.path.expanduser(text)):
@@ -35,14 +28,9 @@ def read_path(text: str) -> Target:
     return Target("path", database=text, doubtful_path=not is_plainly_a_path)
 
 
-def _is_login(found: re.Match[str]) -> bool:
-    """backups/me@work.db has the same shape as scott/tiger@orcl."""
-    text = found.string
-    if _ROOTED.match(text) or ":" in found["login"].partition("/")[0] or os.path.exists(text):
-        return False
-    if _SERVICE.match(found["address"]):
-        return True
-    return bool(found["password"]) and not _FILE_NAME.fullmatch(text) and not os.path.isdir(os.path.dirname(text))
+def looks_like_path(text: str) -> bool:
+    """Whether it begins at a root, or ends as the name of a database's file does."""
+    return bool(_ROOTED.match(text) or _FILE_NAME.fullmatch(text))
 
 
 def read_file_uri(rest: str) -> Target:
@@ -56,7 +44,7 @@ def read_file_uri(rest: str) -> Target:
 
 
 def with_data_source(target: Target, pairs: dict[str, str]) -> Target:
-    """ADO.NET's Data Source holds a server for one provider, a file for another, and Oracle's address for a third."""
+    """ADO.NET's Data Source holds a server for one provider, and a file for another."""
     key = _data_source_key(pairs)
     if key is None or target.database:
         return target
@@ -66,19 +54,13 @@ def with_data_source(target: Target, pairs: dict[str, str]) -> Target:
     if source.lower().startswith("file:"):
         uri = read_file_uri(source[len("file:") :])
         return replace(moved, form="path", database=uri.database, options={**uri.options, **options})
-    if _is_oracle_address(source, target.user):
-        return replace(moved, scheme="oracle")
-    if _is_file(source) and not target.user:
+    if _is_file(source) and not target.user and not _ADDRESS.match(source):
         return replace(moved, form="path")
     return target
 
 
 def _data_source_key(pairs: dict[str, str]) -> str | None:
     return next((key for key in pairs if key.lower() in _DATA_SOURCE_KEYS), None)
-
-
-def _is_oracle_address(source: str, user: str) -> bool:
-    return bool(_SERVICE.match(source) or (user and re.fullmatch(r"(//)?[\w.\-]+/[\w.\-$#:/]+", source)))
 
 
 def _is_file(source: str) -> bool:

@@ -1,6 +1,7 @@
 """Tells the forms of connection string apart."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dbmcp.connstring.firedac import is_parameter_list, read_parameter_list
@@ -20,11 +21,12 @@ _URL = re.compile(
 _ASSIGNMENT = re.compile(r"""\A(?:export +)?\w*(?:URL|URI) *= *(?=["']?[\w+.:\-]+://)""")  # A line of a .env file.
 _PDO_START = re.compile(r"(?i)(host|server|dbname|unix_socket)=")
 _PAIRS = re.compile(r"[\s;]*[A-Za-z][\w .\-]*=")
-_FILE_SCHEMES = ("sqlite", "sqlite3", "duckdb")  # JDBC, PDO and Rails write a path straight after these.
-_MOTHERDUCK_SCHEMES = ("md", "motherduck")
+
+# Reads what only one engine writes. It gives None for any other text.
+Spelling = Callable[[str], Target | None]
 
 
-def read_connection_string(text: str) -> Target:
+def read_connection_string(text: str, spellings: Sequence[Spelling] = ()) -> Target:
     """No error from here quotes the string, as any part of one that cannot be read may be its password."""
     text = _unwrapped(text)
     if not text:
@@ -34,13 +36,18 @@ def read_connection_string(text: str) -> Target:
     if re.search("[\0\ud800-\udfff]", text):
         raise InvalidArgument("The connection string holds a NUL character, or bytes that are not UTF-8.")
     if url := _URL.fullmatch(text):
-        return _read_with_scheme(url)
+        return _read_with_scheme(url, spellings)
     if is_parameter_list(text):
         return target_of(read_parameter_list(text))
     if _PAIRS.match(text):
         target = read_pairs(text)
         return with_data_source(target, split_pairs(text)[0]) if target.form == "ado" else target
-    return read_path(text.rstrip(";"))
+    text = text.rstrip(";")
+    return _spelt(text, spellings) or read_path(text)
+
+
+def _spelt(text: str, spellings: Sequence[Spelling]) -> Target | None:
+    return next(filter(None, (read(text) for read in spellings)), None)
 
 
 def _unwrapped(text: str) -> str:
@@ -51,20 +58,17 @@ def _unwrapped(text: str) -> str:
     return text
 
 
-def _read_with_scheme(url: re.Match[str]) -> Target:
+def _read_with_scheme(url: re.Match[str], spellings: Sequence[Spelling]) -> Target:
     scheme, rest = url["scheme"].lower(), url["rest"].rstrip("; \t")
     if scheme == "file":
         return read_file_uri((url["slashes"] or "") + rest)
     if url["slashes"]:
         return read_url("jdbc" if url["jdbc"] else "url", scheme, rest)
-    if scheme in _FILE_SCHEMES:
-        file = read_file_uri(rest.removeprefix("file:"))
-        return replace(file, form="jdbc" if url["jdbc"] else "url", scheme=scheme)
+    if target := _spelt(f"{scheme}:{rest}", spellings):
+        return replace(target, form="jdbc") if url["jdbc"] else target
     if url["jdbc"]:
         return Target("jdbc", scheme, database=rest)  # The engine's driver knows what the rest means.
-    if scheme in _MOTHERDUCK_SCHEMES:
-        return read_url("url", "duckdb", f"/{scheme}:{rest}")
-    if _PDO_START.match(rest):  # PHP's mysql:host=db;dbname=sales.
+    if _PDO_START.match(rest):  # PHP's scheme:host=db;dbname=sales.
         pairs, doubtful_key = split_pairs(rest)
         return with_fields(Target("url", scheme, doubtful_key=doubtful_key), pairs)
     raise InvalidArgument("The connection string begins like a URL, but has no // after its scheme.")

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 from urllib.parse import quote
 
 from dbmcp.errors import InvalidArgument, did_you_mean, nearest
@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 Form = Literal["url", "jdbc", "firedac", "path", "keywords", "odbc", "ado"]
 
 _TLS_KEY = re.compile(r"ssl|tls|encrypt|cert|trust|keystore|wallet|secure|crypt", re.IGNORECASE)
-_SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|key$", re.IGNORECASE)
+_SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|key$|^auth(orization)?$", re.IGNORECASE)
 _FIREDAC_TUNING = re.compile(
     r"pooled|pool_\w+|monitorby|meta(def|cur|case)\w+|extendedmetadata|(login|read|write)timeout|tinyintformat"
     r"|unknownformat|oidasblob|guidendian|arrayscansample|resultmode|compress|(variant|boolean|guid|numeric)format"
@@ -66,6 +66,7 @@ class Target:
     # A string that was taken for a path only because it is nothing else may be a secret, unless the file is there.
     doubtful_path: bool = False
     repeated_options: tuple[tuple[str, str], ...] = ()  # In order, by lower-case key. `options` has the last of each.
+    connect_args: Mapping[str, Any] = field(default_factory=dict)  # From --connect-args, and never from a model.
     entrance: Entrance | None = None  # What to dial instead of `host` and `port`, which still name the database.
     passwords: Passwords | None = None
 
@@ -133,7 +134,7 @@ class Target:
 
     def secrets(self) -> list[str]:
         """The password, and the values of the options that look like one."""
-        return [self.password, *(value for key, value in self.options.items() if _SECRET_KEY.search(key))]
+        return [self.password, *_secrets_in(self.options), *_secrets_in(self.connect_args)]
 
     def redacted(self, shown: Collection[str]) -> str:
         """Built anew from the parts, so no reading of the original can leave a secret in it."""
@@ -173,6 +174,17 @@ class Target:
         if query := "&".join(f"{key}={value}" for key, value in options.items()):
             url += f"?{query}"
         return url
+
+
+def _secrets_in(value: Any, is_secret: bool = False) -> list[str]:
+    """The texts under a key that looks like a secret's, at any depth."""
+    if isinstance(value, Mapping):
+        inner = [(item, is_secret or bool(_SECRET_KEY.search(key))) for key, item in value.items()]
+    elif isinstance(value, list):
+        inner = [(item, is_secret) for item in value]
+    else:
+        return [value] if is_secret and isinstance(value, str) else []
+    return [secret for each in inner for secret in _secrets_in(*each)]
 
 
 def switch(key: str, value: str) -> bool:

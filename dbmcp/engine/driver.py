@@ -196,6 +196,7 @@ class Driver(DriverAbilities, ABC):
     safe_options: ClassVar[frozenset[str]] = frozenset()
     # All its other options, which only `--conn` may set. None if it passes on options that it does not know.
     other_options: ClassVar[frozenset[str] | None] = None
+    takes_connect_args: ClassVar[bool] = False  # It hands `Target.connect_args` to its client library.
     install: str = ""  # The command that installs the client library.
     variables: ClassVar[str] = ""  # A pattern for the environment variables that the client library reads.
     default_timeout_ms: ClassVar[int] = 30_000
@@ -204,6 +205,11 @@ class Driver(DriverAbilities, ABC):
         """Checks the target without connecting. It is not `trusted` when a model supplied it."""
         self.target = target
         self.trusted = trusted
+
+    @classmethod
+    def read_spelling(cls, text: str) -> Target | None:
+        """Reads a string in a form that only this engine has. It is no list of pairs, and has no `scheme://`."""
+        return None
 
     @classmethod
     def claims(cls, target: Target) -> bool:

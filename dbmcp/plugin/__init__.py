@@ -17,6 +17,7 @@ from dbmcp.catalog.model import (
     Trigger,
 )
 from dbmcp.connstring.pairs import split_pairs
+from dbmcp.connstring.paths import looks_like_path, read_file_uri
 from dbmcp.connstring.target import Target, switch
 from dbmcp.engine.abilities import LockHolder, LockTimeout, TooManyConnections, Unfinished
 from dbmcp.engine.driver import DocumentConnection, DocumentDriver, SqlConnection, SqlDriver
@@ -93,6 +94,8 @@ __all__ = [
     "Unfinished",
     "as_written",
     "exact_json",
+    "looks_like_path",
+    "read_file_uri",
     "split_pairs",
     "switch",
     "text_or_bytes",

@@ -1,7 +1,9 @@
 """The kinds of value that an option takes. The command line and the config file each know how to read every kind."""
 
+import json
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,16 @@ class Text(Kind):
 
 class Command(Text):
     """A program with its arguments, any of which may be a secret."""
+
+
+class JsonObject(Text):
+    """A JSON object, which may hold secrets. A config file may have a mapping. It is kept as its text."""
+
+    def value(self, given: str, origin: str) -> str:
+        with suppress(ValueError, RecursionError):
+            if isinstance(json.loads(given), dict):
+                return given
+        raise InvalidArgument(f"{origin} is not a JSON object.", 'Write it as {"name": "value"}.')
 
 
 class NameOrFolder(Text):

@@ -14,6 +14,7 @@ from dbmcp.settings.option_kinds import (
     Command,
     File,
     Folders,
+    JsonObject,
     Kind,
     NameOrFolder,
     Names,
@@ -99,6 +100,9 @@ class Options:
         None, File("FILE"), "The SSH configuration to use instead of ~/.ssh/config.", merge=_own, page="reaching")
     password_command: str | None = _row(
         None, Command("COMMAND"), "A command that prints the database's password.", merge=_own, page="reaching")
+    connect_args: str | None = _row(
+        None, JsonObject("JSON"), "Arguments for the client library of a SQLAlchemy dialect, as a JSON object.",
+        merge=_own, page="engines")
     demo: bool = _row(
         False, Switch(), "Serve a small sample database, which is deleted at exit.", "-demo")
     mode: Mode | None = _row(

@@ -82,6 +82,19 @@ def _unreadable_line(error: yaml.reader.ReaderError, data: bytes) -> int:
     return 1 + data.count(b"\n", 0, error.position)
 
 
+class _Unquoted(str):
+    """A number or a truth value. It stays text, as most keys want their value as it was written."""
+
+
+def with_types(value: Any) -> Any:
+    """For a mapping whose keys are not known: its unquoted numbers and truth values become what they are."""
+    if isinstance(value, dict):
+        return {key: with_types(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(with_types, value))
+    return yaml.safe_load(str(value)) if isinstance(value, _Unquoted) else value
+
+
 def _value(node: yaml.Node, place: Place, document: Document, fill: bool) -> Any:
     if len(document.lines) > _MAX_NODES or len(place) > _MAX_DEPTH:
         raise document.error((), "the document is too large or too deeply nested.")
@@ -94,6 +107,8 @@ def _value(node: yaml.Node, place: Place, document: Document, fill: bool) -> Any
         return None
     if node.tag.startswith("!"):
         raise document.error(place, "a value that begins with ! must be in quotes.")
+    if node.tag.endswith((":bool", ":int", ":float")):
+        return _Unquoted(node.value)
     return _filled(node.value, place, document) if fill else node.value
 
 

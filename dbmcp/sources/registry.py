@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from dbmcp.connstring.read import read_connection_string
 from dbmcp.connstring.target import Target
 from dbmcp.engine.driver import Driver
 from dbmcp.errors import InvalidArgument, Refused, did_you_mean
@@ -18,12 +19,17 @@ log = logging.getLogger(__name__)
 @cache
 def driver_classes() -> list[type[Driver]]:
     classes: list[type[Driver]] = []
-    for entry in entry_points(group="dbmcp.drivers"):
+    for entry in sorted(entry_points(group="dbmcp.drivers"), key=lambda entry: entry.name):
         try:
             classes.append(entry.load())
         except Exception as error:
             log.warning("The driver %s cannot be loaded: %s", entry.name, error)
     return sorted(classes, key=lambda driver: driver.fallback)
+
+
+def target_for(text: str) -> Target:
+    """Reads a connection string in any form, with those of the installed drivers."""
+    return read_connection_string(text, [driver.read_spelling for driver in driver_classes()])
 
 
 def driver_for(target: Target, *, trusted: bool, database: str | None = None, folder: Path | None = None) -> Driver:
@@ -34,6 +40,11 @@ def driver_for(target: Target, *, trusted: bool, database: str | None = None, fo
     driver_class = next((candidate for candidate in driver_classes() if candidate.claims(target)), None)
     if driver_class is None:
         raise _no_driver(target)
+    if target.connect_args and not driver_class.takes_connect_args:
+        raise InvalidArgument(
+            f"connectArgs are for a SQLAlchemy dialect, and {driver_class.id} has a driver of its own.",
+            "Put its options in the connection string.",
+        )
     target = driver_class.normalise(target)
     _remember(target)
     if database is not None:

@@ -1,10 +1,10 @@
 """The sources of one server, and which of them each caller sees."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.connstring.target import Target
 from dbmcp.engine.driver import Driver
 from dbmcp.errors import DbmcpError, InvalidArgument, NotConnected
@@ -12,7 +12,7 @@ from dbmcp.settings.model import DEFAULT_SOURCE, Caller, Settings, SourceSetting
 from dbmcp.settings.modes import Mode
 from dbmcp.settings.options import Options, flag
 from dbmcp.sources.change_feed import Change, ChangeFeed
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from dbmcp.sources.source import Source
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class Sources:
     def _configured(self, settings: SourceSettings) -> Source:
         notebook, dbt = self._knowledge(settings.name, settings.options)
         try:
-            target = read_connection_string(settings.conn)
+            target = target_for(settings.conn)
+            if settings.options.connect_args:
+                target = replace(target, connect_args=json.loads(settings.options.connect_args))
             driver = driver_for(target, trusted=True, database=settings.database, folder=settings.folder)
             hops = self._hops[settings.name] = self._hops_for(settings, driver)
             return Source(
@@ -136,7 +138,7 @@ class Sources:
 
 def _check_hops_have_a_source(settings: Settings) -> None:
     """A model chooses the host of `connect`, so that host must get neither the password nor the bastion's network."""
-    for name in ("ssh", "password_command"):
+    for name in ("ssh", "password_command", "connect_args"):
         if getattr(settings.options, name) is not None and not settings.sources:
             raise InvalidArgument(
                 f"{flag(name)} needs a connection string to apply to. It never serves the connect tool.",

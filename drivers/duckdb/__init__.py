@@ -13,6 +13,8 @@ from .rules import RULES, RULES_WITH_DATA_DIRS
 
 _SETTINGS = frozenset({"threads", "memory_limit", "max_temp_directory_size"})
 
+_MOTHERDUCK = ("md:", "motherduck:")
+
 
 class DuckDB(FileDriver):
     """The driver for `duckdb:///` URLs, and for paths whose ending or first bytes are DuckDB's."""
@@ -26,7 +28,7 @@ class DuckDB(FileDriver):
 
     def __init__(self, target: Target, *, trusted: bool) -> None:
         super().__init__(target, trusted=trusted)
-        if target.database.lower().startswith(("md:", "motherduck:")):
+        if target.database.lower().startswith(_MOTHERDUCK):
             raise InvalidArgument(
                 "An md: database is at MotherDuck, which dbmcp does not connect to.",
                 "Copy the data into a DuckDB file. For a file whose name begins so, write ./ before it.",
@@ -38,6 +40,10 @@ class DuckDB(FileDriver):
         self._never_write = switch("read_only", self._settings.pop("read_only", "no")) or access == "read_only"
         self._data_dirs: tuple[str, ...] = ()
         self._keeps_to_database = False
+
+    @classmethod
+    def read_spelling(cls, text: str) -> Target | None:
+        return super().read_spelling(f"duckdb:{text}" if text.startswith(_MOTHERDUCK) else text)
 
     @classmethod
     def claims(cls, target: Target) -> bool:

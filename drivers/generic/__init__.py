@@ -18,6 +18,7 @@ class Generic(SqlDriver):
 
     id = "SQLAlchemy"
     fallback = True
+    takes_connect_args = True
     rules = UNKNOWN_RULES
 
     def __init__(self, target: Target, *, trusted: bool) -> None:

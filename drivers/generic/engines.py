@@ -32,7 +32,7 @@ def engine_for(target: Target, *, trusted: bool) -> Engine:
     if not trusted and url.get_driver_name() in _ON_LIBPQ:
         # An empty password still counts as given, which keeps libpq from PGPASSWORD.
         arguments = {"password": target.password, "passfile": os.path.join(os.devnull, "none")}
-    engine = sqlalchemy.create_engine(url, poolclass=NullPool, connect_args=arguments)
+    engine = sqlalchemy.create_engine(url, poolclass=NullPool, connect_args={**arguments, **target.connect_args})
     target.known_options([key.lower() for key in target.options if _has_effect(engine, url, key)])
     event.listen(engine, "handle_error", _as_library_error)
     return engine

@@ -9,7 +9,7 @@ from dbmcp.plugin.health import Checkup
 from dbmcp.plugin.indexes import IndexRules
 
 from ..tunnels import no_single_address
-from .addresses import addresses, is_oracles, normalised
+from .addresses import addresses, is_oracles, normalised, read_sql_plus
 from .rules import RULES
 
 _ROLES = {"normal": 0, "default": 0, "sysdba": 2, "sysoper": 4}  # The values of oracledb.AuthMode.
@@ -56,6 +56,10 @@ class Oracle(SqlDriver):
         self._lib_dir = options.get("lib_dir")
         self._is_thick = switch("thick_mode", options.get("thick_mode", "yes" if self._lib_dir else "no"))
         self.is_sys = bool(self.parameters["mode"]) or target.user.lower() == "sys"
+
+    @classmethod
+    def read_spelling(cls, text: str) -> Target | None:
+        return read_sql_plus(text)
 
     @classmethod
     def claims(cls, target: Target) -> bool:

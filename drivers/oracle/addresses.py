@@ -1,11 +1,12 @@
 """Oracle's ways to name a database: a host with a service or a SID, a TNS alias, or a descriptor."""
 
+import os
 import re
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from dbmcp.plugin import InvalidArgument, Refused, Target
+from dbmcp.plugin import InvalidArgument, Refused, Target, looks_like_path
 
 Address = dict[str, Any]  # A `dsn`, or the `host`, `port` and `sid` of oracledb.ConnectParams.
 
@@ -19,6 +20,8 @@ _ONE_HOST = re.compile(
     rf"(?:/(?P<service>{_NAME})|(?<=\d):(?P<sid>{_NAME}))"
 )
 _LOGIN = re.compile(r'(?s)(?:(?P<user>[^/@(?]+)(?:/(?:"(?P<quoted>[^"]*)"|(?P<password>.*)))?|/)?@(?P<address>.*)')
+_SQL_PLUS = re.compile(r"(?is)(?P<login>[^/\\@]+(?P<password>/.+)?)@(?P<address>.+?)(?:\s+as\s+(?P<role>\w+))?")
+_SERVICE = re.compile(r"(?i)\(\s*description|(?:(?:tcps?:)?//)?[\w.\-\[\]:,]+:\d+[/:]")
 _SPELLINGS = {
     "authmode": "mode",
     "dba privilege": "mode",
@@ -41,18 +44,48 @@ _SAFE_IN_DESCRIPTOR = frozenset(
 _FORMS = "Use host:port/service, host:port:SID, a TNS alias, or a (DESCRIPTION=...)."
 
 
+def read_sql_plus(text: str) -> Target | None:
+    """Reads `user/password@address [as role]`."""
+    login = _SQL_PLUS.fullmatch(text)
+    if not login or not _is_login(login):
+        return None
+    options = {"mode": login["role"]} if login["role"] else {}
+    # JDBC's URL is the same text behind a prefix.
+    return Target("jdbc", "oracle", database=f"thin:{login['login']}@{login['address']}", options=options)
+
+
+def _is_login(found: re.Match[str]) -> bool:
+    """backups/me@work.db has the same shape as scott/tiger@orcl."""
+    text, user = found.string, found["login"].partition("/")[0]
+    if ":" in user or looks_like_path(f"{user}/") or os.path.exists(text):
+        return False
+    if _SERVICE.match(found["address"]):
+        return True
+    return bool(found["password"]) and not looks_like_path(text) and not os.path.isdir(os.path.dirname(text))
+
+
 def is_oracles(target: Target) -> bool:
-    """Whether an ADO.NET string names Oracle by a key, as a TNS alias in Data Source looks like SQL Server's host."""
+    """Whether an ADO.NET string names Oracle by its address or by a key. A TNS alias looks like SQL Server's host."""
+    if target.form != "ado":
+        return False
     provider = target.option("provider") or ""
     by_key = target.option("dba privilege") or target.option("tns_admin") or target.user == "/"
-    return target.form == "ado" and bool(by_key or re.match("(?i)oraoledb|msdaora|oracle", provider))
+    return bool(by_key or re.match("(?i)oraoledb|msdaora|oracle", provider) or _has_own_address(target))
+
+
+def _has_own_address(target: Target) -> bool:
+    source = target.host or target.option("datasource") or ""
+    is_host_and_service = target.user and re.fullmatch(r"(//)?[\w.\-]+/[\w.\-$#:/]+", source)
+    return not target.database and bool(_SERVICE.match(source) or is_host_and_service)
 
 
 def normalised(target: Target) -> Target:
     """The target with its login, host, port and service taken out of a JDBC, ODP.NET or FireDAC address."""
     if target.form == "ado":
         login = replace(target, scheme="oracle", host="", user="" if target.user == "/" else target.user)
-        target = _with_address(login, target.host or target.database)
+        others = {key: value for key, value in target.options.items() if key.lower() != "datasource"}
+        address = target.host or target.option("datasource") or target.database
+        target = _with_address(replace(login, options=others), address)
     elif target.form == "jdbc" and not target.host:
         if not (found := re.fullmatch(r"(?is)(?:thin|oci8?):(.*@.*)", target.database)):
             raise InvalidArgument("The JDBC URL is not jdbc:oracle:thin:[user/password]@address.", _FORMS)

@@ -6,14 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.errors import DbmcpError, Refused
 from dbmcp.settings.modes import Mode
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 
 
 def driver(text):
-    return driver_for(read_connection_string(text), trusted=True)
+    return driver_for(target_for(text), trusted=True)
 
 
 @pytest.mark.parametrize(
@@ -119,12 +118,12 @@ def test_a_string_that_may_not_be_a_path_is_never_shown(text):
 @pytest.mark.parametrize("value", ["@acct@", "me@corp", '{"rejectUnauthorized":true}'])
 @pytest.mark.parametrize("after", ["", "&w=1"])
 def test_an_options_value_survives(login, value, after):
-    target = read_connection_string(f"mongodb://{login}db:10255/?ssl=true&appName={value}{after}")
+    target = target_for(f"mongodb://{login}db:10255/?ssl=true&appName={value}{after}")
     assert (target.host, target.port, target.option("appname")) == ("db", 10255, value)
 
 
 def test_repeated_keys_keep_their_order():
-    target = read_connection_string("mongodb://db/x?tags=a:1&w=1&Tags=b:2&tags=")
+    target = target_for("mongodb://db/x?tags=a:1&w=1&Tags=b:2&tags=")
     assert [target.option_values(key) for key in ("tags", "w", "none")] == [["a:1", "b:2", ""], ["1"], []]
 
 
@@ -207,7 +206,7 @@ def test_a_frameworks_scheme(text, driver_id):
 def test_a_missing_dialect_names_its_package(text, package, monkeypatch):
     monkeypatch.setattr("dbmcp.drivers.generic.entry_points", lambda **_: [])
     with pytest.raises(DbmcpError, match=f"pip install {package}"):
-        driver_for(read_connection_string(text), trusted=False)
+        driver_for(target_for(text), trusted=False)
 
 
 _LINES = "Port=5433\r\nDatabase=sales\r\nUser_Name=app\r\nPassword=p;w=1\r\nPGAdvanced=sslmode=require;keepalives=1\r\n"
@@ -259,7 +258,7 @@ def test_firedac_parameters_that_name_no_one_connection(text, cause):
     ],
 )
 def test_a_model_may_give_what_conn_ignores(text):
-    assert driver(text).id == driver_for(read_connection_string(text), trusted=False).id
+    assert driver(text).id == driver_for(target_for(text), trusted=False).id
 
 
 @pytest.mark.parametrize(
@@ -274,12 +273,12 @@ def test_a_model_may_give_what_conn_ignores(text):
 )
 def test_a_model_may_still_give_no_option_that_has_an_effect_and_is_not_safe(text):
     with pytest.raises(Refused):
-        driver_for(read_connection_string(text), trusted=False)
+        driver_for(target_for(text), trusted=False)
 
 
 @pytest.mark.engines("postgresql")
 def test_connect_takes_what_an_application_holds(shop, session):
-    target = read_connection_string(shop.conn)
+    target = target_for(shop.conn)
     parameters = [
         f"DriverID=PG;Server={target.host};Port={target.port};Database={target.database}",
         f"User_Name={target.user};Password={target.password}",

@@ -10,12 +10,12 @@ from tests.support.client import environment
 # In a process of its own, for the engine's environment and because a driver may lock its file.
 _BYPASS = """
 import sys
-from dbmcp.connstring.read import read_connection_string
+from dbmcp.sources.registry import target_for
 from dbmcp.sources.registry import driver_for
 from dbmcp.settings.modes import Mode
 from dbmcp.plugin import Query
 
-driver = driver_for(read_connection_string(sys.argv[1]), trusted=True)
+driver = driver_for(target_for(sys.argv[1]), trusted=True)
 for mode in Mode:
     connection = driver.connect(mode, 10_000)
     with connection.read(Query.of("SELECT count(*) FROM note"), 10, 10_000) as result:

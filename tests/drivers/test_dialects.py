@@ -10,12 +10,11 @@ from graphlib import TopologicalSorter
 import grimp
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.drivers.mysql.dialect import MySQLDialect
 from dbmcp.drivers.postgresql.dialect import PostgreSQLDialect
 from dbmcp.drivers.sqlite import dialect as sqlite
 from dbmcp.plugin import Mode, Query, Refused
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 
 ENGINES = ("postgresql", "mysql", "sqlite", "duckdb", "firebird", "mssql", "oracle")
 CLIENT_LIBRARIES = {"psycopg", "pymysql", "sqlite3", "duckdb", "firebird", "pyodbc", "oracledb", "sqlalchemy"}
@@ -57,7 +56,7 @@ def connect():
     with ExitStack() as stack:
 
         def opened(conn):
-            driver = driver_for(read_connection_string(conn), trusted=True)
+            driver = driver_for(target_for(conn), trusted=True)
             return stack.enter_context(closing(driver.connect(Mode.READWRITE, TIMEOUT_MS)))
 
         yield opened

@@ -9,9 +9,8 @@ import duckdb
 import openpyxl
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.plugin import InvalidArgument, Mode, Refused
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.support.client import run
 
 PEOPLE = "id,email,city\n1,ana@example.com,Lima\n2,bo@example.com,Oslo\n"
@@ -91,7 +90,7 @@ def test_nothing_else_is_read_and_nothing_is_written_even_in_full(data, session)
 
 @pytest.mark.parametrize("prefix", ["", "EXPLAIN ANALYZE ", "EXPLAIN (ANALYZE) "])
 def test_behind_the_guard_a_served_file_cannot_be_overwritten(data, prefix):
-    driver = driver_for(read_connection_string(str(data)), trusted=True)
+    driver = driver_for(target_for(str(data)), trusted=True)
     with closing(driver.connect(Mode.FULL, 1000)) as connection, connection.reading(1000), pytest.raises(Refused):
         connection.fetch(f"{prefix}COPY (SELECT 1) TO '{data}/people.csv' (USE_TMP_FILE false)")
     assert (data / "people.csv").read_text() == PEOPLE
@@ -161,7 +160,7 @@ def test_connect_opens_files_but_no_hidden_ones(data, session):
 )
 def test_a_wrong_connection_string_is_told_at_once(conn):
     with pytest.raises(InvalidArgument):
-        driver_for(read_connection_string(conn), trusted=True)
+        driver_for(target_for(conn), trusted=True)
 
 
 def test_check_names_the_files_that_cannot_be_read(data):

@@ -3,9 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.plugin import InvalidArgument, Refused
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.engines.firebird import PASSWORD
 from tests.support.client import eventually
 from tests.support.engine import PLANTED
@@ -28,7 +27,7 @@ DIALECT = {
 
 
 def driver(text, trusted=True):
-    return driver_for(read_connection_string(text), trusted=trusted)
+    return driver_for(target_for(text), trusted=trusted)
 
 
 @pytest.mark.parametrize(

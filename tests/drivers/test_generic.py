@@ -82,11 +82,11 @@ def test_a_read_outlives_a_dropped_connection(serve, shop):
 def test_it_claims_only_installed_dialects_and_does_so_without_sqlalchemy(tmp_path):
     script = """
 import sys
-from dbmcp.connstring.read import read_connection_string
+from dbmcp.sources.registry import target_for
 from dbmcp.drivers.generic import Generic
 
 texts = ["instant://h/d", "instant+other://h/d", "absent://h/d", "sqlite:///a.db", "instant", "DriverID=instant"]
-assert [text for text in texts if Generic.claims(read_connection_string(text))] == ["instant://h/d"]
+assert [text for text in texts if Generic.claims(target_for(text))] == ["instant://h/d"]
 assert "sqlalchemy" not in sys.modules
 """
     env = environment(**install_dialect(tmp_path, "instant", "instant:Dialect"))

@@ -4,8 +4,7 @@ import socket
 
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.engines.mongodb import PASSWORD, MongoDB
 from tests.support.bare import BareClient
 from tests.support.client import DBMCP, Session, environment, eventually, run
@@ -331,7 +330,7 @@ def test_every_set_of_tags_reaches_the_client_in_order():
     from pymongo import MongoClient
 
     text = "mongodb://127.0.0.1/x?readPreference=secondary&readPreferenceTags=a:1,b:2&readPreferenceTags=&appName=@a@"
-    driver = driver_for(read_connection_string(text), trusted=True)
+    driver = driver_for(target_for(text), trusted=True)
     with MongoClient(driver._url(driver._options, ""), connect=False) as client:
         assert client.read_preference.tag_sets == [{"a": "1", "b": "2"}, {}]
         assert client.options.pool_options.appname == "@a@"

@@ -6,14 +6,13 @@ from urllib.parse import quote_plus
 import pyodbc
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.drivers.mssql import parameters
 from dbmcp.drivers.mssql.catalog import column_type
 from dbmcp.drivers.mssql.connection import server_error
 from dbmcp.drivers.mssql.dialect import terminated
 from dbmcp.drivers.mssql.opening import odbc_text, unavailable
 from dbmcp.plugin import InvalidArgument, Mode, Query, Refused, Unavailable, split_pairs
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.support.programs import free_port
 
 NEWEST = "ODBC Driver 18 for SQL Server"
@@ -26,7 +25,7 @@ SYSTEM = {"Trusted_Connection": "yes"}
 
 def sent(conn, *, trusted=True, installed=INSTALLED):
     """What pyodbc is given."""
-    return split_pairs(odbc_text(driver_for(read_connection_string(conn), trusted=trusted).keywords, installed))[0]
+    return split_pairs(odbc_text(driver_for(target_for(conn), trusted=trusted).keywords, installed))[0]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +78,7 @@ def sent(conn, *, trusted=True, installed=INSTALLED):
 )
 def test_a_connection_string_reaches_the_odbc_driver(conn, keywords):
     assert sent(conn) == {"Driver": NEWEST, "APP": "dbmcp"} | keywords
-    assert "p@ss" not in driver_for(read_connection_string(conn), trusted=True).redacted()
+    assert "p@ss" not in driver_for(target_for(conn), trusted=True).redacted()
 
 
 def test_sqlalchemy_s_bare_host_is_a_data_source():
@@ -136,7 +135,7 @@ def test_a_login_time_out_is_the_connection_string_s(monkeypatch):
     given = []
     monkeypatch.setattr(pyodbc, "connect", lambda _, timeout: given.append(timeout) or 1 / 0)
     for key in ("", "Connection Timeout=30", "Connection Timeout=3"):
-        driver = driver_for(read_connection_string(f"Server=db;ODBCDriver=any.so;{key}"), trusted=True)
+        driver = driver_for(target_for(f"Server=db;ODBCDriver=any.so;{key}"), trusted=True)
         with pytest.raises(ZeroDivisionError):
             driver.connect(Mode.READONLY, 10_000)
     assert given == [10, 30, 3]
@@ -174,7 +173,7 @@ def test_the_connect_tool_trusts_the_certificate_of_this_host_alone():
 )
 def test_the_connect_tool_may_not_name_code_files_or_this_host_s_secrets(conn):
     with pytest.raises(Refused):
-        driver_for(read_connection_string(conn), trusted=False)
+        driver_for(target_for(conn), trusted=False)
 
 
 def test_an_untrusted_certificate_gets_its_hint():

@@ -4,9 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.plugin import InvalidArgument, Mode, Query
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.support.engine import PLANTED, digits
 
 pytestmark = pytest.mark.engines("mariadb", "mysql")
@@ -350,7 +349,7 @@ def test_the_tls_settings_of_other_clients(shop, session):
 )
 def test_a_tls_setting_is_never_ignored(keys):
     with pytest.raises(InvalidArgument, match=r"ssl|tls"):
-        driver_for(read_connection_string(f"mysql://app@db/sales?{keys}"), trusted=True)
+        driver_for(target_for(f"mysql://app@db/sales?{keys}"), trusted=True)
 
 
 @ALSO_THROUGH_ODBC
@@ -364,6 +363,6 @@ def test_a_tls_setting_is_never_ignored(keys):
     ],
 )
 def test_a_decimal_is_bound_exactly(shop, number, text):
-    driver = driver_for(read_connection_string(shop.conn), trusted=True)
+    driver = driver_for(target_for(shop.conn), trusted=True)
     with closing(driver.connect(Mode.READONLY, 30_000)) as connection:
         assert connection.fetch(Query(["SELECT concat(", ")"], [0], [Decimal(number)]))[0][0] == text

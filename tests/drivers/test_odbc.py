@@ -4,9 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.plugin import Index, Mode, Query
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.support.engine import PLANTED
 
 ALL = pytest.mark.engines("odbc_sqlite", "odbc_postgresql", "odbc_mariadb")
@@ -238,7 +237,7 @@ def test_mariadb_values(serve):
 @MARIADB
 def test_the_sessions_sql_mode_decides_where_a_string_ends(serve, shop):
     assert serve().rows("SELECT 'a\\'b'") == [["a'b"]]
-    target = read_connection_string(f"{shop.conn};INITSTMT=SET sql_mode = NO_BACKSLASH_ESCAPES")
+    target = target_for(f"{shop.conn};INITSTMT=SET sql_mode = NO_BACKSLASH_ESCAPES")
     with closing(driver_for(target, trusted=True).connect(Mode.READONLY, 10_000)) as connection:
         assert not connection.rules.lexicon.backslash_escapes
 

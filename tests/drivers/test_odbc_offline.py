@@ -4,16 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.drivers.odbc.rules import UNKNOWN_RULES
 from dbmcp.drivers.odbc_strings import connection_string
 from dbmcp.plugin import InvalidArgument, Mode, Refused, split_pairs
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from dbmcp.sql.statements import read_statements
 
 
 def driver(text, trusted=True):
-    return driver_for(read_connection_string(text), trusted=trusted)
+    return driver_for(target_for(text), trusted=trusted)
 
 
 @given(st.text())

@@ -10,13 +10,12 @@ import oracledb
 import orjson
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.drivers.oracle import catalog, dialect, values
 from dbmcp.drivers.oracle.connection import OracleConnection
 from dbmcp.drivers.oracle.opening import connect_params
 from dbmcp.plugin import ForeignKey, InvalidArgument, Mode, Query, Refused, SqlError, Table, Unavailable
 from dbmcp.results.values import to_json
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.support.programs import free_port
 
 DESCRIPTOR = "(DESCRIPTION=(ADDRESS=(PROTOCOL=tcp)(HOST=db)(PORT=1522))(CONNECT_DATA=(SERVICE_NAME=sales)))"
@@ -26,7 +25,7 @@ FIREDAC = "DriverID=Ora;User_Name=app;Password=p@ss/1;"
 
 
 def driver(conn, *, trusted=True, database=None):
-    return driver_for(read_connection_string(conn), trusted=trusted, database=database)
+    return driver_for(target_for(conn), trusted=trusted, database=database)
 
 
 def readings(oracle):

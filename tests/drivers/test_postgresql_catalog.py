@@ -6,9 +6,8 @@ from functools import cache
 import psycopg
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.settings.modes import Mode
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.engines import ENGINES
 from tests.engines.postgresql_versions import VERSIONS
 from tests.support.client import Session, run
@@ -341,7 +340,7 @@ def test_the_catalogs_version_follows_every_change_and_nothing_else(postgres):
     role = database.name
     database.run(f"CREATE ROLE {role} LOGIN", f"CREATE ROLE {role}_group")
     conn = database.conn.replace("//postgres:", f"//{role}:").replace("UID=postgres", f"UID={role}")
-    driver = driver_for(read_connection_string(conn), trusted=True)
+    driver = driver_for(target_for(conn), trusted=True)
     with closing(driver.connect(Mode.READONLY, 10_000)) as connection, postgres.connect(database.name) as other:
 
         def changed_by(statement):

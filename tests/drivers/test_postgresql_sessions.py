@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.drivers.postgresql import PostgreSQL as Driver
 from dbmcp.plugin import InvalidArgument
+from dbmcp.sources.registry import target_for
 from tests.engines.postgresql import PASSWORD, PostgreSQL
 from tests.support.client import eventually
 from tests.support.programs import Daemon, free_port, is_root
@@ -187,10 +187,10 @@ def test_reads_work_where_the_catalog_lacks_what_dbmcp_asks(engine, session):
     ],
 )
 def test_the_tls_keys_of_frameworks(keys, mode):
-    assert Driver.normalise(read_connection_string(f"postgresql://h/d?{keys}")).options == {"sslmode": mode}
+    assert Driver.normalise(target_for(f"postgresql://h/d?{keys}")).options == {"sslmode": mode}
 
 
 @pytest.mark.parametrize("keys", ["sslaccept=maybe", "ssl=%7B%22ca%22%3A1%7D", "ssl=%7B", "sslidentity=a.p12"])
 def test_a_tls_key_is_never_ignored(keys):
     with pytest.raises(InvalidArgument, match="TLS"):
-        Driver(Driver.normalise(read_connection_string(f"postgresql://h/d?{keys}")), trusted=True)
+        Driver(Driver.normalise(target_for(f"postgresql://h/d?{keys}")), trusted=True)

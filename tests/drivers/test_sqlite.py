@@ -150,12 +150,11 @@ def test_a_profile_is_spread_over_a_large_table(engine, session, client):
 
 
 def test_the_catalogs_version_follows_the_schema_alone(engine):
-    from dbmcp.connstring.read import read_connection_string
     from dbmcp.settings.modes import Mode
-    from dbmcp.sources.registry import driver_for
+    from dbmcp.sources.registry import driver_for, target_for
 
     database = engine.empty_database()
-    driver = driver_for(read_connection_string(database.conn), trusted=True)
+    driver = driver_for(target_for(database.conn), trusted=True)
 
     def version_after(statement):
         database.run(statement)

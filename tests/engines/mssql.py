@@ -4,8 +4,7 @@ import os
 from contextlib import closing
 from secrets import token_hex
 
-from dbmcp.connstring.read import read_connection_string
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.support.engine import Engine
 from tests.support.programs import Missing
 
@@ -24,7 +23,7 @@ class SQLServer(Engine):
         super().__init__(folder)
         if not (conn := os.environ.get("TEST_MSSQL_CONN")):
             raise Missing("TEST_MSSQL_CONN names no SQL Server")
-        self._keywords = driver_for(read_connection_string(conn), trusted=True).keywords
+        self._keywords = driver_for(target_for(conn), trusted=True).keywords
         self._prefix = f"dbmcp_{token_hex(4)}_"
         self._created = []
 

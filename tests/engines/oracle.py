@@ -5,8 +5,7 @@ from contextlib import closing
 from secrets import token_hex
 from typing import ClassVar
 
-from dbmcp.connstring.read import read_connection_string
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.support.engine import Engine, Gap, wrong_answer
 from tests.support.programs import Missing
 
@@ -27,7 +26,7 @@ class Oracle(Engine):
         super().__init__(folder)
         if not (conn := os.environ.get("TEST_ORACLE_CONN")):
             raise Missing("TEST_ORACLE_CONN names no Oracle database")
-        self._driver = driver_for(read_connection_string(conn), trusted=True)
+        self._driver = driver_for(target_for(conn), trusted=True)
         self._prefix = f"dbmcp_{token_hex(4)}_"
         self._password = f"Secret-91-{token_hex(8)}"
         self._created = []

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbmcp.connstring.pairs import split_pairs, with_fields
-from dbmcp.connstring.read import MAX_LENGTH, read_connection_string
+from dbmcp.connstring.read import MAX_LENGTH
 from dbmcp.connstring.target import Target, port_number
 from dbmcp.engine.driver import Driver
 from dbmcp.errors import InvalidArgument, Refused
@@ -15,6 +15,7 @@ from dbmcp.gate.request import Answer, Request
 from dbmcp.gate.tool import Tool
 from dbmcp.settings.model import Settings
 from dbmcp.settings.modes import MODES, Mode
+from dbmcp.sources.registry import target_for
 from dbmcp.sources.source import Source
 from dbmcp.sources.sources import Sources
 
@@ -33,7 +34,7 @@ def _source(arguments: Mapping[str, Any], sources: Sources, settings: Settings) 
 def _target(arguments: Mapping[str, Any]) -> Target:
     text = {name: value or "" for name, value in arguments.items()}
     if text["connection_string"].strip():
-        return read_connection_string(text["connection_string"])
+        return target_for(text["connection_string"])
     if not text["driver_id"].strip():
         raise InvalidArgument("connect needs connection_string, or driver_id and the fields that go with it.")
     if any(len(value) > MAX_LENGTH or "\0" in value for value in text.values()):

@@ -5,9 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from dbmcp.connstring.read import read_connection_string
 from dbmcp.settings.modes import Mode
-from dbmcp.sources.registry import driver_for
+from dbmcp.sources.registry import driver_for, target_for
 from tests.features.write.test_confirm import Person
 from tests.support.client import ERAS
 
@@ -68,7 +67,7 @@ def test_full_mode_reaches_no_other_local_file(engine, session, tmp_path):
 
 @pytest.mark.parametrize("sql", ["ATTACH '{}' AS other", "ATTACH '{}' || '' AS other", "VACUUM INTO '{}'"])
 def test_sqlite_itself_stops_what_the_guard_would(tmp_path, sql):
-    driver = driver_for(read_connection_string("sqlite:///:memory:"), trusted=False)
+    driver = driver_for(target_for("sqlite:///:memory:"), trusted=False)
     driver.keep_to_database()
     with closing(driver.connect(Mode.FULL, 1000)) as connection, pytest.raises(sqlite3.DatabaseError, match="authoriz"):
         connection.fetch(sql.format(tmp_path / "new"))
