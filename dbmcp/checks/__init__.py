@@ -13,6 +13,7 @@ A suspicion comes from the text and the catalog, and is confirmed on the data by
     conditions  finds a query's conditions, and counts the rows that one misses
     grain       which tables' rows a query joins, and which of them the keys prove single
     keys        keys and marks of deletion, declared or known by their names
+    repeats     measures how often joins repeat the rows under an aggregate
     near_texts  looks for the other spellings of a text
 
 Each other file is one kind.

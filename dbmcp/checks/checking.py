@@ -32,6 +32,7 @@ MOST_CHECKS = 3
 
 _MOST_OF_A_KIND = 2
 _ROOM_BYTES = 900
+_LEAST_BYTES = 1500  # A smaller answer needs them all for its rows.
 _KEY_BYTES = len(',"checks":[]')
 _CATALOG_MS = 3000  # For the catalog and the views' definitions, which are then kept.
 _DEEPEST_VIEWS = 5
@@ -55,9 +56,10 @@ class Checking:
     @property
     def room_bytes(self) -> int:
         """What the rows should leave free."""
-        if any(each.kinds for each in self._statements):
-            return min(_ROOM_BYTES, self._request.answer_bytes // 4)
-        return 0
+        answer_bytes = self._request.answer_bytes
+        if answer_bytes < _LEAST_BYTES or not any(each.kinds for each in self._statements):
+            return 0
+        return min(_ROOM_BYTES, answer_bytes // 6)
 
     def add_to(self, answer: Answer) -> Answer:
         """Once the gate is closed. The answer is that of the one statement, or has `results` with one for each."""

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from dbmcp.checks.probes import Probe, outer_columns
 from dbmcp.sql.resolver import Query, Scope
+from dbmcp.sql.resolver.nodes import own_nodes
 
 _CONNECTIVES = (exp.And, exp.Or, exp.Paren)
 _MIRRORED: dict[type[exp.Expr], str] = {exp.EQ: "=", exp.LTE: ">=", exp.GTE: "<="}
@@ -18,7 +19,8 @@ class Test(NamedTuple):
 
     node: exp.Expr
     scope: Scope
-    condition: exp.Expr  # The whole of a WHERE, an ON, a FILTER, or a WHEN in an aggregate.
+    condition: exp.Expr  # The whole of a WHERE, an ON, a FILTER or a WHEN.
+    drops_rows: bool  # False for a WHEN that only picks what a row shows, or is not asked about every row.
 
     @property
     def bare(self) -> exp.Expr:
@@ -47,20 +49,16 @@ def tests_of(query: Query) -> Iterator[Test]:
         condition: exp.Expr = node
         while isinstance(condition.parent, _CONNECTIVES):
             condition = condition.parent
-        if _picks_rows(condition, query):
-            yield Test(node, scope, condition)
+        holder = condition.parent
+        is_in_aggregate = isinstance(condition.find_ancestor(exp.AggFunc, type(query.node)), exp.AggFunc)
+        if isinstance(holder, exp.Where | exp.Join | exp.AggFunc):
+            yield Test(node, scope, condition, drops_rows=True)
+        elif isinstance(holder, exp.If) and condition.arg_key == "this" and not _is_computed_late(condition):
+            yield Test(node, scope, condition, drops_rows=is_in_aggregate and not holder.index)
 
 
-def _picks_rows(condition: exp.Expr, query: Query) -> bool:
-    holder = condition.parent
-    if isinstance(holder, exp.Where | exp.Join):
-        return True
-    around = condition.find_ancestor(exp.AggFunc, type(query.node))
-    if not isinstance(around, exp.AggFunc) or condition.find(exp.AggFunc):
-        return False
-    if isinstance(holder, exp.If) and condition.arg_key == "this":
-        return not holder.index  # A later WHEN is not asked about every row.
-    return holder is around
+def _is_computed_late(condition: exp.Expr) -> bool:
+    return any(isinstance(node, exp.AggFunc | exp.Window) for node in own_nodes([condition]))
 
 
 def bounds_of(test: Test) -> list[Bound]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
+from sqlglot import exp
+
 from dbmcp.checks.conditions import Bound, Test, bounds_of, missed_rows, tests_of
 from dbmcp.checks.context import Context, Suspicion, counted
 from dbmcp.checks.grain import stored_column
@@ -17,7 +19,8 @@ _NARROW_DIGITS, _WIDE_DIGITS = 7, 13  # Values that agree in so many print alike
 
 def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
     for test in tests_of(query):
-        for bound in bounds_of(test):
+        unequal = [Bound(test.node.this, "<>", test.node.expression)] if isinstance(test.node, exp.NEQ) else []
+        for bound in unequal or bounds_of(test):
             stored = stored_column(test.scope.column(bound.subject))
             if not stored or not _FLOAT.search(stored.type):
                 continue
@@ -39,11 +42,13 @@ def _suspicion(context: Context, query: Query, test: Test, bound: Bound, number:
     margin = Decimal(1).scaleb(number.adjusted() + 2 - _NARROW_DIGITS)
     better = {
         "=": f"abs({name} - {number:f}) < {margin:f}",
+        "<>": f"abs({name} - {number:f}) > {margin:f}",
         "<=": f"{name} < {number + margin:f}",
         ">=": f"{name} > {number - margin:f}",
     }[bound.operator]
-    trouble = f"{name} is a float, so {bound.operator} {number:f} misses"
-    return counted(
-        missed_rows(probe, test, near),
-        lambda rows: f"{trouble} {rows} where it is {number:f} but for rounding. Write {better}.",
-    )
+    if bound.operator == "<>":
+        verb, sql = "keeps", probe.count(near, probe.sql(test.node))
+    else:
+        verb, sql = "misses", missed_rows(probe, test, near)
+    trouble = f"{name} is a float, so {bound.operator} {number:f} {verb}"
+    return counted(sql, lambda rows: f"{trouble} {rows} where it is {number:f} but for rounding. Write {better}.")

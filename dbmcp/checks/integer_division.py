@@ -88,7 +88,8 @@ def _is_meant(context: Context, query: Query, division: exp.Div) -> bool:
         return bool(not denominator or numerator % denominator == 0)
     is_grouped = any(division in group.walk() for group in query.groups)
     is_amount = dividend.find(exp.Sum, exp.Count) or _CENTS.search(dividend.sql()) or isinstance(dividend, exp.Mul)
-    return is_grouped or not is_amount
+    is_added_up = division.find_ancestor(exp.Sum, exp.Avg)
+    return is_grouped or not (is_amount or is_added_up)
 
 
 def _rounds_up(context: Context, dividend: exp.Expr, divisor: exp.Expr) -> bool:

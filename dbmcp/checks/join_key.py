@@ -75,7 +75,8 @@ def _joined_columns(grain: Grain) -> list[tuple[_Side, _Side]]:
             for each in pair
             if each.column.table and each.column.column
         ]
-        if len(sides) == 2 and pair[0].path != pair[1].path and not _are_in_one_view(pair[0].path, pair[1].path):
+        leaves = {each.path for each in pair if each.path in grain.leaves}
+        if len(sides) == len(leaves) == 2 and not _are_in_one_view(*leaves):
             found.append((sides[0], sides[1]))
     return found
 

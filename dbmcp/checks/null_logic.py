@@ -22,9 +22,13 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
 
 def _compared_with_null(context: Context, query: Query, test: Test) -> Suspicion | None:
     node = test.bare
-    if not isinstance(node, exp.EQ | exp.NEQ):
+    if isinstance(node, exp.In) and not test.is_negated:
+        has_null = any(None in context.constants(item) for item in node.expressions)
+        others = [node.this] if has_null else []
+    elif isinstance(node, exp.EQ | exp.NEQ):
+        others = [side for side in (node.this, node.expression) if context.constants(side) != [None]]
+    else:
         return None
-    others = [side for side in (node.this, node.expression) if context.constants(side) != [None]]
     if len(others) != 1 or not others[0].find(exp.Column):
         return None
     probe = Probe(context, query)
@@ -32,7 +36,7 @@ def _compared_with_null(context: Context, query: Query, test: Test) -> Suspicion
     written, better = probe.quote(test.node), f"{probe.quote(others[0])} {words}"
     return counted(
         missed_rows(probe, test, f"({probe.sql(others[0])}) {words}"),
-        lambda rows: f"{written} is never true, as nothing compares with NULL, and so misses {rows}. Write {better}.",
+        lambda rows: f"No comparison with NULL is true, so {written} misses {rows}. Test with {better}.",
     )
 
 
@@ -90,21 +94,25 @@ def _is_nullable(column: Output | None) -> bool:
 
 def _null_dropped(context: Context, query: Query, test: Test) -> Suspicion | None:
     node = test.bare
-    if not test.is_negated or not isinstance(node, exp.EQ | exp.NEQ | exp.Like | exp.ILike | exp.In):
+    if not test.is_negated or not test.drops_rows:
         return None
-    subject, others = node.this, node.expressions or [node.expression or node.args.get("query")]
-    if context.constants(subject) and isinstance(node, exp.Binary):
-        subject, others = node.expression, [node.this]
-    values = [value for other in others if other for value in context.constants(other)]
-    if not values or "" in values:  # Whoever leaves out the empty text wants a value.
+    if isinstance(node, exp.In) and node.expressions:
+        sides = [node.this, *node.expressions]
+    elif isinstance(node, exp.EQ | exp.NEQ | exp.Like | exp.ILike):
+        sides = [node.this, node.expression]
+    else:
         return None
-    if not _may_be_null(subject, test.scope):
+    wants_a_value = any("" in context.constants(side) for side in sides)
+    stored = [stored_column(test.scope.column(side)) for side in sides[:2]]
+    pairs_rows = stored[0] is not None and stored[0] is stored[1]  # As `a.city <> b.city` does.
+    nullable = [side for side in sides if _may_be_null(side, test.scope)]
+    if wants_a_value or pairs_rows or not nullable:
         return None
     probe = Probe(context, query)
-    written, name = probe.quote(test.node), probe.quote(subject)
+    written, is_null = probe.quote(test.node), " OR ".join(f"{probe.quote(side)} IS NULL" for side in nullable)
     return counted(
-        missed_rows(probe, test, f"({probe.sql(subject)}) IS NULL"),
-        lambda rows: f"{written} also drops {rows} where {name} is NULL. To keep them, add OR {name} IS NULL.",
+        missed_rows(probe, test, " OR ".join(f"({probe.sql(side)}) IS NULL" for side in nullable)),
+        lambda rows: f"{written} also drops {rows} where it meets a NULL. To keep them, add OR {is_null}.",
     )
 
 

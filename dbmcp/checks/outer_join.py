@@ -48,6 +48,8 @@ def _wants_a_match(part: exp.Expr) -> bool:
 
 def _adds_up_only(relation: Relation, query: Query) -> bool:
     """Then a row without a match would add nothing to the result."""
+    if any(call.find(exp.Star) for call in query.aggregates) and not query.groups:
+        return False
     return bool(query.aggregates) and _relations([each.node for each in query.selected], query) <= {relation}
 
 

@@ -79,7 +79,10 @@ class Probe:
         if key in self._sources:
             return exp.Table(this=exp.Var(this=self._sources[key]), joins=twin.args.get("joins"))
         if key in self._items_before:
-            return exp.Var(this=", ".join([*self._items_before[key], self._written(twin)]))
+            # Some engines refuse an item that nothing reads any more.
+            uses = [each for each in original.root().find_all(exp.Table) if each.name.lower() == original.alias.lower()]
+            kept = [self._written(twin)] if len(uses) > 1 else []
+            return exp.Var(this=", ".join([*self._items_before[key], *kept]))
         if isinstance(original, exp.Placeholder):
             return exp.Var(this=f":{original.name}")
         if isinstance(twin, exp.Column) and twin.db and self._sources:  # Its table may be a subquery now.

@@ -30,10 +30,10 @@ _A_DAY = r"DAY|current_date|date \( TEXT"
 _SIGNS = {
     "join_key": _signs(_JOINS, r" = | using | natural "),
     "fan_out": _signs(_ADDS_UP),
-    "null_logic": _signs(r" < > | ! = | not (?!null|exists|distinct)|= null | null = "),
+    "null_logic": _signs(r" < > | ! = | not (?!null|exists|distinct)|[=(,] null | null = "),
     "integer_division": _signs(r" / | avg \("),
     "date_range": _signs(_A_DAY, r" between | [<>] = "),
-    "float_equality": _signs("FRACTION", r"(=| in \(|,| between| and) (- )?FRACTION|FRACTION [<> ]{0,2}="),
+    "float_equality": _signs("FRACTION", r"(=|< >| in \(|,| between| and) (- )?FRACTION|FRACTION [<> ]{0,2}="),
     "outer_join": _signs(r" (left|right|full) (outer )?join ", " where "),
     "soft_delete": _signs(_ADDS_UP),
     "spelling": _signs("TEXT", r"TEXT , | (or|not|when|filter|if|left|right|full|union|< >|! =|\( select) "),

@@ -29,13 +29,13 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
     if not marked:
         return
     named = [column for each in context.root.walk() for column in _named_in(each)]
-    mentioned = {(each.table, each.column) for column in named for each in (column, *column.origins)}
-    minds_marks = any(stored and table and stored is deletion_mark(table) for table, stored in mentioned)
+    stored = [each for column in named for each in (column, *column.origins)]
+    minded = {each.table for each in stored if each.table and each.column is deletion_mark(each.table)}
     counted = _counted_leaves(grain, calls)
     for leaf, mark in marked:
         (column,) = columns_named(leaf[-1], [mark.name])
         # Whoever minds another table's mark may well want a deleted row that is only looked up.
-        is_meant = (column.table, mark) in mentioned or (minds_marks and leaf not in counted)
+        is_meant = column.table in minded or (minded and leaf not in counted)
         if not is_meant and not column.masked and (tests := _tests(mark)):
             yield _suspicion(context, query, leaf, column, *tests)
 

@@ -10,6 +10,7 @@ from dbmcp.checks.context import Context, Suspicion, rows
 from dbmcp.checks.looking import Look
 from dbmcp.checks.near_texts import MOST_COMPARISONS, TextSearch, is_spelt, nearest, nearest_hint, quoted
 from dbmcp.checks.probes import Probe
+from dbmcp.knowledge.index.spelling import Difference, other_spellings
 from dbmcp.sql.resolver import Output, Query, Scope
 from dbmcp.sql.resolver.nodes import conjuncts
 
@@ -41,9 +42,13 @@ class _Comparison:
             look.hints.append(hint)
         if not stored or is_stored is None or stored[0] in self.others:
             return ""
+        difference = other_spellings(words, stored[:1], as_part=self.text.startswith("%"))[stored[0]]
+        if difference is Difference.TYPOS and not self.explains_emptiness:  # Australia is no slip for Austria.
+            return ""
         count = search.count(stored[0])
         holds = f"{quoted(stored[0])} in {rows(count)}" if count else quoted(stored[0])
-        return f"Nothing in {self.name} matches {quoted(self.text)}, but it holds {holds}. Write that spelling."
+        advice = "Write that spelling." if difference is Difference.FORM else "If that is meant, write it so."
+        return f"Nothing in {self.name} matches {quoted(self.text)}, but it holds {holds}. {advice}"
 
 
 def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:

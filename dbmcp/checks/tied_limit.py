@@ -76,7 +76,8 @@ def _named(query: Query, term: exp.Expr) -> exp.Expr:
     column = query.term(term)
     if not term.is_int or not column:
         return term
-    return exp.Var(this=column.name) if column.name else _key(query, term)
+    key = exp.Var(this=column.name) if column.name else _key(query, term)
+    return exp.Var(this=f"column {term.name}") if key is term else key
 
 
 def _is_unique(query: Query, keys: Sequence[exp.Expr]) -> bool:

@@ -18,11 +18,10 @@ _ROWS = re.compile(r"(?is)(.*)\srows\s+(\d+)")
 def tree_of(statement: Statement) -> exp.Expr | None:
     """None unless sqlglot has read all of it."""
     parsed = parse(statement)
-    if not parsed.roots and (standard := _with_standard_limit(statement)):
-        return tree_of_text(standard, statement.rules)
     root = parsed.roots[0] if len(parsed.roots) == 1 else None
-    if root is None or root.find(exp.Command) or len(parsed.place_of_offset) < len(statement.tokens):
-        return None
+    if root is None or root.find(exp.Command) or _lacks_a_value(parsed):
+        standard = _with_standard_limit(statement)
+        return tree_of_text(standard, statement.rules) if standard else None
     for marker in root.find_all(exp.Placeholder):
         if not marker.this:  # The engine's own.
             return None
@@ -36,6 +35,12 @@ def tree_of_text(sql: str, rules: Rules) -> exp.Expr | None:
     except DbmcpError:
         return None
     return tree_of(statements[0]) if len(statements) == 1 else None
+
+
+def _lacks_a_value(parsed: Parsed) -> bool:
+    """The parser is spared long lists, and phrases that it does not know. Those of words alone are mere hints."""
+    given = set(parsed.place_of_offset.values())
+    return any(not token.key for place, token in enumerate(parsed.tokens) if place not in given)
 
 
 def _with_standard_limit(statement: Statement) -> str:

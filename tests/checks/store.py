@@ -12,7 +12,7 @@ SCHEMA = [
     " PRIMARY KEY (sale_id, product_id), FOREIGN KEY (sale_id) REFERENCES sale (id),"
     " FOREIGN KEY (product_id) REFERENCES product (id))",
     "CREATE TABLE payment (id INTEGER NOT NULL PRIMARY KEY, sale_id INTEGER NOT NULL, amount INTEGER,"
-    " share DOUBLE PRECISION, FOREIGN KEY (sale_id) REFERENCES sale (id))",
+    " ratio DOUBLE PRECISION, FOREIGN KEY (sale_id) REFERENCES sale (id))",
     "CREATE TABLE account (id INTEGER NOT NULL PRIMARY KEY, fee INTEGER, deleted_at DATE)",
     "CREATE TABLE seat (id INTEGER NOT NULL PRIMARY KEY, account_id INTEGER, is_deleted BOOLEAN)",
     "CREATE TABLE patch (id INTEGER NOT NULL PRIMARY KEY, deleted INTEGER)",
@@ -98,8 +98,17 @@ TRAPS = {
         ),
         (f"SELECT s.country FROM {_LINES} GROUP BY s.country HAVING sum(s.freight) > :least", "gives 72", ""),
         (f"SELECT sum(c.credit) FROM {_ANY_SALES}", "gives 400, where each row once gives 300", ""),
+        (f"SELECT s.id, sum(s.freight) OVER (PARTITION BY s.country) FROM {_LINES}", "gives 72", ""),
+        (
+            f"SELECT sum(freight) FROM (SELECT s.id, s.freight, l.product_id FROM {_LINES} GROUP BY 1, 2, 3) g",
+            "gives 72",
+            f"SELECT sum(freight) FROM (SELECT s.id, s.freight FROM {_LINES} GROUP BY 1, 2) g",
+        ),
     ],
     "null_logic": [
+        ("SELECT CASE WHEN region = NULL THEN 1 END FROM client", "misses 2 rows", ""),
+        ("SELECT name FROM client WHERE region IN ('West', NULL)", "misses 2 rows", ""),
+        ("SELECT name FROM client WHERE region <> country", "drops 2 rows", ""),
         (
             "SELECT name FROM client WHERE id NOT IN (SELECT referrer_id FROM client)",
             "misses 2 rows",
@@ -153,15 +162,16 @@ TRAPS = {
     ],
     "float_equality": [
         (
-            "SELECT id FROM payment WHERE share = 0.3",
-            "abs(share - 0.3) < 0.000001",
-            "SELECT id FROM payment WHERE abs(share - 0.3) < 0.000001",
+            "SELECT id FROM payment WHERE ratio = 0.3",
+            "abs(ratio - 0.3) < 0.000001",
+            "SELECT id FROM payment WHERE abs(ratio - 0.3) < 0.000001",
         ),
-        ("SELECT id FROM payment WHERE share IN (0.5, 0.3)", "misses 1 row", ""),
+        ("SELECT id FROM payment WHERE ratio <> 0.3", "keeps 1 row", ""),
+        ("SELECT id FROM payment WHERE ratio IN (0.5, 0.3)", "misses 1 row", ""),
         (
-            "SELECT id FROM payment WHERE share <= 0.3",
-            "share < 0.300001",
-            "SELECT id FROM payment WHERE share < 0.300001",
+            "SELECT id FROM payment WHERE ratio <= 0.3",
+            "ratio < 0.300001",
+            "SELECT id FROM payment WHERE ratio < 0.300001",
         ),
     ],
     "join_key": [
@@ -178,6 +188,7 @@ TRAPS = {
         ("SELECT s.id FROM (SELECT * FROM sale) s JOIN line l ON l.product_id = s.id", "matches 6 rows", ""),
     ],
     "outer_join": [
+        (f"SELECT count(*) FROM {_ANY_SALES} WHERE s.freight > 9", "drops 1 row", ""),
         (
             f"SELECT c.name, count(s.id) FROM {_ANY_SALES} WHERE s.freight > 9 GROUP BY c.name",
             "drops 2 rows of client",
@@ -264,7 +275,7 @@ SOUND = [
     "SELECT id FROM sale WHERE sold_at <= '2024-07-30'",
     "SELECT id FROM sale WHERE sold_at <= '2024-07-31 23:59:59'",
     "SELECT sale_id FROM line WHERE discount = 0.25 OR discount = 0",
-    "SELECT id FROM payment WHERE share = 0.15",
+    "SELECT id FROM payment WHERE ratio = 0.15",
     "SELECT id FROM product WHERE price = 10.50",
     f"SELECT s.id FROM {_SALES} AND c.country = s.country",
     "SELECT p.id FROM payment p JOIN line l ON l.sale_id = p.sale_id",

@@ -42,9 +42,7 @@ def server(engine, request, _stores):
 
 def asked(engine, sql):
     if engine.name == "firebird":
-        sql = (
-            sql.replace(" LIMIT 1)", " FETCH FIRST ROW ONLY)").replace(" LIMIT ", " ROWS ").replace("share", '"SHARE"')
-        )
+        sql = sql.replace(" LIMIT 1)", " FETCH FIRST ROW ONLY)").replace(" LIMIT ", " ROWS ")
     return {"sql": sql, "params": {name: value for name, value in PARAMS.items() if f":{name}" in sql}}
 
 
