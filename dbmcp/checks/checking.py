@@ -50,7 +50,8 @@ class Checking:
 
     def __init__(self, gate: Gate, params: Mapping[str, Any] | None) -> None:
         self._request = gate.request
-        self._statements = [_Checked(gate.request, each.statement, params or {}) for each in gate.statements]
+        self._params = params or {}
+        self._statements = [_Checked(gate.request, each.statement, self._params) for each in gate.statements]
         self._began = time.monotonic()
 
     @property
@@ -63,7 +64,7 @@ class Checking:
 
     def add_to(self, answer: Answer) -> Answer:
         """Once the gate is closed. The answer is that of the one statement, or has `results` with one for each."""
-        budget_ms = max(BUDGET_MS, int((time.monotonic() - self._began) * 1000))
+        took_ms = int((time.monotonic() - self._began) * 1000)
         answers = answer.get("results", [answer])
         pending = [(each, own) for each, own in zip(self._statements, answers, strict=False) if each.is_open(own)]
         if not pending:
@@ -71,9 +72,11 @@ class Checking:
         try:
             with closing(Glances(self._request, _CATALOG_MS)) as glances:
                 found = [each.suspicions(glances) for each, _ in pending]
-                glances.restart(budget_ms)
+                glances.restart(max(BUDGET_MS, took_ms))
                 for (each, own), suspicions in zip(pending, found, strict=True):
-                    fields = each.confirmed(suspicions, glances, own)
+                    row_count = None if own.get("truncated") else own.get("rowCount")
+                    look = Look(glances, self._params, row_count, orjson.dumps(own.get("rows")), took_ms)
+                    fields = each.confirmed(suspicions, look, own.get("hint"))
                     own |= _fitting(fields, self._request.answer_bytes - size(answer))
         except Exception:  # Its text may quote the statement, so it is not for every log.
             log.debug("The checks failed.", exc_info=True)
@@ -158,10 +161,8 @@ class _Checked:
             memory_of(catalog).note_sound(self._shape)
         return analysis.suspicions
 
-    def confirmed(self, suspicions: Sequence[tuple[str, "Suspicion"]], glances: Glances, answer: Answer) -> Answer:
-        """The fields `checks` and `hint`."""
-        row_count = None if answer.get("truncated") else answer.get("rowCount")
-        look = Look(glances, self._params, row_count, orjson.dumps(answer.get("rows")))
+    def confirmed(self, suspicions: Sequence[tuple[str, "Suspicion"]], look: Look, hint: str | None) -> Answer:
+        """The fields `checks` and `hint`. The answer may have a hint already."""
         checks: list[Answer] = []
         counts = Counter[str]()
         for place, (kind, suspicion) in enumerate(suspicions, 1):
@@ -175,7 +176,7 @@ class _Checked:
                 counts[kind] += 1
         if self._catalog and {kind for kind, _ in suspicions} == {"tied_limit"}:
             memory_of(self._catalog).note_look_for_ties(self._shape, found=bool(checks))
-        hints = dict.fromkeys(filter(None, [answer.get("hint"), *look.hints]))
+        hints = dict.fromkeys(filter(None, [hint, *look.hints]))
         return {"checks": checks, "hint": " ".join(hints) if any(look.hints) else ""}
 
 

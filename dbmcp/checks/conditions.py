@@ -85,7 +85,8 @@ def missed_rows(probe: Probe, test: Test, missed: str) -> str:
     probe.unswap(test.node)
     if isinstance(holder, exp.Join):
         probe.swap(condition, f"({would_pass}) AND {fails}")
-        return probe.count(missed)  # An outer join also gives the rows that have no match.
+        probe.make_inner(holder)
+        return probe.count()
     if isinstance(holder, exp.Where) and not isinstance(holder.parent, exp.Filter):
         return _missed_in_where(probe, test, missed)
     return probe.count(would_pass, fails)

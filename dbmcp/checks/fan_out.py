@@ -13,6 +13,8 @@ from dbmcp.sql.resolver import Query, Scope
 
 _ENOUGH_GROUPS = 5  # If so many groups have one row each, they are that table's rows by another name.
 _MOST_LEAVES = 6
+_SLOW_MS, _SAMPLE_ROWS = 50, 10_000
+_TAKES_AGAIN = "takes some more than once"
 
 
 def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
@@ -62,8 +64,11 @@ class _Fan:
     def _written(self) -> str:
         return Probe(self._context, self._grain.query).quote(self._call)
 
-    def _sql(self, identity: Sequence[Wanted]) -> str:
-        return totals_sql(self._context, self._grain.query, self._aggregate, identity)
+    def _totals(self, look: Look, identity: Sequence[Wanted], *, may_sample: bool = True) -> tuple[Totals, bool]:
+        """And whether they are of all rows. After a slow query the first must do, as all would take too long."""
+        most = _SAMPLE_ROWS if may_sample and look.took_ms > _SLOW_MS else 0
+        totals = Totals(*look.figures(totals_sql(self._context, self._grain.query, self._aggregate, identity, most)))
+        return totals, totals.joined_rows != most
 
     def of_leaves(self, own: set[Path]) -> Suspicion | None:
         """For a value that belongs to the rows of these."""
@@ -81,9 +86,8 @@ class _Fan:
         names = " and ".join(dict.fromkeys(map(name_of, leaves)))
         advice = self._count_advice() or f"Aggregate {culprit} in a subquery before the join, or test it with EXISTS."
         identity = [wanted for leaf in leaves for wanted in identity_of(leaf)]
-        suspicion = self._suspicion(identity, f"The join to {culprit}", names, advice)
-        proved = f"A row of {names} can join several of {culprit}, and {self._written} then takes it for each."
-        return suspicion._replace(proved=f"{proved} {advice}") if many else suspicion
+        proved = f"A row of {names} can join several of {culprit}, and {self._written} then takes it for each. {advice}"
+        return self._suspicion(identity, f"The join to {culprit}", names, advice, proved if many else "")
 
     def of_merged_rows(self) -> Suspicion | None:
         """For a table's column that a subquery groups by, beside that table's key and another table's column."""
@@ -103,18 +107,21 @@ class _Fan:
         identity = [(leaf, shown[each]) for each in key]
         return self._suspicion(identity, f"The join in {name_of(leaf)}", origin.table.name, advice)
 
-    def _suspicion(self, identity: Sequence[Wanted], cause: str, names: str, advice: str) -> Suspicion:
-        sql, written = self._sql(identity), self._written
-
+    def _suspicion(
+        self, identity: Sequence[Wanted], cause: str, names: str, advice: str, proved: str = ""
+    ) -> Suspicion:
         def confirm(look: Look) -> str:
-            totals = Totals(*look.figures(sql))
+            totals, is_whole = self._totals(look, identity, may_sample=not proved)
             is_each_group = totals.groups == totals.own_rows and totals.groups >= _ENOUGH_GROUPS
             if not totals.repeats or (is_each_group and not isinstance(self._call, exp.Sum)):
                 return ""
-            repeats = f"{cause} turns {rows(totals.own_rows)} of {names} into {figure(totals.joined_rows)}"
-            return f"{repeats}, so {written} {self._outcome(totals)}. {advice}"
+            own = (
+                f"{rows(totals.own_rows)} of {names}" if is_whole else f"a sample of {rows(totals.own_rows)} of {names}"
+            )
+            outcome = self._outcome(totals) if is_whole else _TAKES_AGAIN
+            return f"{cause} turns {own} into {figure(totals.joined_rows)}, so {self._written} {outcome}. {advice}"
 
-        return Suspicion(confirm)
+        return Suspicion(confirm, proved)
 
     def of_joined_rows(self) -> Suspicion | None:
         """`count(*)` counts the rows of whichever table is not repeated. Beside two lists of one row, none is."""
@@ -128,18 +135,18 @@ class _Fan:
             return None
         guessed = Grain(grain.query, self._context.catalog)
         finest = sorted(leaves, key=lambda leaf: -len(guessed.single([leaf])))
-        probes, written = [self._sql(identity_of(leaf)) for leaf in finest], self._written
 
         def confirm(look: Look) -> str:
             counts = []
-            for leaf, sql in zip(finest, probes, strict=True):
-                totals = Totals(*look.figures(sql))
+            for leaf in finest:
+                totals, is_whole = self._totals(look, identity_of(leaf))
                 if not totals.repeats:
                     return ""
                 counts.append(f"{rows(totals.own_rows)} of {name_of(leaf)}")
+            taken = f"{figure(totals.joined_rows)} combinations, of {counts[0]} and {counts[1]}"
             return (
-                f"The joins repeat the rows of every table, so {written} takes {figure(totals.joined_rows)} "
-                f"combinations, of {counts[0]} and {counts[1]}. Count one table's DISTINCT keys."
+                f"The joins repeat the rows of every table, so {self._written} takes {taken}"
+                f"{'' if is_whole else ', in a sample alone'}. Count one table's DISTINCT keys."
             )
 
         return Suspicion(confirm)
@@ -169,7 +176,7 @@ class _Fan:
     def _outcome(self, totals: Totals) -> str:
         joined, own = totals.joined_sum, totals.own_sum
         if joined is None or own is None:  # A count, an interval or money.
-            return "takes some more than once"
+            return _TAKES_AGAIN
         if isinstance(self._call, exp.Avg):
             joined, own = joined / totals.joined_rows, own / totals.own_rows
         overall = " over all groups" if self._aggregate.groups else ""

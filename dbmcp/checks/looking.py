@@ -29,6 +29,7 @@ class Look:
     params: Mapping[str, Any]
     row_count: int | None  # Of the statement's result, if that is known to be whole.
     shown: bytes  # The answer's rows, in JSON.
+    took_ms: int  # What the statement took, and so a second run of it would.
     share: float = 1  # Of the time that is left, for each query.
     hints: list[str] = field(default_factory=list)  # For the answer's `hint`.
 

@@ -31,6 +31,7 @@ class Probe:
         self._swaps: dict[int, str] = {}
         self._sources: dict[int, str] = {}  # For an item of FROM, which keeps the joins that hang on it.
         self._items_before: dict[int, list[str]] = {}  # New WITH items, by the one that they were made from.
+        self._inner_joins: set[int] = set()
         self._names = (f"dbmcp_{number}" for number in count())
         self._aliases = {  # Some engines let a clause name what the select list has, and a probe has another list.
             id(node): column.node
@@ -43,6 +44,9 @@ class Probe:
 
     def unswap(self, node: exp.Expr) -> None:
         del self._swaps[id(node)]
+
+    def make_inner(self, join: exp.Join) -> None:
+        self._inner_joins.add(id(join))
 
     def swap_source(self, relation: Relation, text: str) -> None:
         self._sources[id(relation.node)] = f"{text} {self.alias(relation)}"
@@ -85,6 +89,9 @@ class Probe:
             return exp.Var(this=", ".join([*self._items_before[key], *kept]))
         if isinstance(original, exp.Placeholder):
             return exp.Var(this=f":{original.name}")
+        if key in self._inner_joins:
+            twin.set("side", None)
+            twin.set("kind", None)
         if isinstance(twin, exp.Column) and twin.db and self._sources:  # Its table may be a subquery now.
             twin.set("db", None)
             twin.set("catalog", None)

@@ -32,7 +32,7 @@ class Totals(NamedTuple):
 
     @property
     def repeats(self) -> bool:
-        return bool(self.groups) and self.joined_rows > self.own_rows
+        return bool(self.joined_rows) and self.joined_rows > self.own_rows
 
 
 def aggregates_of(query: Query) -> list[Aggregate]:
@@ -75,8 +75,8 @@ def identity_of(leaf: Path) -> list[Wanted]:
     return [(leaf, column) for column in key]
 
 
-def totals_sql(context: Context, query: Query, aggregate: Aggregate, identity: Sequence[Wanted]) -> str:
-    """The probe for `Totals`. Joined rows are one row of its own where they agree in `identity`."""
+def totals_sql(context: Context, query: Query, aggregate: Aggregate, identity: Sequence[Wanted], most: int = 0) -> str:
+    """The probe for `Totals`, over all joined rows or the first `most`. Those that agree in `identity` are one."""
     call, probe = aggregate.call, Probe(context, query)
     keys = probe.reach(identity)
     value = "1" if call.this is None or call.this.is_star else probe.sql(call.this)
@@ -94,6 +94,8 @@ def totals_sql(context: Context, query: Query, aggregate: Aggregate, identity: S
         totals |= {"dbmcp_joined_sum": "sum(dbmcp_value)", "dbmcp_own_sum": "max(dbmcp_value)"}
     sums = {name: f"sum({name})" for name in totals}
     joined = probe.select(_listed(columns | values), *counts)
+    if most:
+        joined = context.rules.sample.format(columns="*", table=f"({joined}) dbmcp_first", rows=most)
     own = _grouped(joined, list(columns), totals)
     by_group = _grouped(own, list(groups), sums)
     return probe.whole(_grouped(by_group, [], {"dbmcp_groups": "count(*)"} | sums))

@@ -1,19 +1,25 @@
 """tied_limit: a LIMIT keeps some of the rows that tie, and chance picks which."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
 from sqlglot import exp
 
 from dbmcp.checks.context import Context, Suspicion
 from dbmcp.checks.grain import Grain
 from dbmcp.checks.looking import Look
 from dbmcp.checks.probes import Probe, outer_columns
+from dbmcp.gate.timed_reads import BUDGET_MS
 from dbmcp.sql.resolver import Query
 
 _MOST_ROWS = 5000
 _BEYOND = 50  # The rows that are read after the cut.
+_QUICK_MS = 20
+_ENOUGH_ROWS = 5
+_FRACTION = re.compile(r"-?\d+\.\d*[1-9]\d*")
 
 
 def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
@@ -39,7 +45,9 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
     longer.set("offset", None)
     longer.set("limit", type(limit)(**limit.copy().args | {_count_key(limit): _number(skipped + kept + _BEYOND)}))
     names = ", ".join(probe.quote(_named(query, term.this)) for term in order.expressions)
-    cut = _Cut(probe.whole_query(longer), places, names, kept, skipped, is_outermost=query is context.root)
+    first = query.term(order.expressions[0])
+    shown_at = next((at for at, each in enumerate(query.columns) if each is first or each.node == keys[0]), None)
+    cut = _Cut(probe.whole_query(longer), places, shown_at, names, kept, skipped, is_outermost=query is context.root)
     yield Suspicion(cut.confirm)
 
 
@@ -102,13 +110,14 @@ def _is_unique(query: Query, keys: Sequence[exp.Expr]) -> bool:
 class _Cut:
     sql: str  # The query with a longer limit.
     places: Sequence[int]  # Of its sort keys.
+    shown_at: int | None  # Of the first, in the query's own columns.
     names: str
     kept: int
     skipped: int
     is_outermost: bool
 
     def confirm(self, look: Look) -> str:
-        if self.is_outermost and look.row_count is not None and look.row_count < self.kept:
+        if self.is_outermost and not self._is_worth_a_run(look):
             return ""
         end = self.skipped + self.kept
         rows = look.rows(self.sql, end + _BEYOND)
@@ -123,6 +132,21 @@ class _Cut:
             f"The limit cuts through {count} rows that tie on {self.names}, and keeps {shown:,} of them by chance."
             " Add a unique column to ORDER BY, or filter on rank() to keep them all."
         )
+
+    def _is_worth_a_run(self, look: Look) -> bool:
+        if look.row_count is not None and look.row_count < self.kept:
+            return False
+        if look.took_ms > BUDGET_MS:  # It would be stopped just before its end.
+            return False
+        return look.took_ms < _QUICK_MS or not self._shows_spread_amounts(look)
+
+    def _shows_spread_amounts(self, look: Look) -> bool:
+        """Whether the first sort key is a fraction, and differs in each of several rows. Such values rarely tie."""
+        rows = orjson.loads(look.shown) or ()
+        if self.shown_at is None or len(rows) < _ENOUGH_ROWS:
+            return False
+        values = {str(list(row.values() if isinstance(row, dict) else row)[self.shown_at]) for row in rows}
+        return len(values) == len(rows) and any(map(_FRACTION.fullmatch, values))
 
     def _keys(self, row: Sequence[Any]) -> list[Any]:
         return [row[place] for place in self.places]

@@ -265,6 +265,7 @@ SOUND = [
     "SELECT name FROM client WHERE region IS NOT NULL AND region <> 'West'",
     "SELECT name FROM client WHERE coalesce(region, '') <> 'West'",
     "SELECT name FROM client WHERE region <> ''",
+    f"SELECT c.id FROM {_ANY_SALES} AND s.country NOT LIKE 'N%'",
     "SELECT a.id FROM client a JOIN client b ON a.country = b.country WHERE a.region <> b.region",
     "SELECT freight / 10 * 10, count(*) FROM sale GROUP BY freight / 10 * 10",
     "SELECT freight / 10 AS bucket FROM sale",

@@ -178,3 +178,20 @@ def test_a_query_with_no_suspicion_costs_no_round_trip(engine, session):
             "SELECT country FROM client WHERE country IN ('USA', 'Norway')",
         ):
             assert trips(sql) == plain, sql
+
+
+@pytest.mark.engines("postgresql")
+def test_after_a_slow_query_a_sample_shows_repeats_and_spread_amounts_are_not_read_again(engine, session):
+    database = engine.empty_database()
+    database.run(
+        "CREATE TABLE head AS SELECT n, n + 0.5 AS fee FROM generate_series(1, 4000) n",
+        "CREATE TABLE item AS SELECT n FROM head, generate_series(1, 3) copy",
+        "CREATE FUNCTION slow() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN"
+        " IF current_query() !~ 'dbmcp_' THEN PERFORM pg_sleep(0.06); END IF; RETURN true; END $$",
+    )
+    with closing(Relay.before(database.conn)) as relay:
+        server = session("--conn", relay.url)
+        (check,) = confirmed(server, "SELECT sum(fee) FROM head JOIN item USING (n) WHERE (SELECT slow())")
+        assert "turns a sample of" in check["message"]
+        top = "SELECT n, fee FROM head WHERE (SELECT slow()) ORDER BY fee DESC LIMIT 5"
+        assert not any(b"dbmcp_key" in turn for turn in relay.turns_of(lambda: server.ok("run_query", sql=top)))
