@@ -8,6 +8,7 @@ A suspicion comes from the text and the catalog, and is confirmed on the data by
     memory      what is remembered for a catalog: the texts that are sound, and its views' definitions
     analysis    parses and resolves a statement, and asks each kind for its suspicions
     context     what each kind is given, and the suspicion that it gives back
+    effort      bounds the work on a tree
     trees       a statement's tree, fit to be written out again
     probes      writes queries over the rows that a query reads
     conditions  finds a query's conditions, and counts the rows that one misses

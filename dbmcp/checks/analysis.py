@@ -24,6 +24,7 @@ from dbmcp.checks import (
     tied_limit,
 )
 from dbmcp.checks.context import Context, Suspicion
+from dbmcp.checks.effort import bounded_effort
 from dbmcp.checks.memory import memory_of
 from dbmcp.checks.trees import tree_of, tree_of_text
 from dbmcp.settings.options import CHECK_KINDS
@@ -71,22 +72,22 @@ def analyse(
         return analysis
     needs_views = set(kinds) - {"spelling", "tied_limit"}
     root = resolve(tree, CatalogTables(catalog, rules, definition if needs_views else None), rules)
-    own = [query for query in root.walk() if not query.scope.view and _is_used(query, root)]
+    own = _own_queries(root)
     analysis.lacks_a_table = any(each.kind == "missing" for query in own for each in query.relations)
     context = Context(root, params, catalog, rules, is_empty)
-    for kind in CHECK_KINDS:
-        if kind in kinds:
+    with bounded_effort():
+        for kind in filter(kinds.__contains__, CHECK_KINDS):
             found = islice(_suspicions(kind, context, own), _MOST_OF_A_KIND)
             analysis.suspicions += [(kind, suspicion) for suspicion in found]
     return analysis
 
 
-def _is_used(query: Query, root: Query) -> bool:
-    """An INSERT and a MERGE have no conditions of their own, and a WITH item that nothing reads does no harm."""
-    if isinstance(query.node, exp.Insert | exp.Merge):
-        return False
-    item = query.node.parent
-    return not isinstance(item, exp.CTE) or any(each.query is query for one in root.walk() for each in one.relations)
+def _own_queries(root: Query) -> list[Query]:
+    """Those that the caller wrote. An INSERT and a MERGE have no conditions, and an unread WITH item does no harm."""
+    queries = [query for query in root.walk() if not query.scope.view]
+    read = {relation.query for query in queries for relation in query.relations}
+    unread = {query for query in queries if isinstance(query.node.parent, exp.CTE) and query not in read}
+    return [query for query in queries if query not in unread and not isinstance(query.node, exp.Insert | exp.Merge)]
 
 
 def _suspicions(kind: str, context: Context, queries: list[Query]) -> Iterator[Suspicion]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from dbmcp.catalog.catalog import Catalog
+from dbmcp.checks.effort import bounded_effort
 from dbmcp.checks.looking import Look, fresh_catalog, read_views
 from dbmcp.checks.memory import memory_of, shape_of
 from dbmcp.checks.screen import adds_up, narrowed, open_kinds
@@ -51,7 +52,11 @@ class Checking:
     def __init__(self, gate: Gate, params: Mapping[str, Any] | None) -> None:
         self._request = gate.request
         self._params = params or {}
-        self._statements = [_Checked(gate.request, each.statement, self._params) for each in gate.statements]
+        self._statements: list[_Checked] = []
+        try:
+            self._statements = [_Checked(gate.request, each.statement, self._params) for each in gate.statements]
+        except Exception:
+            log.debug("The checks failed.", exc_info=True)
         self._began = time.monotonic()
 
     @property
@@ -64,23 +69,26 @@ class Checking:
 
     def add_to(self, answer: Answer) -> Answer:
         """Once the gate is closed. The answer is that of the one statement, or has `results` with one for each."""
-        took_ms = int((time.monotonic() - self._began) * 1000)
-        answers = answer.get("results", [answer])
-        pending = [(each, own) for each, own in zip(self._statements, answers, strict=False) if each.is_open(own)]
-        if not pending:
-            return answer
         try:
-            with closing(Glances(self._request, _CATALOG_MS)) as glances:
-                found = [each.suspicions(glances) for each, _ in pending]
-                glances.restart(max(BUDGET_MS, took_ms))
-                for (each, own), suspicions in zip(pending, found, strict=True):
-                    row_count = None if own.get("truncated") else own.get("rowCount")
-                    look = Look(glances, self._params, row_count, orjson.dumps(own.get("rows")), took_ms)
-                    fields = each.confirmed(suspicions, look, own.get("hint"))
-                    own |= _fitting(fields, self._request.answer_bytes - size(answer))
-        except Exception:  # Its text may quote the statement, so it is not for every log.
+            answers = zip(self._statements, answer.get("results", [answer]), strict=False)
+            if pending := [(each, own) for each, own in answers if each.is_open(own)]:
+                self._look_into(pending, answer)
+        except Exception:
             log.debug("The checks failed.", exc_info=True)
         return answer
+
+    def _look_into(self, pending: Sequence[tuple["_Checked", Answer]], whole: Answer) -> None:
+        took_ms = int((time.monotonic() - self._began) * 1000)
+        with closing(Glances(self._request, _CATALOG_MS)) as glances:
+            found = [each.suspicions(glances) for each, _ in pending]
+            glances.restart(max(BUDGET_MS, took_ms))
+            for (each, own), suspicions in zip(pending, found, strict=True):
+                if not suspicions:
+                    continue
+                row_count = None if own.get("truncated") else own.get("rowCount")
+                look = Look(glances, self._params, row_count, orjson.dumps(own.get("rows")), took_ms)
+                fields = each.confirmed(suspicions, look, own.get("hint"))
+                own |= _fitting(fields, self._request.answer_bytes - size(whole))
 
     def of_whole_result(self, row_count: int) -> list[Answer]:
         """The checks of one statement whose rows go elsewhere than into the answer."""
@@ -149,15 +157,15 @@ class _Checked:
             if not catalog or not self._narrow():
                 return []
         analysis = self._early.result() if self._early and not self._early.cancel() else self._analyse(catalog)
-        if analysis.lacks_a_table and (newer := fresh_catalog(self._request, glances)) not in (catalog, None):
-            assert newer
+        newer = fresh_catalog(self._request, glances) if analysis.lacks_a_table else None
+        if newer and newer is not catalog:
             catalog, analysis = newer, self._analyse(newer)
         for _ in range(_DEEPEST_VIEWS):
             if analysis.unread_views:
                 read_views(glances, catalog, analysis.unread_views)
                 analysis = self._analyse(catalog)
         self._catalog = catalog
-        if not analysis.suspicions:
+        if not analysis.suspicions and not analysis.lacks_a_table:
             memory_of(catalog).note_sound(self._shape)
         return analysis.suspicions
 
@@ -182,7 +190,8 @@ class _Checked:
 
 def _check(kind: str, suspicion: "Suspicion", look: Look) -> Answer | None:
     try:
-        message = suspicion.confirm(look)
+        with bounded_effort():
+            message = suspicion.confirm(look)
     except Timeout:
         return {"kind": kind, "message": suspicion.proved, "confirmed": False} if suspicion.proved else None
     except Exception as error:  # The policy or the role forbids the probe, or the engine does not take it.

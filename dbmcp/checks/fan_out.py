@@ -115,9 +115,7 @@ class _Fan:
             is_each_group = totals.groups == totals.own_rows and totals.groups >= _ENOUGH_GROUPS
             if not totals.repeats or (is_each_group and not isinstance(self._call, exp.Sum)):
                 return ""
-            own = (
-                f"{rows(totals.own_rows)} of {names}" if is_whole else f"a sample of {rows(totals.own_rows)} of {names}"
-            )
+            own = f"{'' if is_whole else 'a sample of '}{rows(totals.own_rows)} of {names}"
             outcome = self._outcome(totals) if is_whole else _TAKES_AGAIN
             return f"{cause} turns {own} into {figure(totals.joined_rows)}, so {self._written} {outcome}. {advice}"
 

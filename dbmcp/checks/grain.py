@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Column, Table
+from dbmcp.checks.effort import check_effort
 from dbmcp.checks.keys import own_key
 from dbmcp.sql.resolver import Output, Query, Relation, Scope
 from dbmcp.sql.resolver.nodes import conjuncts, is_star, is_subquery, own_nodes
@@ -38,6 +39,7 @@ def hands_rows_on(relation: Relation) -> bool:
 
 def place_of(column: Output, path: Path = ()) -> Place:
     """Follows a column that is named in the query at the end of `path` as far as it is handed on."""
+    check_effort()
     while True:
         relation = column.relation
         if relation and path[-1:] != (relation,):
@@ -131,6 +133,7 @@ class Grain:
         self._add(query, ())
 
     def _add(self, query: Query, path: Path) -> None:
+        check_effort()
         self.queries.append((path, query))
         tested = [each for join in query.joins if join.kind in ("semi", "anti") for each in join.right]
         for relation in query.relations:
@@ -154,6 +157,7 @@ class Grain:
         """The column, and all that a chain of equalities leads to."""
         found = {place}
         for _ in self.equalities:
+            check_effort()
             found.update([each for pair in self.equalities if not found.isdisjoint(pair) for each in pair])
         return found
 
@@ -184,6 +188,7 @@ class Grain:
 
         keys = {leaf: key_of(leaf[-1], self._guessing) for leaf in self.leaves}
         while True:
+            check_effort()
             count = len(single) + len(known)
             known.update([place for needed, place in self._dependencies if all(map(is_known, needed))])
             for leaf, key in keys.items():

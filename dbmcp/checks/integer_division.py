@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from dbmcp.checks.context import Context, Suspicion, figure
+from dbmcp.checks.effort import check_effort
 from dbmcp.checks.grain import stored_column
 from dbmcp.checks.looking import Look
 from dbmcp.checks.probes import Probe
@@ -33,6 +34,7 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
 
 def _may_be_whole(context: Context, node: exp.Expr, scope: Scope) -> bool:
     """Where the text does not tell, the data will."""
+    check_effort()
     if values := context.constants(node):
         return type(values[0]) is int
     if isinstance(node, _ARITHMETIC):

@@ -7,6 +7,7 @@ from textwrap import shorten
 from sqlglot import ErrorLevel, exp
 
 from dbmcp.checks.context import Context
+from dbmcp.checks.effort import check_effort
 from dbmcp.checks.grain import Path
 from dbmcp.sql.resolver import Output, Query, Relation
 from dbmcp.sql.resolver.nodes import own_nodes
@@ -63,6 +64,7 @@ class Probe:
         return copy.sql(dialect, copy=False, normalize_functions="lower", unsupported_level=ErrorLevel.RAISE)
 
     def copy(self, node: exp.Expr, *, with_aliases: bool = False) -> exp.Expr:
+        check_effort()
         copy = node.copy()
         pairs = list(zip(node.walk(), copy.walk(), strict=True))
         for original, twin in reversed(pairs):

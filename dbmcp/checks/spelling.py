@@ -111,6 +111,8 @@ def _must_hold(context: Context, query: Query, node: exp.Expr) -> bool:
     feeding = [context.root]
     for each in feeding:  # The list grows meanwhile.
         optional = [relation for join in each.joins if join.kind == "left" for relation in join.right]
-        feeding += [one.query for one in each.relations if one.query and one not in optional]
+        feeding += [
+            one.query for one in each.relations if one.query and one not in optional and one.query not in feeding
+        ]
     joined_on = [part for join in query.joins if join.kind == "inner" for part in conjuncts(join.condition)]
     return query in feeding and any(part is node for part in (*query.conditions, *joined_on))

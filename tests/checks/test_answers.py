@@ -195,3 +195,9 @@ def test_after_a_slow_query_a_sample_shows_repeats_and_spread_amounts_are_not_re
         assert "turns a sample of" in check["message"]
         top = "SELECT n, fee FROM head WHERE (SELECT slow()) ORDER BY fee DESC LIMIT 5"
         assert not any(b"dbmcp_key" in turn for turn in relay.turns_of(lambda: server.ok("run_query", sql=top)))
+
+
+def test_a_statement_too_intricate_to_check_is_answered(server):
+    items = ", ".join(f"w{n + 1} AS MATERIALIZED (SELECT a * a AS a FROM w{n})" for n in range(40))
+    sql = f"WITH w0 AS (SELECT id AS a FROM client WHERE id = 1), {items} SELECT sum(a) AS n FROM w40, sale"
+    assert server.ok("run_query", sql=sql)["rows"] == [{"n": 4}]
