@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from dbmcp.connstring.read import read_connection_string
 from dbmcp.connstring.target import Target
@@ -25,6 +26,13 @@ def driver_classes() -> list[type[Driver]]:
         except Exception as error:
             log.warning("The driver %s cannot be loaded: %s", entry.name, error)
     return sorted(classes, key=lambda driver: driver.fallback)
+
+
+@cache
+def workspace_class() -> Any:
+    """The driver on which query_results runs. No connection string leads to it."""
+    (entry,) = entry_points(group="dbmcp.workspace")
+    return entry.load()
 
 
 def target_for(text: str) -> Target:

@@ -13,7 +13,10 @@ class Workspace(SqlDriver):
     """No connection string leads to it. Each connection is a new database in memory, for one call."""
 
     id = "Results"
+    dialect = "DuckDB"  # For the tool's description and its hints.
     title = "DuckDB, over kept results"
+    libraries = ("duckdb", "pyarrow")
+    extra = "duckdb"  # Which installs them.
     rules = RULES
     install = "pip install 'dbmcp[files]'"
     lists_every_column = False
@@ -24,6 +27,13 @@ class Workspace(SqlDriver):
         super().__init__(Target("url", "results"), trusted=True)
         self._tables = tables
         self._folders = tuple(folders)
+
+    @staticmethod
+    def native(texts: Any, type_name: str) -> Any:
+        """A column of Arrow's texts, in DuckDB's own type where that gives each value back as it was."""
+        from .intervals import as_intervals
+
+        return as_intervals(texts) if type_name == "interval" else texts
 
     def catalog_stamp(self) -> Hashable:
         return None

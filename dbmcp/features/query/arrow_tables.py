@@ -1,4 +1,4 @@
-"""A result as the Arrow table that DuckDB reads. A large one is mapped from a file with no name."""
+"""A result as the Arrow table that the workspace reads. A large one is mapped from a file with no name."""
 
 import mmap
 import tempfile
@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import pyarrow
 
 from dbmcp.errors import InvalidArgument
-from dbmcp.features.query.intervals import as_intervals
 from dbmcp.gate.request import Request
 from dbmcp.kept.filling import CannotKeep
 from dbmcp.kept.whole import WholeResult
 from dbmcp.results.arrow import ArrowTypes
 from dbmcp.results.values import unique_names
+from dbmcp.sources.registry import workspace_class
 
 _JSON = {"ARROW:extension:name": "arrow.json", "ARROW:extension:metadata": ""}
 
@@ -43,13 +43,15 @@ def arrow_table(request: Request, whole: WholeResult) -> ArrowTable:
     table = _mapped(batches, types.schema) if whole.spool.file else pyarrow.Table.from_batches(batches, types.schema)
     table = pyarrow.Table.from_arrays(table.columns, schema=schema)
     for place, column in enumerate(whole.columns):
-        if column.type == "interval" and pyarrow.types.is_string(schema.field(place).type):
-            table = table.set_column(place, names[place], as_intervals(table.column(place)))
+        if pyarrow.types.is_string(schema.field(place).type):
+            texts = table.column(place)
+            if (native := workspace_class().native(texts, column.type)) is not texts:
+                table = table.set_column(place, names[place], native)
     return ArrowTable(table, [names[place] for place in sorted(whole.masked)], types.kept_as_text())
 
 
 def _sql_names(names: list[str]) -> list[str]:
-    """DuckDB takes no empty name, and no two that differ only in letter case."""
+    """SQL takes no empty name, and no two that differ only in letter case."""
     names = [name or f"column{place}" for place, name in enumerate(names)]
     lower_names = unique_names([name.lower() for name in names])
     return [name + lower[len(name.lower()) :] for name, lower in zip(names, lower_names, strict=True)]

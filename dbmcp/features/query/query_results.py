@@ -1,4 +1,4 @@
-"""query_results: a read in DuckDB's SQL over the caller's results and data files."""
+"""query_results: a read in the workspace's SQL over the caller's results and data files."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,10 +14,11 @@ from dbmcp.gate.selection import check_selected
 from dbmcp.gate.tool import Tool
 from dbmcp.results.store import ResultStore
 from dbmcp.settings.model import Caller, Settings
+from dbmcp.sources.registry import workspace_class
 from dbmcp.sources.source import Source
 from dbmcp.sources.sources import Sources
 
-_DESCRIPTION = "Run DuckDB SQL over earlier answers: each result name is a table of all its rows."
+_DESCRIPTION = f"Run {workspace_class().dialect} SQL over earlier answers: each result name is a table of all its rows."
 
 
 def query_results(request: Request) -> Answer:
@@ -39,7 +40,7 @@ def _own_source(
 
 @cache
 def _is_installed() -> bool:
-    return all(map(find_spec, ("duckdb", "pyarrow")))
+    return all(map(find_spec, workspace_class().libraries))
 
 
 def _with_files(tool: Tool, settings: Settings) -> Tool:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from importlib import import_module
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,6 +27,7 @@ from dbmcp.settings.modes import Mode
 from dbmcp.settings.options import Options
 from dbmcp.sources.change_feed import ChangeFeed
 from dbmcp.sources.entry_matches import EntryMatches
+from dbmcp.sources.registry import workspace_class
 from dbmcp.sources.source import Source
 
 if TYPE_CHECKING:
@@ -78,18 +78,12 @@ class Host(Source):
             mask=(),
             data_dirs=(),
         )
-        super().__init__(SOURCE_NAME, _driver_class()({}, ()), options, ChangeFeed())
+        super().__init__(SOURCE_NAME, workspace_class()({}, ()), options, ChangeFeed())
         self.read_from = read_from
         self.data_files = data_files
 
 
 _host = lru_cache(Host)  # Each has threads.
-
-
-@cache
-def _driver_class() -> Any:
-    (entry,) = entry_points(group="dbmcp.workspace")
-    return entry.load()
 
 
 def host_for(
@@ -105,13 +99,13 @@ def host_for(
 
 
 def _inputs(sql: str, results: ResultStore[KeptResult], caller: Caller) -> list[Input]:
-    """A word that looks like the name of no result may be a column's, so DuckDB is left to miss it."""
+    """A word that looks like the name of no result may be a column's, so the engine is left to miss it."""
     found = (results.named(caller, name) for name in dict.fromkeys(re.findall(NAME_PATTERN, sql.lower())))
     return [Input(kept.name, kept.origin, kept.columns, kept.masked) for kept in found if kept]
 
 
 def _files(visible: Sequence[Source], server: Options) -> Files:
-    """A DuckDB database with a policy shows its files through its views alone, which the policy knows."""
+    """Under a policy, a database that reads files shows them through its views alone, which the policy knows."""
     if not visible:
         return Files(server.data_dirs, (server,))
     behind_views = {
@@ -133,7 +127,7 @@ class WorkspaceReader(Reader):
         return WorkspaceOrigin(self.request, self.sql, self.params)
 
     def _hints(self) -> list[Answer]:
-        return [{}]  # A page that is kept needs neither DuckDB nor the results that it came of.
+        return [{}]  # A page that is kept needs neither the workspace nor the results that it came of.
 
 
 class WorkspaceOrigin(StatementOrigin):
@@ -157,7 +151,7 @@ class WorkspaceOrigin(StatementOrigin):
         tables = {each.name: _table(request, each.name) for each in self._inputs}
         self._remarks = [remark for each in self._inputs for remark in _remarks(each, tables[each.name], sql)]
         files = self.source.data_files
-        driver = _driver_class()({name: each.table for name, each in tables.items()}, files.folders)
+        driver = workspace_class()({name: each.table for name, each in tables.items()}, files.folders)
         options = _with_policy(self.source.options, tables, files)
         source = Source(SOURCE_NAME, driver, options, ChangeFeed(), matches=self._entry_matches())
         own = replace(request, source=source, caller=LOCAL_CALLER)  # A caller's role held for the reads.
@@ -194,7 +188,7 @@ class WorkspaceOrigin(StatementOrigin):
                 listed = [f"{_FILES}.{table.name}" for table in own.catalog().tables if table.schema == _FILES]
                 error.hint += f" The data files are: {', '.join(listed[:_TABLES_NAMED]) or 'none'}."
         elif error.hint == SqlError.default_hint:
-            error.hint = "Correct the statement, which is DuckDB's SQL."
+            error.hint = f"Correct the statement, which is {workspace_class().dialect}'s SQL."
         return error
 
     def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
@@ -212,11 +206,12 @@ def _misses_a_table(error: SqlError | NotAvailable) -> bool:
 
 def _check_installed() -> None:
     use_system_allocator()
+    extra = workspace_class().extra
     try:
-        import_module("duckdb")
-        import_module("pyarrow")
+        for library in workspace_class().libraries:
+            import_module(library)
     except ImportError:
-        raise Unavailable("query_results needs the extra duckdb.", "Run: pip install 'dbmcp[duckdb]'") from None
+        raise Unavailable(f"query_results needs the extra {extra}.", f"Run: pip install 'dbmcp[{extra}]'") from None
 
 
 def _table(request: Request, name: str) -> "ArrowTable":
