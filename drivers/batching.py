@@ -19,6 +19,7 @@ class BatchingConnection(SqlConnection):
         self._ahead: list[Pending] = []
         self._behind: list[Pending] = []
         self._gathered: dict[Hashable, Pending] | None = None  # While `together` runs.
+        self._foreseen: dict[Hashable, Pending] = {}  # Inside `foreseeing`.
         self._catalog_timeout_ms = 0  # Inside `reading_catalog`.
 
     @abstractmethod
@@ -65,7 +66,7 @@ class BatchingConnection(SqlConnection):
                 raise _NotYet
             return list(results.values())
         queued = list(self._ahead)
-        self._gathered = {}
+        self._gathered = dict(self._foreseen)
         try:
             while not _run_unfinished(readers, results):
                 self._send_after(queued)
@@ -73,6 +74,25 @@ class BatchingConnection(SqlConnection):
             self._gathered = None
             self._ahead = [each for each in queued if each.outcome is None]
         return [results[place] for place in range(len(readers))]
+
+    def foreseeing(self, reader: Callable[[], Any]) -> AbstractContextManager[None]:
+        return self._with_foreseen(reader)
+
+    @contextmanager
+    def _with_foreseen(self, reader: Callable[[], Any]) -> Iterator[None]:
+        queued, self._gathered = self._take_ahead(), self._foreseen
+        try:
+            _run_unfinished([reader], {})
+            self._gathered, self._ahead = None, queued
+            yield
+        finally:
+            self._gathered, self._foreseen = None, {}
+
+    def _foreseen_anew(self) -> list[Pending]:
+        """For each attempt at a read, as what came behind an earlier one says nothing of this one."""
+        for pending in self._foreseen.values():
+            pending.outcome = None
+        return list(self._foreseen.values())
 
     def _send(self, pending: Pending) -> None:
         if pending in self._behind:

@@ -72,6 +72,6 @@ def read_views(glances: Glances, catalog: Catalog, views: Iterable[Table]) -> No
         definition = ""
         with suppress(DbmcpError), glances.turn(1) as own:
             connection = sql_connection(glances.lease)
-            with connection.reading(own.call.remaining_ms()):
+            with connection.reading_catalog(own.call.remaining_ms()):
                 definition = connection.details(view).definition or ""
         known[view.key] = "" if catalog.withholds_from(definition, [view]) else definition

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -71,6 +71,14 @@ class Connection(ConnectionAbilities, ABC):
         So a reader only calls `fetch`, and changes nothing before its last call. Equal queries are sent once.
         """
         return [read() for read in readers]
+
+    def foreseeing(self, reader: Callable[[], Any]) -> AbstractContextManager[None]:
+        """Inside, `together` will be given this reader after a read. Its queries may go right behind that read."""
+        return nullcontext()
+
+    def is_outdated(self) -> bool:
+        """Whether an idle connection must give way to a new one. It is asked before each call, so it must be quick."""
+        return False
 
     def keep_session(self) -> None:
         """Until `reset`, a statement may need what an earlier one has left on the session."""

@@ -127,22 +127,23 @@ class Gate:
     @contextmanager
     def _masks_unchanged(self, admitted: Admitted, masks: "Masks") -> Iterator[None]:
         """A read can wait for the lock of a migration, and then meet another view than the one that was judged."""
+        from dbmcp.access.lineage.text import Text
+
+        request, words, text = self.request, _words(admitted.statement), Text.of(admitted.statement)
+        catalogs = request.source.catalogs_for(request.caller)
 
         def confirm() -> None:
-            from dbmcp.access.lineage.text import Text
-
-            request, words, text = self.request, _words(admitted.statement), Text.of(admitted.statement)
-            catalogs = request.source.catalogs_for(request.caller)
             if not catalogs.policy_holds(request.call, self.connection, masks.catalog, words, text, after_read=True):
                 raise OtherColumns("A view or a routine was changed while it was being read.", "Call again.")
 
-        try:
-            yield
-        except Exception as error:
-            if isinstance(self.connection.translate(error) or error, SqlError):  # It may quote a row.
-                confirm()
-            raise
-        confirm()
+        with catalogs.expecting_check(self.connection, masks.catalog, words, text):
+            try:
+                yield
+            except Exception as error:
+                if isinstance(self.connection.translate(error) or error, SqlError):  # It may quote a row.
+                    confirm()
+                raise
+            confirm()
 
     @contextmanager
     def read(self, admitted: Admitted, limit: int | None) -> Iterator[Rows]:

@@ -21,7 +21,7 @@ NAMES_HIDDEN = "The definition names a table or a column that is not available."
 def object_reader(request: Request) -> Iterator[ObjectReader]:
     with request.lease() as lease:
         connection = sql_connection(lease)
-        with connection.reading(request.call.remaining_ms()):
+        with connection.reading_catalog(request.call.remaining_ms()):
             yield connection.object_reader()
 
 

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Collection, Hashable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -157,6 +158,15 @@ class CatalogCache:
         if not is_current and self._snapshot and self._snapshot.catalog is catalog:
             self.invalidate()
         return is_current
+
+    def expecting_check(
+        self, connection: Connection, catalog: Catalog, words: Collection[str], statement: "Text"
+    ) -> AbstractContextManager[None]:
+        """Surrounds a read and the `policy_holds` after it, so that they can share a round trip."""
+        watched = self._watched.get(catalog)
+        if watched and (behind := watched.names_behind(words, statement)).has_stored_sql:
+            return connection.foreseeing(partial(watched.is_current, connection, behind))
+        return nullcontext()
 
     def _has_its_fields(self, call: Call, connection: Connection, catalog: Catalog, words: Collection[str]) -> bool:
 

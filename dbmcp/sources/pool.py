@@ -85,6 +85,11 @@ class Pool:
         self._close_idle()
 
     def _take(self, mode: Mode) -> Connection | None:
+        while (connection := self._take_any(mode)) and not self._kept and connection.is_outdated():
+            _close(connection)
+        return connection
+
+    def _take_any(self, mode: Mode) -> Connection | None:
         with self._lock:
             for index in reversed(range(len(self._idle))):
                 if self._idle[index][0] is mode:

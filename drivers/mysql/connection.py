@@ -35,7 +35,7 @@ class MySQLConnection(MySQLSession):
     """A connection whose results are streamed."""
 
     _following: Sequence[Pending] = ()  # What was sent behind the running statement: SHOW WARNINGS, and then others.
-    _is_ending = False  # Whether those others end a read.
+    _ending_of_read: Sequence[Pending] = ()  # Those of them that reset and lock the session.
 
     def row_store(self) -> "RowStore":
         from .recording import MySQLRecorder
@@ -96,7 +96,12 @@ class MySQLConnection(MySQLSession):
         self._lock_session()
         limiting = self._limiting(limit, timeout_ms)
         self._is_idle_and_locked = False
-        return self._start(sql, statement, limiting, self._ending(), is_ending=True)
+        ending, foreseen = self._ending(), self._foreseen_anew()
+        if foreseen and not self.keeps_session:
+            self._forget_limits()
+            ending += [self._pending(f"SET {dialect.row_limit(None)}, {self.time_limit(timeout_ms)}")]
+            return self._start(sql, statement, limiting, foreseen, ending)
+        return self._start(sql, statement, limiting, (), ending)
 
     def execute(self, query: Query, limit: int | None = None) -> AbstractContextManager[Rows]:
         if self._catalog_timeout_ms and not self._is_in_transaction:
@@ -195,12 +200,11 @@ class MySQLConnection(MySQLSession):
         statement: Prepared | None,
         leading: Sequence[Pending],
         behind: Sequence[Pending] = (),
-        *,
-        is_ending: bool = False,
+        ending: Sequence[Pending] = (),
     ) -> Results:
         """Sends all at once, and reads as far as the statement's first row."""
-        self._following = [self._pending(dialect.SHOW_WARNINGS), *behind] if behind else ()
-        self._is_ending, self._is_clean, self._warnings = is_ending, False, None
+        self._following = [self._pending(dialect.SHOW_WARNINGS), *ending, *behind] if ending or behind else ()
+        self._ending_of_read, self._is_clean, self._warnings = ending, False, None
         own = statement.commands() if statement else [wire.query(sql)]
         self._wire.send([*map(self._command, leading), *own, *map(self._command, self._following)])
         self._read_outcomes(leading)
@@ -235,10 +239,10 @@ class MySQLConnection(MySQLSession):
             for pending in following:
                 self._read_outcome(pending)
         except pymysql.MySQLError:
-            if following[0].outcome is None or not self._is_ending:  # Or else the read itself is whole.
+            if following[0].outcome is None or not self._ending_of_read:  # Or else the read itself is whole.
                 raise
-        if self._is_ending:
-            self._check_ending(following[1:])
+        if self._ending_of_read:
+            self._check_ending(self._ending_of_read)
         if isinstance(following[0].outcome, list):
             self._warnings = following[0].outcome
 

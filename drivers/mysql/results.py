@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from dbmcp.plugin import Rows
+from dbmcp.plugin import Rows, text_or_bytes
 
 from . import columns, prepared
 from .values import Decoder
@@ -93,7 +93,23 @@ class Results:
         return 0 if self._has_failed else self._reply.warning_count
 
 
+def whole_rows(wire: Wire, reply: Reply, origin: Callable[[], columns.Origin]) -> list[Sequence[Any]]:
+    """Those of the first result of a driver's own query."""
+    packets = list(reply.packets())
+    fields = reply.fields
+    while reply.has_next:
+        reply = Reply(wire, wire.packet())
+        reply.skip_rows()
+    if not packets:
+        return []
+    source, remarks = origin(), Rows([], iter(()))
+    return list(map(_row_reader([columns.decoder(field, remarks, source) or bytes for field in fields]), packets))
+
+
 def _row_reader(decoders: Sequence[Decoder]) -> Callable[[bytes], Sequence[Any]]:
+    """It does the work of `text_or_bytes` itself, which spares a call for each value."""
+    decoders = [bytes.decode if decode is text_or_bytes else decode for decode in decoders]
+
     def read(packet: bytes) -> Sequence[Any]:
         row: list[Any] = []
         end = 0
@@ -106,7 +122,10 @@ def _row_reader(decoders: Sequence[Decoder]) -> Callable[[bytes], Sequence[Any]]
                     continue
                 length, start = length_at(packet, end)
             end = start + length
-            row.append(decode(packet[start:end]))
+            try:
+                row.append(decode(packet[start:end]))
+            except UnicodeDecodeError:
+                row.append(packet[start:end])
         return tuple(row)
 
     return read

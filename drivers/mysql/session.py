@@ -22,7 +22,7 @@ from .floats import FloatMemory
 from .login import log_in
 from .recordable import RecordableConnection
 from .restoring import restored_settings
-from .results import Results
+from .results import whole_rows
 from .wire import Reply, Wire
 
 _IN_READ_ONLY_TRANSACTION = 0x2000  # A flag of the status that comes with each reply.
@@ -327,9 +327,7 @@ class MySQLSession(RecordableConnection, BatchingConnection):
             if not reply.fields and not reply.has_next:
                 pending.outcome = []
                 return
-            results = Results(self._wire, reply, self._origin(self._text(pending)))
-            rows = list(results.first.rows)
-            results.skip_all()
+            rows = whole_rows(self._wire, reply, lambda: self._origin(self._text(pending)))
         except pymysql.MySQLError as error:
             if isinstance(self.translate(error), ConnectionLost):
                 self._wire.drop()

@@ -1,235 +1,51 @@
-"""Transactions on PostgreSQL: a read, with its read-only transaction, takes one round trip."""
+"""Statements on PostgreSQL: a read, with its read-only transaction, takes one round trip."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import psycopg
-from psycopg.pq import Escaping, ExecStatus, TransactionStatus
-from psycopg.pq.abc import PGresult
+from psycopg.pq import TransactionStatus
 
 from dbmcp.plugin import (
     ConnectionLost,
     DbmcpError,
     InvalidArgument,
-    Mode,
     Pending,
     Query,
     Refused,
     Rows,
-    Rules,
     SqlError,
     Token,
 )
 from dbmcp.plugin.indexes import Planner
-from dbmcp.plugin.roles import Caller, Readable, cannot_act_for, has_own_rights
+from dbmcp.plugin.roles import cannot_act_for
 
-from ..batching import BatchingConnection, raise_first_error
+from ..batching import raise_first_error
 from ..dbapi import shut_down
-from . import dialect, leftovers, roles, session_state
+from . import leftovers, session_state
 from .error_places import add_place
-from .statements import Statements, needs_literals
+from .session import PostgreSQLSession
+from .statements import needs_literals
 
 if TYPE_CHECKING:
     from dbmcp.plugin.changes import RowStore
 
-_IN_TRANSACTION = frozenset(map(int, (TransactionStatus.INTRANS, TransactionStatus.INERROR)))
-_BACKEND = "SELECT pg_backend_pid()"
+
 _UNDO = b"ROLLBACK TO SAVEPOINT dbmcp"
 _REJECTED = ("22", "42", "55P02")  # A role or a setting: unknown, not allowed, or not for a session to change.
 _IS_QUERY = re.compile(r"(?i)[\s(]*(select|with|values|table)\b")
 _GIVES_NO_ROWS = re.compile(r"(?is)(insert|update|delete|merge|create|alter|drop|set)\b(?!.*returning)")
 
 
-class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
+class PostgreSQLConnection(PostgreSQLSession):
     """A connection through psycopg, to a backend that is ours alone."""
-
-    owns_session = True
-
-    def __init__(self, statements: Statements, mode: Mode) -> None:
-        BatchingConnection.__init__(self)
-        self.raw = raw = statements.connection
-        self._socket = raw.pgconn.socket
-        self._mode = mode
-        self._statements = statements
-        self._cleanup: list[bytes] = []  # Removes what a rollback does not.
-        self._end_of_read: list[bytes] = []
-        self._unsent_opening: list[bytes] = []  # It goes with the transaction's first statement.
-        self._discarding = [b"DISCARD ALL"]  # Removes what a write may have left.
-        self._has_written = False
-        self._is_clean = True
-        self._has_hypothetical_indexes = False
-        self._caller: Caller | None = None
-        self._acting: list[bytes] = []  # What each transaction of the caller's begins with.
-        self._is_opening = False  # That has been sent, and has not succeeded yet.
-        self._application = (raw.pgconn.parameter_status(b"application_name") or b"").decode(errors="replace")
-
-    def prepare(self) -> bool:
-        """In one round trip. False, with nothing set, if a pooler has greeted us with a process id of its own."""
-        greeted_as = self.raw.info.backend_pid
-        backend, _, settings, can_unlock, resets = self.together(
-            partial(self.fetch, _BACKEND),
-            partial(self._statements.types.learn_ahead, self.fetch),
-            self.session_statements,
-            partial(self._fetch_if_able, f"{leftovers.RELEASE_ALL_LOCKS} WHERE pg_backend_pid() = {greeted_as}"),
-            partial(self._fetch_if_able, leftovers.HYPOTHETICAL_INDEX_RESETS),
-        )
-        if backend != [(greeted_as,)]:
-            return False
-        if settings:
-            self._run(*map(str.encode, settings))
-        self._discarding += map(str.encode, settings)
-        self._cleanup = [leftovers.RELEASE_ALL_LOCKS.encode()] if can_unlock else []
-        self._cleanup += [self._statements.as_command(reset) for (reset,) in resets or ()]
-        # In full mode a lock may be one that an earlier call took on purpose.
-        self._end_of_read = [b"ROLLBACK"] if self._mode is Mode.FULL else [b"ROLLBACK", *self._cleanup]
-        return True
-
-    def _fetch_if_able(self, sql: str) -> list[Sequence[Any]] | None:
-        try:
-            return self.fetch(sql)
-        except psycopg.DatabaseError as error:
-            if self._is_lost(error):
-                raise
-            return None
-
-    @property
-    def rules(self) -> Rules:  # type: ignore[override]
-        """Those for the session as it is, since the server reports each change of the setting that they depend on."""
-        rules = dialect.session_rules(self.raw.pgconn.parameter_status(b"standard_conforming_strings") == b"on")
-        return roles.among_tenants(rules) if self._caller and self._caller.settings else rules
-
-    @property
-    def _in_transaction(self) -> bool:
-        return bool(self._unsent_opening) or self.raw.pgconn.transaction_status in _IN_TRANSACTION
-
-    def act_for(self, caller: Caller | None) -> None:
-        if caller and caller.role == self.raw.info.user:
-            raise cannot_act_for(caller, "that is the shared login")
-        self._acting = [roles.acting_statement(caller, self._application, self._literal)] if caller else []
-        self._caller = caller if caller and has_own_rights(caller) else None
-
-    def _literal(self, text: str) -> bytes:
-        return bytes(Escaping(self.raw.pgconn).escape_literal(text.encode(self._statements.codec)))
 
     def row_store(self) -> "RowStore":
         from .recording import PostgreSQLRecorder
 
         return PostgreSQLRecorder(self, self.raw.info)
-
-    def readable(self) -> Readable:
-        return roles.readable(self.catalog_reader)
-
-    def catalog_version(self, *, names_only: bool) -> Hashable | None:
-        of_tables = partial(super().catalog_version, names_only=names_only)
-        if not self._caller or self._caller.role is None:
-            return of_tables()
-        version, rights = self.together(of_tables, partial(roles.rights_version, self.catalog_reader))
-        return None if version is None else (version, rights)
-
-    def _opening(self, read_only: bool, timeout_ms: int) -> list[bytes]:
-        self._is_opening = True
-        return [*map(str.encode, self.opening_statements(read_only=read_only, timeout_ms=timeout_ms)), *self._acting]
-
-    def _on_begun(self, results: list[PGresult]) -> None:
-        """Is given the results of `_opening`."""
-        self._is_clean = self._is_opening = False
-
-    def begin(self, *, read_only: bool, timeout_ms: int) -> None:
-        if read_only:
-            self._begin_now(read_only, timeout_ms)
-        else:
-            self._statements.pipeline.check_open()
-            self._has_written = True
-            self._begin_later(read_only, timeout_ms)
-
-    def _begin_later(self, read_only: bool, timeout_ms: int) -> None:
-        """If the opening fails, the server skips all that was sent with it."""
-        self._unsent_opening = self._opening(read_only, timeout_ms)
-
-    def _begin_now(self, read_only: bool, timeout_ms: int) -> None:
-        self._unsent_opening = self._opening(read_only, timeout_ms)
-        try:
-            self._run()
-        except psycopg.Error:
-            self.rollback()
-            raise
-
-    def commit(self) -> None:
-        self._end(b"COMMIT")
-
-    def rollback(self) -> None:
-        self._unsent_opening, self._ahead, self._behind = [], [], []
-        if self._in_transaction:
-            self._end(b"ROLLBACK")
-
-    def _end(self, *commands: bytes) -> None:
-        """The clean-up goes in the same round trip. If it fails, `reset` tries again."""
-        leading, take_results = self._leading()
-        tidying = self._tidying()
-        count = len(leading) + len(commands)
-        pipeline = self._statements.pipeline
-        results = pipeline.run([*leading, *commands, *tidying], needed=count)
-        take_results(list(map(pipeline.checked, results[:count])))
-        if tidying and results[-1].status in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
-            self._is_clean, self._has_written = True, False
-
-    def _tidying(self) -> list[bytes]:
-        if self._mode is Mode.FULL or self._has_hypothetical_indexes:
-            return []
-        return [*self._discarding, *self._cleanup] if self._has_written else self._cleanup
-
-    def _leading(self) -> tuple[list[bytes], Callable[[list[PGresult]], None]]:
-        """What waits to go ahead of the next statement, and what takes its results."""
-        opening, self._unsent_opening = self._unsent_opening, []
-        ahead = self._take_ahead()
-
-        def take_results(results: list[PGresult]) -> None:
-            if opening:
-                self._on_begun(results[: len(opening)])
-            self._settle(ahead, results[len(opening) :])
-
-        return [*opening, *(self._statements.as_command(each.query) for each in ahead)], take_results
-
-    def _settle(self, batch: Sequence[Pending], results: Sequence[PGresult]) -> None:
-        for pending, result in zip(batch, results, strict=False):
-            if result.status == ExecStatus.PIPELINE_ABORTED:
-                return
-            try:
-                pending.outcome = self._statements.rows_of(result)
-            except (psycopg.Error, UnicodeError) as error:
-                pending.outcome = error
-
-    def _run(self, *commands: bytes) -> None:
-        leading, take_results = self._leading()
-        pipeline = self._statements.pipeline
-        take_results(list(map(pipeline.checked, pipeline.run([*leading, *commands]))))
-
-    @contextmanager
-    def reading_catalog(self, timeout_ms: int) -> Iterator[None]:
-        try:
-            with super().reading_catalog(timeout_ms):
-                yield
-        finally:
-            self.rollback()
-
-    def _exchange(self, batch: Sequence[Pending]) -> None:
-        """Behind a pooler the transaction stays open, so that a cancel cannot meet another client's statement."""
-        closing, was_clean = [], self._is_clean
-        if self._catalog_timeout_ms and not self._in_transaction:
-            self._begin_later(True, self._catalog_timeout_ms)
-            closing = [] if self.is_pooled else [b"ROLLBACK"]
-        opening, take_results = self._leading()
-        pipeline, queries = self._statements.pipeline, [self._statements.as_command(each.query) for each in batch]
-        results = pipeline.run([*opening, *queries, *closing])
-        take_results(list(map(pipeline.checked, results[: len(opening)])))
-        self._settle(batch, results[len(opening) :])
-        if closing:
-            self._is_clean = was_clean
-        if self._catalog_timeout_ms and self.raw.pgconn.transaction_status == TransactionStatus.INERROR:
-            self.rollback()
 
     @contextmanager
     def read(self, query: Query, limit: int | None, timeout_ms: int) -> Iterator[Rows]:
@@ -241,6 +57,8 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
                 finally:
                     is_stopped = self._statements.stop(may_close=True)
                     self._is_clean = is_stopped and len(self._end_of_read) > len(self._cleanup)
+                if is_stopped and (foreseen := self._foreseen_behind()):
+                    self._settle(foreseen, self._statements.pipeline.last_results[-len(foreseen) - 1 :])
             else:
                 self._begin_later(True, timeout_ms)
                 with self.execute(query, limit) as rows:
@@ -251,6 +69,9 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
         finally:
             self.rollback()
 
+    def _foreseen_behind(self) -> list[Pending]:
+        return self._foreseen_anew() if self._foreseen and not self.is_pooled else []
+
     def _read_at_once(self, query: Query, limit: int | None, timeout_ms: int) -> Rows | None:
         """None if types must be asked for first: those that a list is bound as, or a table's row type."""
         if any(isinstance(value, list) for value in query.values):
@@ -259,8 +80,11 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
         needs_cursor = query.plain_scan or (self._statements.cancels.get_lost and _IS_QUERY.match(query.parts[0]))
         fetch = limit if limit and needs_cursor else 0
         opening = self._opening(True, timeout_ms)
+        after = self._end_of_read
+        if foreseen := self._foreseen_behind():  # In a transaction of their own, which sees what has changed since.
+            after = [*after, *opening, *self._commands(foreseen, may_prepare=False)[0], b"ROLLBACK"]
         try:
-            rows = self._statements.start(query, opening, self._end_of_read, fetch=fetch, on_begun=self._on_begun)
+            rows = self._statements.start(query, opening, after, fetch=fetch, on_begun=self._on_begun)
         except psycopg.Error as error:
             if not needs_literals(query, error):
                 raise
@@ -345,9 +169,6 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
             return None
         return self._translate_psycopg(error)
 
-    def _is_lost(self, error: psycopg.Error) -> bool:
-        return self.raw.closed or self.raw.broken or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
-
     def _translate_psycopg(self, error: psycopg.Error) -> DbmcpError:
         state, diag = error.sqlstate or "", error.diag
         primary = diag.message_primary or " ".join(str(error).split())
@@ -376,16 +197,3 @@ class PostgreSQLConnection(dialect.PostgreSQLDialect, BatchingConnection):
 
     def abort(self) -> None:
         shut_down(self._socket)
-
-    def reset(self, wrote: bool) -> bool:
-        if self._has_hypothetical_indexes or self.raw.closed:
-            return False
-        if self._has_written:
-            self._run(*self._discarding, *self._cleanup)
-        elif not self._is_clean and self._cleanup:
-            self._run(*self._cleanup)
-        self._is_clean, self._has_written = True, False
-        return True
-
-    def close(self) -> None:
-        self.raw.close()

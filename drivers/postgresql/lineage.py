@@ -11,6 +11,7 @@ from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
 from ..dbapi import query_with
 from ..named import among
 from .catalog import CLASSES, IS_TABLE
+from .kept_plans import Recurring
 from .reader import CatalogReader
 
 _QUERY_FUNCTIONS = r"(query|cursor|table|schema|database)_to_xml\w*|ts_stat|crosstab\d?|connectby|xpath_table|dblink\w*"
@@ -205,7 +206,7 @@ class PostgreSQLDefinitions:
         ]
         sums = ", ' ', ".join(f"(SELECT sum(hashtext(xmin::text)) FROM pg_catalog.{rows})" for rows in parts)
         sql = f"SELECT {text('relname')}, c.oid, concat(n.xmin, ' ', {sums}) {tables}"
-        return reader.fetch(query_with(sql, *names or ()))
+        return reader.fetch(_recurring(sql, names or ()))
 
     def routine_stamps(self, names: Sequence[str] | None) -> list[Sequence[Hashable]]:
         reader = self._reader
@@ -215,7 +216,12 @@ class PostgreSQLDefinitions:
             FROM {_ROUTINES} WHERE {reader.user_schemas} AND {among("proname", names)}
             UNION ALL SELECT {reader.text("name")}, runs, stamp FROM {_FUNCTION_USERS} WHERE {among("name", names)}
         """
-        return reader.fetch(query_with(sql, *[*(names or ())] * 2)) if self._has_xmin else []
+        return reader.fetch(_recurring(sql, [*(names or ())] * 2)) if self._has_xmin else []
+
+
+def _recurring(sql: str, names: Sequence[str]) -> Recurring:
+    query = query_with(sql, *names)
+    return Recurring(query.parts, query.slots, query.values)
 
 
 def _as_it_runs(body: str, arguments: Sequence[str]) -> str:

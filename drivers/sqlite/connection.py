@@ -218,8 +218,12 @@ class SQLiteConnection(dialect.SQLiteDialect):
         self.raw.interrupt()
 
     def reset(self, wrote: bool) -> bool:
-        # An idle connection would hold a lock in WAL mode, and go on reading a file that has been replaced.
-        return False
+        """To open the file and read its schema takes longer than a short query."""
+        self._allowed = Mode.FULL
+        return not wrote and self._mode is not Mode.FULL and self._opened.may_stay_open()
+
+    def is_outdated(self) -> bool:
+        return self._opened.is_outdated()
 
     def close(self) -> None:
         self._opened.close()

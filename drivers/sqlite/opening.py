@@ -23,6 +23,8 @@ class OpenFile:
         self._file = file and Path(os.path.realpath(file))
         self._stamp: tuple[int, ...] | None = None  # Set while the file is read without locks, and may change.
         self._must_tidy = False
+        self._path = file
+        self._stamp_at_opening = file and _stamp(file)
         if self._file is None:
             self.raw = _connect("file::memory:", seconds)
         elif immutable:
@@ -55,6 +57,16 @@ class OpenFile:
     def is_stale(self) -> bool:
         """Whether there are changes that this connection cannot see."""
         return self.has_changed() or bool(self._file and self._stamp and _size(_wal_files(self._file)[0]))
+
+    def may_stay_open(self) -> bool:
+        """Between calls. In WAL mode an open file is locked, and on Windows nobody could replace it."""
+        if os.name != "posix" or self._stamp or self._file is None or self.is_outdated():
+            return False
+        return self.raw.execute("PRAGMA journal_mode").fetchone() != ("wal",)
+
+    def is_outdated(self) -> bool:
+        """Whether the file has been written to or replaced since it was opened."""
+        return self._path is None or self._stamp_at_opening != _stamp(self._path)
 
     def close(self) -> None:
         """The last connection that may write removes the WAL's files. Of an empty WAL, it writes nothing."""
