@@ -25,6 +25,7 @@ from .wire import Field, Reply
 if TYPE_CHECKING:
     from dbmcp.plugin.changes import RowStore
 
+_LOGINS_FOR_A_STOP = 3  # About what it costs to stop a statement from a second connection, and to log in again.
 _QUERY = re.compile(r"[\W\d]*(select|with|table|values)\b", re.IGNORECASE)
 _INSERT = re.compile(r"[\W\d]*(insert|replace)\b", re.IGNORECASE)
 # These may give rows too, but their columns are known only once they run.
@@ -251,7 +252,7 @@ class MySQLConnection(MySQLSession):
         try:
             if not self.raw.open:
                 return []
-            if not results.skip_if_short():
+            if not results.skip_if_short(_LOGINS_FOR_A_STOP * self._login_seconds):
                 self._stop_early(results)
                 return []
             results.skip_all()  # Raises if a procedure fails after its first result.

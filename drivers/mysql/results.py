@@ -1,5 +1,6 @@
 """The result sets of one statement, read as their rows are asked for."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import chain
@@ -12,7 +13,7 @@ from .values import Decoder
 from .wire import Reply, Wire, length_at
 
 # Reading this much more is quicker than stopping the statement.
-_SKIPPED_ROWS = 20_000
+_SKIPPED_ROWS = 1100
 _SKIPPED_BYTES = 8_000_000
 _NULL = 0xFB  # In a value's place. A lower byte is its length.
 
@@ -67,13 +68,17 @@ class Results:
             if self._reply.fields:
                 yield self._fill(Rows([], iter(())))
 
-    def skip_if_short(self) -> bool:
-        """Reads a little further. False if the present result set has not ended by then."""
+    def skip_if_short(self, seconds: float) -> bool:
+        """Reads a little further, and for `seconds` if that is more. False if the result set has not ended by then."""
         count = size = 0
+        give_up_at = time.monotonic() + seconds
         for packets in self._reply.batches():
             count += len(packets)
             size += sum(map(len, packets))
-            if count > _SKIPPED_ROWS or size > _SKIPPED_BYTES:
+            if (count <= _SKIPPED_ROWS and size <= _SKIPPED_BYTES) or not packets:
+                continue
+            remaining = give_up_at - time.monotonic()
+            if size > _SKIPPED_BYTES or remaining < 0 or not self._wire.has_packet_within(remaining):
                 return False
         return True
 

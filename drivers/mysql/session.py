@@ -74,6 +74,7 @@ class MySQLSession(RecordableConnection, BatchingConnection):
         return self._start_session(timeout_ms, password, together=False)
 
     def _start_session(self, timeout_ms: int, password: str, *, together: bool) -> None:
+        began = time.monotonic()
         self.raw = log_in(self._arguments, self._target, timeout_ms / 1000, password)
         self._wire = Wire(self.raw)
         self._sends_together = self._is_on_trial = together
@@ -91,6 +92,7 @@ class MySQLSession(RecordableConnection, BatchingConnection):
             raise
         if self.session and self.session.number != self.raw.thread_id():
             self.session = None  # A proxy answered the login, and may lend this session to others between calls.
+        self._login_seconds = time.monotonic() - began
         self._is_on_trial = False
         self._sends_together = together and self.is_locked and self.session is not None and not is_aurora
         self._is_idle_and_locked = self._is_clean = True

@@ -82,11 +82,18 @@ class Wire:
 
     def check_open(self) -> None:
         """Without a round trip. Between replies, a server sends nothing but its farewell."""
+        if not self.raw.open or self._is_readable(0):
+            self.lose("The server has closed the connection.")
+
+    def has_packet_within(self, seconds: float) -> bool:
+        head = self._data[self._place : self._place + 3]
+        is_whole = self._place + 4 + int.from_bytes(head, "little") <= len(self._data)
+        return is_whole or self._is_readable(seconds)
+
+    def _is_readable(self, seconds: float) -> bool:
         with _Selector() as selector:
-            if self.raw.open:
-                selector.register(self.socket, selectors.EVENT_READ)
-            if not self.raw.open or selector.select(0):
-                self.lose("The server has closed the connection.")
+            selector.register(self.socket, selectors.EVENT_READ)
+            return bool(selector.select(seconds))
 
     def lose(self, message: str) -> NoReturn:
         self.drop()

@@ -97,3 +97,13 @@ def test_a_unc_path():
     assert uri(PureWindowsPath(r"\\server\share\a b.db"), "mode=ro") == "file:////server/share/a%20b.db?mode=ro"
     assert uri(PureWindowsPath(r"C:\data\a?.db"), "mode=ro") == "file:///C:/data/a%3F.db?mode=ro"
     assert os.name == "nt" or "UNC" in run("call", "db_info", "--conn", r"\\server\share\app.db").stdout
+
+
+def test_a_file_that_is_replaced_between_calls_is_read_anew(tmp_path, session):
+    for name in ("first", "second"):
+        with closing(sqlite3.connect(tmp_path / f"{name}.db")) as connection:
+            connection.execute(f"CREATE TABLE t AS SELECT '{name}' AS word")
+    server = session("--conn", str(tmp_path / "first.db"))
+    assert [server.rows("SELECT word FROM t") for _ in range(2)] == [[["first"]]] * 2
+    (tmp_path / "second.db").replace(tmp_path / "first.db")
+    assert server.rows("SELECT word FROM t") == [["second"]]

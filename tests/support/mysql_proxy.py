@@ -23,6 +23,7 @@ class MySQLProxy:
         self.ports = cycle(ports)
         self.sent = []  # Each statement, with the port that it went to.
         self.renumbers = False  # Whether it greets a client with a session number of its own, as a pooler does.
+        self.keeps_order = False  # Whether a rejection waits for the replies to earlier statements.
         self._rewrite = rewrite
         self._sockets = [socket.create_server(("127.0.0.1", 0))]
         self.port = self._sockets[0].getsockname()[1]
@@ -49,7 +50,12 @@ class MySQLProxy:
                     server.sendall(_packet(head[3], self._statement(payload, port) if is_query else payload))
                 except Rejection as rejection:
                     number, message = rejection.args
-                    client.sendall(_packet(1, b"\xff" + number.to_bytes(2, "little") + b"#42000" + message.encode()))
+                    if self.keeps_order:
+                        signal = f"SIGNAL SQLSTATE '42000' SET MYSQL_ERRNO = {number}, MESSAGE_TEXT = '{message}'"
+                        server.sendall(_packet(0, _QUERY + signal.encode()))
+                    else:
+                        error = b"\xff" + number.to_bytes(2, "little") + b"#42000" + message.encode()
+                        client.sendall(_packet(1, error))
         _end(server)
 
     def _statement(self, payload, port):

@@ -1,0 +1,120 @@
+"""How many round trips a call takes, which is what decides its time on a network."""
+
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from tests.support.client import Session
+from tests.support.engine import PLANTED, digits
+from tests.support.relay import Relay
+
+pytestmark = pytest.mark.engines("postgresql", "mariadb", "mysql")
+ON_MYSQL = pytest.mark.engines("mariadb", "mysql")
+
+_DELAY = 0.004  # Without it, a long batch's first reply could overtake its last bytes.
+
+
+class Far:
+    """A server whose database is behind a relay."""
+
+    def __init__(self, stack, database, *options):
+        self.relay = stack.enter_context(Relay.before(database.conn, _DELAY))
+        self.server = stack.enter_context(Session("--conn", self.relay.url, *options))
+
+    def trips(self, tool, **arguments):
+        """Also keeps the answer."""
+        return self.relay.count(lambda: setattr(self, "answer", self.server.ok(tool, **arguments)))
+
+
+@pytest.fixture(scope="module")
+def _shared():
+    @cache
+    def database(engine):
+        shop = engine.shop()
+        number = " + ".join(f"d{place}.n * {10**place}" for place in range(5))
+        shop.run(
+            f"CREATE TABLE many AS SELECT {number} AS n FROM {digits(5)}",
+            "CREATE TABLE gauge (id int PRIMARY KEY, level FLOAT(24))",
+            "INSERT INTO gauge VALUES (1, 1234567.9), (2, 0.1)",
+            "CREATE VIEW contact AS SELECT name, email FROM customer",
+        )
+        return shop
+
+    @cache
+    def warm(engine, *options):
+        far = Far(stack, database(engine), *options)
+        far.server.ok("describe_table", table="note")
+        return far
+
+    with ExitStack() as stack:
+        yield warm, lambda engine: Far(stack, database(engine))
+
+
+@pytest.fixture
+def far(engine, _shared):
+    return lambda *options: _shared[0](engine, *options)
+
+
+def test_the_first_read_and_the_first_search(engine, _shared):
+    new = _shared[1](engine)
+    assert new.trips("run_query", sql="SELECT 1") <= 6
+    assert new.trips("search_schema", query="customer") <= 4
+    assert new.answer["tables"][0]["name"].endswith("customer")
+
+
+def test_a_read(far):
+    assert far().trips("run_query", sql="SELECT body FROM note WHERE id = :id", params={"id": 2}) == 1
+    assert far().answer["rows"] == [{"body": "note 2"}]
+
+
+@pytest.mark.parametrize("sql", ["SELECT * FROM many", "SELECT n FROM many WHERE n > 5 ORDER BY n LIMIT 1100"])
+def test_a_read_that_the_cap_cuts(far, sql):
+    assert far().trips("run_query", sql=sql, max_rows=10) <= 3
+    assert (far().answer["rowCount"], far().answer["truncated"]) == (10, True)
+    assert far().trips("run_query", sql="SELECT 1") == 1
+
+
+@pytest.mark.parametrize("table", ["customer", "contact"])
+def test_a_read_under_a_mask(far, table):
+    masked = far("--mask", "customer.email")
+    for _ in range(3):  # The check's plan is kept from the second on.
+        assert masked.trips("run_query", sql=f"SELECT * FROM {table}") == 2
+        assert masked.answer["rowCount"] == 3
+        assert PLANTED not in str(masked.answer)
+
+
+@pytest.mark.parametrize("table", ["orders", "big_order"])
+def test_describing(far, table):
+    assert far().trips("describe_table", table=table) <= 2
+    assert far("--mask", "customer.email").trips("describe_table", table=table) <= 2
+
+
+def test_health(far):
+    assert far().trips("db_health") <= 10
+    assert "missing_primary_keys" in {finding["check"] for finding in far().answer["findings"]}
+    assert [each for each in far().answer["skipped"] if "failed" in each["reason"]] == []
+
+
+@ON_MYSQL
+def test_a_read_with_warnings(far):
+    assert far().trips("run_query", sql="SELECT 'a' + 0") == 1
+    assert "Truncated" in far().answer["warning"]
+
+
+@ON_MYSQL
+def test_a_float_is_whole_at_once_and_costs_more_trips_only_at_first(far):
+    sql = "SELECT level FROM gauge WHERE id = :id"
+    assert far().trips("run_query", sql=sql, params={"id": 1}) == 3
+    assert far().answer["rows"] == [{"level": 1234567.9}]
+    assert far().trips("run_query", sql=sql, params={"id": 2}) == 1
+    assert far().answer["rows"] == [{"level": 0.1}]
+    assert far().trips("run_query", sql="SELECT max(level) AS top FROM gauge") == 2
+    assert far().answer["rows"] == [{"top": 1234567.9}]
+
+
+@ON_MYSQL
+def test_a_quotient_beside_a_float_is_not_cut_to_32_bits(far):
+    for _ in range(2):
+        answer = far().server.ok("run_query", sql="SELECT level, CAST(id AS CHAR(1)) DIV 1e-10 AS n FROM gauge")
+        assert answer["rows"][0]["n"] == 10**10
