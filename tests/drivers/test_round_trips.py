@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
@@ -28,7 +29,7 @@ class Far:
 
 
 @pytest.fixture(scope="module")
-def _shared():
+def servers():
     @cache
     def database(engine):
         shop = engine.shop()
@@ -48,16 +49,16 @@ def _shared():
         return far
 
     with ExitStack() as stack:
-        yield warm, lambda engine: Far(stack, database(engine))
+        yield SimpleNamespace(warm=warm, new=lambda engine: Far(stack, database(engine)))
 
 
 @pytest.fixture
-def far(engine, _shared):
-    return lambda *options: _shared[0](engine, *options)
+def far(engine, servers):
+    return lambda *options: servers.warm(engine, *options)
 
 
-def test_the_first_read_and_the_first_search(engine, _shared):
-    new = _shared[1](engine)
+def test_the_first_read_and_the_first_search(engine, servers):
+    new = servers.new(engine)
     assert new.trips("run_query", sql="SELECT 1") <= 6
     assert new.trips("search_schema", query="customer") <= 4
     assert new.answer["tables"][0]["name"].endswith("customer")
