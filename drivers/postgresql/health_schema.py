@@ -44,7 +44,7 @@ class Server(NamedTuple):
     keywords: frozenset[str]
 
 
-class Relation(NamedTuple):
+class TableStatistics(NamedTuple):
     """A table or a materialized view."""
 
     oid: int
@@ -97,7 +97,7 @@ class SchemaChecks(SchemaCheckup):
         return ".".join(quote(part) if part in self.server.keywords else self.spell(part) for part in parts)
 
     @cached_property
-    def relations(self) -> Mapping[TableKey, Relation]:
+    def relations(self) -> Mapping[TableKey, TableStatistics]:
         rows = self.fetch(f"""
             SELECT TEXT(nspname), TEXT(relname), c.oid, relkind, relpages::int8 * {self.server.page_bytes},
                 greatest(reltuples, 0)::float8, pg_stat_get_live_tuples(c.oid), pg_stat_get_dead_tuples(c.oid),
@@ -110,7 +110,7 @@ class SchemaChecks(SchemaCheckup):
                     WHERE deptype = 'e' AND classid = 'pg_catalog.pg_class'::regclass)
             FROM {CLASSES} WHERE relkind IN ('r', 'p', 'm') AND {USER_SCHEMAS}
         """)
-        return {(row[0], row[1]): Relation._make(row[2:]) for row in rows}
+        return {(row[0], row[1]): TableStatistics._make(row[2:]) for row in rows}
 
     @cached_property
     def _every_table(self) -> Sequence[Table]:

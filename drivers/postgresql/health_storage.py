@@ -9,7 +9,7 @@ from .. import health_rules as rules
 from ..health_rules import MEGABYTE, percent
 from ..health_schema import unused
 from .catalog import CLASSES
-from .health_schema import USER_SCHEMAS, Relation, SchemaChecks
+from .health_schema import USER_SCHEMAS, SchemaChecks, TableStatistics
 
 _FEW_ROWS = 1000
 _OLD, _NEAR_THE_END = 500_000_000, 1_500_000_000  # Of the 2**31 transaction ids that can be told apart.
@@ -119,7 +119,7 @@ class StorageChecks(SchemaChecks):
                     weight=table.changed_rows,
                 )
 
-    def _is_freshly_loaded(self, table: Relation) -> bool:
+    def _is_freshly_loaded(self, table: TableStatistics) -> bool:
         """A session reports its inserts late, so those just before its own ANALYZE are counted as changes since."""
         return table.is_analysed and abs(table.only_inserted - table.counted_rows) <= 0.05 * table.counted_rows
 
