@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 
 from dbmcp.plugin import TableKey
-from dbmcp.plugin.lineage import Definitions, Routine, TriggerBody
+from dbmcp.plugin.lineage import Definitions, Routine, Signature, TriggerBody
 
 from ..dbapi import query_with
 from ..named import among
@@ -102,7 +102,7 @@ class PostgreSQLDefinitions:
         return found
 
     def _routines_and_their_users(self) -> list[Routine]:
-        """An operator, a cast or an aggregate is given as a routine that calls its function."""
+        """An operator, a cast or an aggregate is given as a routine that calls its function, with any arguments."""
         reader, text = self._reader, self._reader.text
         of_users = f"""
             SELECT {text("name")}, kind, {text("proname")}
@@ -111,7 +111,7 @@ class PostgreSQLDefinitions:
         routines, users = reader.connection.together(self._routines, partial(reader.fetch, of_users))
         names = {routine.name for routine in routines}
         quote = reader.connection.rules.quote
-        callers = [Routine(name, f"{quote(runs)}()", kind=kind) for name, kind, runs in users if runs in names]
+        callers = [Routine(name, f"{quote(runs)}(*)", kind=kind) for name, kind, runs in users if runs in names]
         return [*routines, *callers]
 
     def _routines(self) -> list[Routine]:
@@ -120,6 +120,7 @@ class PostgreSQLDefinitions:
         rows = reader.fetch(f"""
             SELECT {text("proname")}, {text(_BODY)}, {text("pg_get_expr(proargdefaults, 0)")},
                 {text("nspname")}, {text("array_to_string(proconfig, chr(31))")},
+                pronargs - pronargdefaults, CASE WHEN provariadic = 0 THEN pronargs END,
                 {text("array_to_string(proargnames, chr(31))")}, array_to_string(proargmodes, ''),
                 {reader.column("prokind", "'f'")}::text
             FROM {_ROUTINES} {_LANGUAGE}
@@ -129,11 +130,14 @@ class PostgreSQLDefinitions:
             )
         """)
         routines = []
-        for name, body, defaults, schema, settings, *parameters in rows:
+        for name, body, defaults, schema, settings, fewest, most, names, modes, kind in rows:
             schemas = [schema, *_search_path(settings)]
-            routines.append(Routine(name, body, schemas, _given_parameters(*parameters)))
+            is_counted = most is not None and kind != "p"  # A procedure's call names its results too.
+            signature = Signature(schema, range(int(fewest), int(most) + 1) if is_counted else None)
+            parameters = _given_parameters(names, modes, kind)
+            routines.append(Routine(name, body, schemas, parameters, signature=signature))
             if defaults and "(" in defaults:  # A parameter's default may call a routine too.
-                routines.append(Routine(name, f"SELECT {defaults}", schemas))
+                routines.append(Routine(name, f"SELECT {defaults}", schemas, signature=signature))
         return routines
 
     def _triggers(self) -> list[TriggerBody]:
@@ -212,7 +216,7 @@ class PostgreSQLDefinitions:
         reader = self._reader
         names = None if reader.has_unchecked_text else names
         sql = f"""
-            SELECT {reader.text("proname")}, p.oid, p.xmin::text
+            SELECT {reader.text("proname")}, p.oid, p.xmin::text || ' ' || n.xmin::text
             FROM {_ROUTINES} WHERE {reader.user_schemas} AND {among("proname", names)}
             UNION ALL SELECT {reader.text("name")}, runs, stamp FROM {_FUNCTION_USERS} WHERE {among("name", names)}
         """

@@ -143,6 +143,36 @@ def test_other_clients_and_versions_follow_routines_and_views(name, engine_named
 
 
 @pytest.mark.engines("postgresql")
+def test_a_call_that_cannot_mean_the_overload_which_reads_a_mask_runs(served):
+    database, server = served
+    secret, harmless = (f"RETURNS text LANGUAGE sql AS 'SELECT {column} FROM person'" for column in ("email", "name"))
+    database.run(
+        "CREATE SCHEMA back",
+        f"CREATE FUNCTION tag(anyelement) {harmless}",
+        f"CREATE FUNCTION tag(text, int, int DEFAULT 0) {secret}",
+        f"CREATE FUNCTION back.badge(int) {secret}",
+        f"CREATE FUNCTION badge(int) {harmless}",
+        f"CREATE FUNCTION seal() {harmless}",
+        f"CREATE FUNCTION seal(VARIADIC int[]) {secret}",
+        "CREATE FUNCTION short_tag() RETURNS text LANGUAGE sql AS 'SELECT tag(1)'",
+        "CREATE AGGREGATE tags(int, int) (SFUNC = tag, STYPE = text)",
+        "CREATE VIEW tagged AS SELECT tag(1) AS a",
+        "CREATE VIEW fully_tagged AS SELECT tag('a', 1) AS a",
+    )
+    for value in ("tag(1)", "tag(ARRAY[1, 2])", "tag(least(1, 2))", "public.badge(1)", "short_tag()", "a FROM tagged"):
+        assert server.rows(f"SELECT {value}") == [["Ada"]]
+    refused = ("tag('a', 1)", "tag('a', 1, 2)", "tag(1), tag('a', 1)", "back.badge(1)", "seal(1, 2)", "tags(1, 2)")
+    for value in refused:
+        server.fails("refused", "run_query", sql=f"SELECT {value}")
+    assert masked_in(server, "fully_tagged") == ["a"]
+    database.run("ALTER SCHEMA public RENAME TO front", "ALTER SCHEMA back RENAME TO public")
+    try:
+        server.fails("refused", "run_query", sql="SELECT public.badge(1)")
+    finally:
+        database.run("ALTER SCHEMA public RENAME TO back", "ALTER SCHEMA front RENAME TO public")
+
+
+@pytest.mark.engines("postgresql")
 def test_postgresql_has_more_ways_to_run_a_routine(served):
     database, server = served
     bodies = {

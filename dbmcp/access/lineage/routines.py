@@ -121,7 +121,7 @@ class Routines:
         """The bodies of that name that the caller may mean. The types of its arguments are not known."""
         bodies = self.bodies.get(name, [])
         signatures = [body.routine.signature for body in bodies if body.routine.signature]
-        sites = caller.call_sites(name) if caller and len(signatures) > 1 else set()
+        sites = caller.call_sites(name) if caller and signatures else set()
         if not sites:
             return [body.text for body in bodies]
         schemas = {signature.schema.lower() for signature in signatures}
