@@ -1,6 +1,7 @@
 """`dbmcp check`: whether each source connects, and how well its login fits its mode."""
 
 import asyncio
+from contextlib import suppress
 
 import click
 
@@ -8,6 +9,7 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.cli.check_notes import about_notes
 from dbmcp.cli.check_provider import provider_reports
 from dbmcp.cli.check_roles import RoleTrials
+from dbmcp.cli.scan import about_personal_data
 from dbmcp.errors import DbmcpError, InvalidArgument, Unavailable
 from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.resources.registry import ResourceRegistry
@@ -58,6 +60,8 @@ async def _report(source: Source, sources: Sources, roles: RoleTrials) -> tuple[
         await call.run(take_each_step)
     except DbmcpError as error:
         return "\n  ".join([*lines, error.message, error.hint]), False
+    with suppress(Unavailable):  # The login can enter only with a role.
+        lines.append(await about_personal_data(source))
     return "\n  ".join(lines), not roles.failed
 
 

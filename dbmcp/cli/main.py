@@ -130,6 +130,20 @@ def health(context: click.Context, /, chosen: tuple[str, ...], shows_all: bool, 
         return _status(stop.run(stop.until_stopped(reporting)), stop)
 
 
+@dbmcp.command(params=list(FLAGS.values()))
+@click.pass_context
+def scan(context: click.Context, /, **_: Any) -> int:
+    """Find the columns that hold personal data or secrets.
+
+    It judges each column by its name and a small sample of its values, and prints no value. It prints a table and a
+    mask entry in a terminal, and JSON into a pipe. It exits 1 if a database cannot be reached.
+    """
+    from dbmcp.cli.scan import report_scan
+
+    with _running(context) as (dispatcher, stop):
+        return _status(stop.run(stop.until_stopped(report_scan(dispatcher.sources.all()))), stop)
+
+
 @dbmcp.command("client-config", params=list(FLAGS.values()))
 @click.argument("client", type=click.Choice(list(CLIENTS), case_sensitive=False))
 @click.pass_context

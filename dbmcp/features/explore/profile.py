@@ -12,11 +12,10 @@ import orjson
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Column, Table
-from dbmcp.engine.abilities import gives
-from dbmcp.engine.driver import SqlConnection, SqlDriver
 from dbmcp.errors import Refused
 from dbmcp.gate.own_read import own_read
-from dbmcp.gate.request import Answer, Request, sql_connection
+from dbmcp.gate.request import Answer, Request
+from dbmcp.gate.samples import first_rows_sql, spread_sql
 from dbmcp.results.values import JsonText, to_json
 
 SAMPLE_ROWS = 10_000
@@ -33,12 +32,6 @@ class _Sample(NamedTuple):
     rows: int
     counters: list[Counter[Any]]  # Of each column's values.
     has_more: bool
-
-
-def sample_sql(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column], rows: int) -> str:
-    assert isinstance(request.source.driver, SqlDriver)
-    names = _select_list(catalog, columns)
-    return request.source.driver.rules.sample.format(columns=names, table=catalog.quoted(table), rows=rows)
 
 
 def profile(
@@ -61,11 +54,11 @@ def profile(
 def _take_sample(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column]) -> tuple[_Sample, bool]:
     """The sample, and whether it is spread over the table."""
     limit = max(min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)), 1)
-    if spread := _spread_sql(request, catalog, table, columns, limit):
+    if spread := spread_sql(request, catalog, table, columns, limit):
         with suppress(Refused):  # The engine's way to spread a sample may use what the policy hides, such as a key.
             sample = _read_sample(request, spread, limit, len(columns))
             return sample, not sample.has_more
-    first_rows = sample_sql(request, catalog, table, columns, limit + 1)
+    first_rows = first_rows_sql(request, catalog, table, columns, limit + 1)
     return _read_sample(request, first_rows, limit, len(columns)), False
 
 
@@ -73,19 +66,6 @@ def _read_sample(request: Request, sql: str, limit: int, width: int) -> _Sample:
     with own_read(request, sql, limit + 1) as result:
         sampled, counters = _count_values(islice(result.rows, limit), width)
         return _Sample(sampled, counters, next(result.rows, None) is not None)
-
-
-def _spread_sql(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column], rows: int) -> str | None:
-    with request.lease() as lease:
-        connection = sql_connection(lease)
-        if not gives(connection, SqlConnection.spread_sample):
-            return None
-        with connection.reading(request.call.remaining_ms()):
-            return connection.spread_sample(table, _select_list(catalog, columns), rows)
-
-
-def _select_list(catalog: Catalog, columns: Sequence[Column]) -> str:
-    return ", ".join(catalog.quote(column.name) for column in columns) or "*"
 
 
 def _count_values(rows: Iterable[Sequence[Any]], width: int) -> tuple[int, list[Counter[Any]]]:

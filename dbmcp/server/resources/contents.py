@@ -4,9 +4,9 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table
 from dbmcp.errors import Refused, SqlError, Timeout, TooLarge
 from dbmcp.features.explore.describe_table import describe
-from dbmcp.features.explore.profile import sample_sql
 from dbmcp.gate.own_read import own_read
 from dbmcp.gate.request import Answer, Request
+from dbmcp.gate.samples import first_rows_sql
 from dbmcp.gate.selection import within_selection
 from dbmcp.results.page import fitting, read_page
 from dbmcp.results.values import size
@@ -71,7 +71,7 @@ def _sample(request: Request, found: Table, answer: Answer) -> Answer:
     # A page spends bytes on its list of columns, which is left out here.
     max_bytes = request.answer_bytes - size(answer) + size([{"name": column.name, "type": ""} for column in columns])
     max_rows = min(SAMPLE_ROWS, request.options.max_rows)
-    sql = sample_sql(request, request.catalog(), found, columns, SAMPLE_ROWS)
+    sql = first_rows_sql(request, request.catalog(), found, columns, SAMPLE_ROWS)
     with own_read(request, sql, SAMPLE_ROWS + 1) as result:
         page = read_page(result, max_rows=max_rows, max_bytes=max_bytes, compact=False)
     return {"sampleRows": page["rows"]} | ({"sampleCut": page["cut"]} if "cut" in page else {})

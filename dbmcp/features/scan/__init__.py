@@ -1,0 +1,1 @@
+"""`dbmcp scan`: the columns that hold personal data or secrets."""
