@@ -36,7 +36,9 @@ def _candidates(table: Table) -> list[Column]:
 
 def in_table(catalog: Catalog, table: Table, values: Values) -> list[Finding]:
     masked = catalog.masked(table)
-    verdicts = ((column.name, _judge_column(table, column, values.get(column.name, []))) for column in _candidates(table))
+    verdicts = (
+        (column.name, _judge_column(table, column, values.get(column.name, []))) for column in _candidates(table)
+    )
     return [Finding(table, name, verdict, name in masked) for name, verdict in verdicts if verdict]
 
 
