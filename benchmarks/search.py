@@ -1,4 +1,7 @@
-"""How well search_schema finds a question's tables, and what it costs. Name `quality` or `cost` to run one part."""
+"""How well search_schema finds a question's tables and columns, and what it costs.
+
+Name `quality`, `learning`, `cost` or `large_history` to run only those parts.
+"""
 
 import json
 import random
@@ -15,6 +18,7 @@ import psutil
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from benchmarks.harness import answered, install, medians, milliseconds, report, running
+from benchmarks.search_learning import large_history, learning
 from benchmarks.sizes import peak_megabytes
 from benchmarks.tokens import text, tokens
 from dbmcp.features.search.model_files import model_files
@@ -50,6 +54,7 @@ def _wait_until_ready(client: BareClient, query: str = "name") -> None:
 
 
 def quality(folder: str) -> None:
+    model_files("default")
     install("tokenizer")
     with running("postgresql") as engine:
         for schemas, sets in _SETS.items():
@@ -102,6 +107,7 @@ def _catalog(file: Path, count: int) -> list[str]:
 
 
 def cost(folder: str) -> None:
+    model_files("default")  # The download is not timed.
     for count, scale in ((2000, 1), (20_000, 10)):
         file = Path(folder, f"{count}.db")
         questions = _catalog(file, count)
@@ -131,9 +137,8 @@ def _costs(client: BareClient, what: str, questions: list[str], most_seconds: fl
 
 
 def main() -> None:
-    model_files("default")  # The download is not timed.
     with tempfile.TemporaryDirectory() as folder:
-        for part in (quality, cost):
+        for part in (quality, learning, cost, large_history):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(folder)
 

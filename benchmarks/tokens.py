@@ -4,6 +4,7 @@ import json
 import subprocess
 
 from benchmarks.harness import NODE, dbmcp, install, report, running
+from tests.support import invoicing
 from tests.support.bare import BareClient
 from tests.support.datasets import chinook
 from tests.support.programs import TOOLS
@@ -49,6 +50,15 @@ def rows(client: BareClient) -> None:
     report("Tokens in 100 rows by 9 columns, json", str(plain))
 
 
+def descriptions(client: BareClient) -> None:
+    for table in ("customers", "invoices"):
+        compact, plain = tokens(
+            text(client, "describe_table", table=table, format="compact"),
+            text(client, "describe_table", table=table),
+        )
+        report(f"Tokens to describe {table}, compact and json", f"{compact}, {plain}", "half", 2 * compact <= plain)
+
+
 def main() -> None:
     install("tokenizer")
     with running("postgresql") as engine:
@@ -58,6 +68,10 @@ def main() -> None:
         with dbmcp(conn) as client:
             definitions(client, "readonly", 700)
             rows(client)
+        database = engine.empty_database()
+        database.run(*invoicing.SCHEMA)
+        with dbmcp(database.conn) as client:
+            descriptions(client)
 
 
 if __name__ == "__main__":

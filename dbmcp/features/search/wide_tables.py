@@ -29,9 +29,10 @@ _STATUS = (r"status|(is )?(active|enabled)", r".* status( code| id)?", r"(.* )?s
 _AMOUNT = (
     r"(grand )?(total|amount|price|balance|quantity|qty)( amount)?( cents)?",
     r"total .*|.* total|(amount|balance) .*",
-    r"(.* )?(amount|amt|price|cost|balance|quantity|qty|revenue|salary|cents)( .*)?",
+    r"(.* )?(amount|amt|price|cost|balance|quantity|qty|revenue|salary|cents)( [a-z]{1,5})?",
 )
 _KINDS = (
+    _Kind(1, "", (r"id|key|uuid",)),  # A warehouse seldom declares it.
     _Kind(1, "", _DELETION),
     _Kind(2, _TEXT, _LABEL),
     _Kind(2, "", _STATUS),
@@ -55,17 +56,22 @@ class ColumnChoice:
 
     def columns(self, table: Table, keys: Collection[str], used: Mapping[str, int]) -> list[Column]:
         """In the table's order. `used` says how often each is named."""
-        matching = self._index.matching_columns(table, self._worths)
+        matching = self._matching(table)
         most_used = sorted(filter(used.get, used), key=used.__getitem__, reverse=True)
+        wanted = {*keys, *self._named(table, matching)[:SHOWN_COLUMNS], *most_used[:_MOST_USED]}
         references = [name for key in table.known_joins for name in key.columns if name not in keys]
-        wanted = {*keys, *references[:_MOST_REFERENCES], *self._named(table, matching)[:SHOWN_COLUMNS]}
-        wanted.update(most_used[:_MOST_USED], self._essential(table, matching, used))
-        for name in (*matching, *most_used):
-            if len(wanted - set(keys)) >= SHOWN_COLUMNS:
-                break
-            wanted.add(name)
-        wanted.update(column.name for column in table.columns[: max(SHOWN_COLUMNS // 2 - len(wanted), 0)])
+        wanted.update(references[:_MOST_REFERENCES], self._essential(table, matching, used))
+        sharing_a_word = [name for name, terms in matching.items() if terms]
+        _fill(wanted, sharing_a_word + most_used, len(keys) + SHOWN_COLUMNS)
+        _fill(wanted, [column.name for column in table.columns], SHOWN_COLUMNS // 2)
         return [column for column in table.columns if column.name in wanted]
+
+    def _matching(self, table: Table) -> dict[str, set[str]]:
+        """Best first, each with the question's terms that it has, but for those that name a table."""
+        comments = {column.name: column.comment or "" for column in table.columns}
+        asked = self._worths.keys() - self._table_words
+        names = self._index.matching_columns(table, self._worths)
+        return {name: asked & self._index.column_terms(name, comments[name]) for name in names}
 
     def _own_words(self, table: Table, name: str) -> list[str]:
         """A column's words, without those of its table's name."""
@@ -73,22 +79,20 @@ class ColumnChoice:
         of_table = set(map(stem, parts(table.name)))
         return [word for word in parts(name) if stem(word) not in of_table]
 
-    def _named(self, table: Table, matching: Sequence[str]) -> list[str]:
+    def _named(self, table: Table, matching: Mapping[str, set[str]]) -> list[str]:
         """Those of which the question has most words, and the best for each of its other words."""
-        comments = {column.name: column.comment or "" for column in table.columns}
-        answered = self._table_words | set(self._index.vocabulary.terms(table.name))
+        answered = set(self._index.vocabulary.terms(table.name))
         named = []
-        for name in matching:
-            own = list(map(stem, self._own_words(table, name)))
-            asked = [term for term in own if term in self._worths]
-            new = (self._index.column_terms(name, comments[name]) & self._worths.keys()) - answered
-            if new or 2 * len(asked) > len(own) or not own:
+        for name, terms in matching.items():
+            own = self._own_words(table, name)
+            asked = sum(stem(word) in self._worths for word in own)
+            if terms - answered or 2 * asked > len(own):
                 named.append(name)
-                answered |= new
+                answered |= terms
         return named
 
-    def _essential(self, table: Table, matching: Sequence[str], used: Mapping[str, int]) -> list[str]:
-        """The first of each kind: the most used, then the likeliest by name, then those that match."""
+    def _essential(self, table: Table, matching: Collection[str], used: Mapping[str, int]) -> list[str]:
+        """The first of each kind: one with the plainest name, then the most used, then the likelier by name."""
         worded = [(column, " ".join(self._own_words(table, column.name))) for column in table.columns]
         essential = []
         for kind in _KINDS:
@@ -99,6 +103,12 @@ class ColumnChoice:
                     ranked.append((rank > 0, -used.get(name, 0), rank, name not in matching, place, name))
             essential += [name for *_, name in sorted(ranked)[: kind.most]]
         return essential
+
+
+def _fill(wanted: set[str], names: Sequence[str], count: int) -> None:
+    for name in names:
+        if len(wanted) < count:
+            wanted.add(name)
 
 
 @lru_cache(maxsize=20_000)

@@ -22,6 +22,7 @@ from dbmcp.sql.statements import read_statements
 _VALUES = re.compile(r"'[^']*'|\b\d+\b")
 _MARKER = re.compile(r"[?$%]|\.\.\.")
 _BEFORE_A_VERB = re.compile(rf"\n(?={VERBS})", re.IGNORECASE)
+_NO_STATEMENTS = (exp.Condition, exp.Alias, exp.Tuple, exp.Star)  # What sqlglot makes of a stray word or two.
 _LONGEST = 100_000  # In characters.
 _MOST_NODES = 50_000
 _MOST_TOGETHER = 30  # A statement with more tables says little about any two.
@@ -90,20 +91,18 @@ def _uses(text: str, rules: Rules) -> list[_Use]:
     try:
         if _MARKER.search(text):
             text = with_placeholders(text, tokenize(text, rules.lexicon))
-        statements = read_statements(text, rules, parse=False)
-        trees = [parse(statement, max_nodes=_MOST_NODES).roots for statement in statements]
-        if any(len(roots) != 1 or not _is_statement(roots[0]) for roots in trees):
-            return []
-        return [_use(root, rules) for roots in trees for root in roots if root]
+        uses = []
+        for statement in read_statements(text, rules, parse=False):
+            roots = parse(statement, max_nodes=_MOST_NODES).roots
+            root = roots[0] if len(roots) == 1 else None
+            if root is None or isinstance(root, _NO_STATEMENTS):
+                return []
+            uses.append(_use(root, rules))
+        return uses
     except TransactionControl:
         return [_Use(set(), set(), set())]
     except Exception:  # Anything may stand in a history, and the error would quote it.
         return []
-
-
-def _is_statement(root: exp.Expr | None) -> bool:
-    """sqlglot takes a stray word or two for an expression."""
-    return root is not None and not isinstance(root, exp.Condition | exp.Alias | exp.Tuple | exp.Star)
 
 
 class _AnyTables(Tables):

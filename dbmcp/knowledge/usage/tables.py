@@ -105,23 +105,26 @@ class TableUsage:
         return joins
 
     def _joins_from(self, table: Table, used: UsedJoin) -> Iterator[SeenJoin]:
+        for (first, second), equal in self._by_tables(table, used).items():
+            columns, references = zip(*equal, strict=True)
+            is_one_join = len({*columns}) == len({*references}) == len(equal)  # And not two, to the same table.
+            if first.key == table.key and is_one_join and (first, columns) != (second, references):
+                yield SeenJoin(first, columns, second, references)
+
+    def _by_tables(self, table: Table, used: UsedJoin) -> dict[tuple[Table, Table], set[tuple[str, str]]]:
         """Names without their tables may turn out to make several joins, or none."""
         pairs: dict[tuple[Table, Table], set[tuple[str, str]]] = defaultdict(set)
         for left, right in used:
             own, other = self._column(left, table), self._column(right, table)
             if not own or not other:
-                return  # A part of a join would be a wrong one.
+                return {}  # A part of a join would be a wrong one.
             is_sure = len(left) == len(right) == 1
             if own[0] is other[0] and not is_sure:
                 continue
             if (other[0], own[0]) in pairs and own[0] is not other[0]:
                 own, other = other, own
             pairs[own[0], other[0]].add((own[1], other[1]))
-        for (first, second), equal in pairs.items():
-            columns, references = zip(*equal, strict=True)
-            is_one_join = len({*columns}) == len({*references}) == len(equal)  # And not two, to the same table.
-            if first.key == table.key and is_one_join and (first, columns) != (second, references):
-                yield SeenJoin(first, columns, second, references)
+        return pairs
 
     def _column(self, side: Side, beside: Table) -> tuple[Table, str] | None:
         for name, wanted in side:
