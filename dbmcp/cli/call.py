@@ -15,6 +15,7 @@ from dbmcp.errors import InvalidArgument
 from dbmcp.gate.client import Client, Question, declined
 from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.reply import Reply
+from dbmcp.server.running import reply_to
 from dbmcp.settings.model import LOCAL_CALLER
 from dbmcp.system.exact_json import WrittenNumber
 
@@ -44,7 +45,7 @@ async def call_tool(dispatcher: Dispatcher, name: str, pairs: Sequence[str]) -> 
             raise InvalidArgument(
                 f"Argument {number} of the tool is not key=value.", 'Quote a value with spaces: sql="SELECT 1".'
             )
-    reply = await dispatcher.call(name, arguments, LOCAL_CALLER, _Terminal())
+    reply = await reply_to(dispatcher, name, arguments, LOCAL_CALLER, _Terminal())
     return _with_saved_picture(reply) if reply.images else reply
 
 

@@ -21,6 +21,8 @@ from dbmcp.errors import DbmcpError
 from dbmcp.system.secrets import scrub
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from dbmcp.cli.signals import Stop
     from dbmcp.server.dispatcher import Dispatcher
 
@@ -55,8 +57,15 @@ def dbmcp(context: click.Context, /, **_: Any) -> int | None:
     if context.invoked_subcommand:
         return None
     with _running(context) as (dispatcher, stop):
-        stop.run(_serve(dispatcher, stop))
+        stop.run(_serve(dispatcher, stop), _http_loop() if dispatcher.settings.http else None)
     return _SIGNALLED + signal.SIGINT if stop.signal == signal.SIGINT else 0
+
+
+def _http_loop() -> "AbstractEventLoop":
+    """uvloop's, where that is installed."""
+    from uvicorn.loops.auto import auto_loop_factory
+
+    return auto_loop_factory()()
 
 
 async def _serve(dispatcher: "Dispatcher", stop: "Stop") -> None:

@@ -25,10 +25,10 @@ class Stop:
         self.requested = asyncio.Event()
         self.signal: int | None = None
 
-    def run(self, work: Coroutine[Any, Any, _T]) -> _T:
+    def run(self, work: Coroutine[Any, Any, _T], loop: asyncio.AbstractEventLoop | None = None) -> _T:
         """Runs `work`, which must end soon after `requested` is set, and then stops every call that is left."""
         # Not asyncio.run, which at its end would wait for threads that wait for a silent server.
-        loop = asyncio.new_event_loop()
+        loop = loop or asyncio.new_event_loop()
 
         def request(number: int, _: object) -> None:
             if self.signal:

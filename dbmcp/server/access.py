@@ -16,7 +16,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dbmcp.server.asking import Context
+from dbmcp.server.context import Context
 from dbmcp.server.denial import Denial
 from dbmcp.server.expiry import EXPIRES, until_expiry
 from dbmcp.settings.model import LOCAL_CALLER, Caller, Http, Provider

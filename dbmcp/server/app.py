@@ -1,8 +1,8 @@
-"""Answers MCP's requests, in every protocol version, from the dispatcher and the resource registry."""
+"""Answers MCP's requests through the SDK, in every protocol version. Calls of tools are for `calls.py`."""
 
 import base64
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from mcp import MCPError, types
 from mcp.server import NotificationOptions, Server
@@ -13,12 +13,10 @@ from dbmcp import __version__
 from dbmcp.engine.resources import Resource
 from dbmcp.errors import DbmcpError, InvalidArgument, NotAvailable, Refused
 from dbmcp.gate.tool import Tool
-from dbmcp.server.asking import Approvals, AskLater, Context, McpClient, is_modern
+from dbmcp.server.context import Context, is_modern
 from dbmcp.server.dispatcher import Dispatcher
-from dbmcp.server.encoding import SERVER_NAME, call_result
-from dbmcp.server.fast_lane import FastLane
+from dbmcp.server.encoding import SERVER_NAME
 from dbmcp.server.instructions import instructions
-from dbmcp.server.messages import MESSAGE
 from dbmcp.server.notifying import Notifier
 from dbmcp.server.prompts import Prompt, find_prompt, offered_prompts, prompt_text
 from dbmcp.server.resources import result_page
@@ -45,13 +43,10 @@ class App:
         dispatcher: Dispatcher,
         resources: ResourceRegistry,
         caller_of: Callable[[Context], Caller] = lambda _: LOCAL_CALLER,
-        fast_lane: FastLane | None = None,
     ) -> None:
         self._dispatcher = dispatcher
         self._resources = resources
         self._caller_of = caller_of
-        self._approvals = Approvals()
-        self._fast_lane = fast_lane
         self.notifier = Notifier(dispatcher, resources)
         self.server = _Server(
             SERVER_NAME,
@@ -59,7 +54,7 @@ class App:
             # Without this the SDK lists every tool before each call, to check headers that no tool here uses.
             get_tool_input_schema=lambda _: None,
             on_list_tools=self._list_tools,
-            on_call_tool=self._call_tool,
+            on_call_tool=_refuse_call,
             on_list_resources=self._list_resources,
             on_list_resource_templates=self._list_templates,
             on_read_resource=self._read_resource,
@@ -72,7 +67,7 @@ class App:
         )
         self.server.extensions[result_page.EXTENSION] = {}
         # Replaces the SDK's tracing, which costs every call some time.
-        self.server.middleware = [self._add_instructions]
+        self.server.middleware = [self._add_instructions, self._note_subscriber]
         if dispatcher.settings.options.resources:
             self.server.middleware.append(_pass_fields_through)
 
@@ -85,26 +80,16 @@ class App:
             result["instructions"] = instructions(dispatcher.sources.visible(caller), caller, tools)
         return result
 
+    async def _note_subscriber(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """A client that only calls tools hears of changes too."""
+        if ctx.method in ("initialize", "notifications/initialized"):
+            self.notifier.remember(ctx, self._caller_of(ctx))
+        return await call_next(ctx)
+
     async def _list_tools(self, ctx: Context, _: Any) -> types.ListToolsResult:
         caller = self._caller_of(ctx)
         self.notifier.remember(ctx, caller)
         return types.ListToolsResult(tools=[_tool(tool) for tool in self._dispatcher.tools.offered(caller).values()])
-
-    async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Any:
-        caller = self._caller_of(ctx)
-        self.notifier.remember(ctx, caller)
-        if self._fast_lane:
-            self._fast_lane.open_for(ctx.params or {}, is_modern(ctx))
-        if ctx.request:  # Over HTTP the SDK parses the body itself, and rounds its numbers.
-            params.arguments = ctx.request.scope[MESSAGE]["params"].get("arguments")
-        client = McpClient(ctx, params, caller, self._approvals)
-        try:
-            reply = await self._dispatcher.call(params.name, params.arguments or {}, caller, client)
-        except AskLater as later:
-            return later.result
-        finally:
-            await client.finish()
-        return call_result(reply, modern=is_modern(ctx))
 
     async def _list_resources(
         self, ctx: Context, params: types.PaginatedRequestParams | None
@@ -188,6 +173,11 @@ class App:
             )
         completion = types.Completion(values=values[:_MAX_COMPLETIONS], has_more=len(values) > _MAX_COMPLETIONS)
         return types.CompleteResult(completion=completion)
+
+
+async def _refuse_call(*_: object) -> NoReturn:
+    """The SDK gets only the calls that are not valid, and has its own words for nearly all of them."""
+    raise MCPError(types.INVALID_PARAMS, "The call is not valid. Send initialize first, or the version in _meta.")
 
 
 def _tool(tool: Tool) -> types.Tool:

@@ -3,43 +3,36 @@
 import asyncio
 import hashlib
 import secrets
+import threading
 import time
-from concurrent.futures import Future
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from mcp import MCPError, types
-from mcp.server.context import ServerRequestContext
-from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from mcp import types
 
 from dbmcp.errors import Refused
 from dbmcp.gate.client import Client, Postponed, Question, declined
+from dbmcp.server.encoding import input_required, notification, request
+from dbmcp.server.peers import Peer, ToolCall
 from dbmcp.server.quotas import Quota
 from dbmcp.settings.model import Caller
 from dbmcp.system import exact_json
-
-Context = ServerRequestContext[Any, Any]
 
 APPROVAL_SECONDS = 600
 _MAX_PENDING_PER_CALLER = 100
 _MAX_PENDING = 10_000
 _KEY = "confirm"
-_ASKS_FORMS = types.ClientCapabilities(elicitation=types.ElicitationCapability(form=types.FormElicitationCapability()))
 # Accepting is the approval. The field is for clients that show no form without one.
 _FORM = {"type": "object", "properties": {_KEY: {"type": "boolean", "title": "Run it", "default": True}}}
-
-
-def is_modern(ctx: Context) -> bool:
-    """Modern is the stateless protocol of 2026-07-28. Legacy is any version with a handshake, up to 2025-11-25."""
-    return ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
+_ELICIT = "elicitation/create"
 
 
 class AskLater(Postponed):
     """Ends a call with a question. A client of 2026-07-28 sends the call again, with the answer."""
 
-    def __init__(self, result: types.InputRequiredResult) -> None:
+    def __init__(self, result: dict[str, Any]) -> None:
         self.result = result
 
 
@@ -54,43 +47,44 @@ class Approvals:
 
     def __init__(self) -> None:
         self._pending = Quota[str, _Pending](_MAX_PENDING_PER_CALLER, _MAX_PENDING)
+        self._lock = threading.Lock()
 
     def add(self, caller: str, call: bytes, question: Question) -> str:
         """Gives the nonce that the client must send back with its answer."""
         nonce = secrets.token_urlsafe(24)
         # The text is not kept: it has been shown, and can be as long as the statement.
         pending = _Pending(call, replace(question, text=""), time.monotonic() + APPROVAL_SECONDS)
-        self._pending.add(caller, nonce, pending)
+        with self._lock:
+            self._pending.add(caller, nonce, pending)
         return nonce
 
     def take(self, caller: str, nonce: str, call: bytes) -> Question | None:
         """None if the nonce is unknown, was used, has expired, or belongs to another call."""
-        pending = self._pending.pop(caller, nonce)
+        with self._lock:
+            pending = self._pending.pop(caller, nonce)
         return pending.question if pending and pending.call == call and time.monotonic() < pending.expires else None
 
 
 class McpClient(Client):
     """The client of one call, in the protocol version that the call came in."""
 
-    def __init__(self, ctx: Context, params: types.CallToolRequestParams, caller: Caller, approvals: Approvals) -> None:
-        self._ctx = ctx
-        self._params = params
+    def __init__(
+        self, call: ToolCall, peer: Peer, caller: Caller, approvals: Approvals, send: Callable[[bytes], None]
+    ) -> None:
+        """`send` takes a message that comes before the call's answer."""
+        self._tool_call = call
+        self._params = call.params
+        self._peer = peer
         self._caller = caller
         self._approvals = approvals
-        self._loop = asyncio.get_running_loop()
-        self._reported: Future[None] | None = None
-        if ctx.request:
-            self.session = ctx.request.headers.get(MCP_SESSION_ID_HEADER, "")
+        self._send = send
+        self.session = peer.session
 
     def progress(self, rows: int) -> None:
-        report = self._ctx.session.report_progress(rows, message=f"{rows} rows")
-        self._reported = asyncio.run_coroutine_threadsafe(report, self._loop)
-
-    async def finish(self) -> None:
-        """Waits for the last progress report to go out, as none may follow the result."""
-        if self._reported:
-            with suppress(Exception):
-                await asyncio.wrap_future(self._reported)
+        token = (self._params.meta or {}).get("progress_token")
+        if token is not None:
+            report = {"progressToken": token, "progress": rows, "message": f"{rows} rows"}
+            self._send(notification("notifications/progress", report))
 
     @property
     def _call(self) -> bytes:
@@ -100,8 +94,7 @@ class McpClient(Client):
         return hashlib.sha256(text.encode()).digest()
 
     def can_ask(self) -> bool:
-        session = self._ctx.session
-        return session.check_client_capability(_ASKS_FORMS) and (is_modern(self._ctx) or session.can_send_request)
+        return self._tool_call.shows_forms
 
     def approval(self) -> Question | None:
         params = self._params
@@ -116,22 +109,25 @@ class McpClient(Client):
         return question
 
     async def ask(self, question: Question) -> None:
-        if is_modern(self._ctx):
-            form = types.ElicitRequestFormParams(message=question.text, requested_schema=_FORM)
+        form = {"mode": "form", "message": question.text, "requestedSchema": _FORM}
+        if self._tool_call.is_modern:
             nonce = self._approvals.add(self._caller.identity, self._call, question)
-            raise AskLater(
-                types.InputRequiredResult(input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=nonce)
-            )
-        try:
-            async with asyncio.timeout(APPROVAL_SECONDS):
-                answer = await self._ctx.session.elicit_form(
-                    question.text, _FORM, related_request_id=self._ctx.request_id
-                )
-        except (MCPError, TimeoutError, ValueError):
-            raise Refused(
-                "The client gave no answer to the request for approval, so the call did not run.", "Send it again."
-            ) from None
-        _require_yes(answer)
+            raise AskLater(input_required({_KEY: {"method": _ELICIT, "params": form}}, nonce))
+        with suppress(TimeoutError, ValueError):
+            response = await self._response_to(form)
+            return _require_yes(types.ElicitResult.model_validate(response.get("result")))
+        raise Refused(
+            "The client gave no answer to the request for approval, so the call did not run.", "Send it again."
+        )
+
+    async def _response_to(self, form: dict[str, Any]) -> dict[str, Any]:
+        with self._peer.asking() as (request_id, response):
+            self._send(request(request_id, _ELICIT, form))
+            try:
+                return await asyncio.wait_for(asyncio.wrap_future(response), APPROVAL_SECONDS)
+            except (TimeoutError, asyncio.CancelledError):  # The client can take its form away.
+                self._send(notification("notifications/cancelled", {"requestId": request_id}))
+                raise
 
 
 def _require_yes(answer: object) -> None:

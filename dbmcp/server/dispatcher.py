@@ -1,20 +1,15 @@
-"""A call has three plain, synchronous steps: `prepare`, `run` and `encode`.
-
-The fast lane calls them one after the other. The event loop does the same in `Dispatcher.call`, with `run` on a thread.
-"""
+"""A call has three plain, synchronous steps: `prepare`, `run` and `encode`. `running.py` takes it through them."""
 
 import asyncio
 import logging
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
-from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
 
 from dbmcp.errors import ConnectionLost, DbmcpError, OtherColumns, Timeout, TooLarge, Unavailable
 from dbmcp.gate.audit import AuditEntry
-from dbmcp.gate.client import Client, NeedsApproval, Postponed
+from dbmcp.gate.client import Client
 from dbmcp.gate.request import Request
 from dbmcp.gate.selection import check_selected
 from dbmcp.gate.tool import Illustrated, Tool
@@ -52,29 +47,6 @@ class Dispatcher:
         self.tools = tools
         self.changes = changes
         self.results = ResultStore[KeptResult](settings.options.keep_results * MEGABYTE)
-
-    async def call(self, name: str, given: Mapping[str, Any], caller: Caller, client: Client) -> Reply:
-        """Takes the three steps. A failure is a reply too; only a cancellation or a postponement is raised."""
-        prepared = self.prepare(name, given, caller, client)
-        if isinstance(prepared, Reply):
-            return prepared
-        try:
-            return self.encode(prepared, await run_on_thread(prepared))
-        except BaseException as raised:
-            if isinstance(raised, asyncio.CancelledError) and prepared.tool.changes in ("data", "files"):
-                # The change may be made all the same, so the log waits for the work to end.
-                prepared.request.call.ended.add_done_callback(partial(self._log_cancelled, prepared))
-                raise
-            return self.encode_failure(prepared, raised)
-
-    def _log_cancelled(self, prepared: PreparedCall, ended: Future[Illustrated]) -> None:
-        raised = ended.exception()
-        if raised is None:
-            prepared.audit.finish("ok", ended.result().answer)
-        elif isinstance(raised, NeedsApproval):
-            prepared.audit.finish("cancelled")
-        else:
-            self.encode_failure(prepared, raised)
 
     def prepare(self, name: str, given: Mapping[str, Any], caller: Caller, client: Client) -> PreparedCall | Reply:
         """Finds the tool and the source, and reads the arguments. A call that needs no database is answered here."""
@@ -149,7 +121,7 @@ class Dispatcher:
         return Reply(text.decode(), outcome.images)
 
     def encode_failure(self, prepared: PreparedCall, raised: BaseException) -> Reply:
-        """Ends a call that did not succeed. What is no failure, such as a cancellation, is raised on."""
+        """Ends a call that did not succeed."""
         if prepared.tool.opens_source:
             prepared.request.source.close()
         # A write that the engine or a bound turned down has a known outcome. One that was cut off may not.
@@ -197,25 +169,14 @@ def _run_with_retries(tool: Tool, request: Request) -> Illustrated:
             causes.add(type(error))
 
 
-async def run_on_thread(prepared: PreparedCall) -> Illustrated:
-    """Runs a call under its deadline. If a person must approve it, they are asked, and it runs anew."""
-    request = prepared.request
-    try:
-        return await request.call.run(partial(run, prepared))
-    except NeedsApproval as needed:
-        await request.client.ask(needed.question)
-        request.call, request.approved = request.source.new_call(), needed.question
-    return await request.call.run(partial(run, prepared))
-
-
 def failure(audit: AuditEntry, raised: BaseException) -> DbmcpError:
-    """Logs how a call ended, and gives the error for its caller. What is not a failure is raised on."""
+    """Logs how a call ended, and gives the error for its caller. A cancellation is raised on."""
     if isinstance(raised, DbmcpError):
         audit.fields |= {key: raised.fields[key] for key in _AUDITED_ERROR_FIELDS if key in raised.fields}
         audit.finish("cancelled" if isinstance(raised, Interrupted) else raised.code)
         return raised
-    if isinstance(raised, Postponed) or not isinstance(raised, Exception):
-        audit.finish("cancelled" if isinstance(raised, asyncio.CancelledError) else "asked")
+    if isinstance(raised, asyncio.CancelledError):
+        audit.finish("cancelled")
         raise raised
     log.error("A call of %s failed.", audit.fields["tool"], exc_info=raised)
     audit.finish("unavailable")

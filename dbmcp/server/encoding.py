@@ -1,7 +1,10 @@
-"""The one encoder of a tool's reply, which the fast lane and the SDK's handler share."""
+"""Writes the messages of a tool's call."""
 
 import base64
+import json
 from typing import Any
+
+import orjson
 
 from dbmcp import __version__
 from dbmcp.server.reply import Reply
@@ -12,9 +15,28 @@ _META = {"io.modelcontextprotocol/serverInfo": {"name": SERVER_NAME, "version": 
 
 
 def call_result(reply: Reply, *, modern: bool) -> dict[str, Any]:
-    """The `result` of tools/call, with its keys in the order in which the SDK writes them."""
+    """The `result` of tools/call."""
     content = [{"text": reply.text, "type": "text"}]
     for image in reply.images:
         content.append({"data": base64.b64encode(image.data).decode(), "mimeType": image.mime_type, "type": "image"})
     result = {"content": content, "isError": reply.is_error}
     return {"_meta": _META, **result, "resultType": "complete"} if modern else result
+
+
+def input_required(requests: dict[str, Any], state: str) -> dict[str, Any]:
+    """The `result` of a call that the client must send again, with its answers to these requests."""
+    return {"_meta": _META, "resultType": "input_required", "inputRequests": requests, "requestState": state}
+
+
+def response(request_id: int | str, result: dict[str, Any]) -> bytes:
+    # orjson takes no integer beyond 64 bits.
+    written_id = orjson.dumps(request_id) if isinstance(request_id, str) else b"%d" % request_id
+    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (written_id, orjson.dumps(result))
+
+
+def request(request_id: str, method: str, params: dict[str, Any]) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}).encode()
+
+
+def notification(method: str, params: dict[str, Any]) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", "method": method, "params": params}).encode()

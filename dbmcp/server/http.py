@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.server.transport_security import RequestBodyLimitMiddleware, TransportSecuritySettings
+from mcp.server.transport_security import TransportSecuritySettings
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -20,7 +20,9 @@ from dbmcp.errors import InvalidArgument
 from dbmcp.gate.audit import observing
 from dbmcp.server.access import Access, caller_in, caller_of
 from dbmcp.server.app import App
+from dbmcp.server.calls import Calls
 from dbmcp.server.dispatcher import Dispatcher
+from dbmcp.server.http_calls import HttpCalls
 from dbmcp.server.metrics import Metrics
 from dbmcp.server.posts import Posts
 from dbmcp.server.resources.registry import ResourceRegistry
@@ -28,7 +30,6 @@ from dbmcp.server.sessions import Sessions
 from dbmcp.settings.model import Http
 from dbmcp.sources.call import has_calls, stop_all
 
-MAX_BODY_BYTES = 4 * 1024 * 1024
 _DRAIN_SECONDS = 3  # How long calls in flight get to finish at a stop.
 _LAST_ANSWER_SECONDS = 0.5  # How long the answers of those that were stopped get to go out.
 _POLL_SECONDS = 0.02
@@ -46,8 +47,8 @@ async def serve_http(dispatcher: Dispatcher, resources: ResourceRegistry, http: 
     await server.serve([listener])
 
 
-def _site(app: App, dispatcher: Dispatcher, http: Http) -> Starlette:
-    """A request to `/mcp` passes the token check, the limit on its size, `Sessions`, `Posts` and then the SDK."""
+def _site(app: App, dispatcher: Dispatcher, http: Http) -> ASGIApp:
+    """A request to `/mcp` passes the token check, `Sessions`, `Posts`, `HttpCalls` and, if it is no call, the SDK."""
     options, provider = dispatcher.settings.options, dispatcher.settings.provider
     access = Access(http, provider)
     public = [_bracketed(urlsplit(provider.url).hostname or "")] if provider else []
@@ -57,14 +58,14 @@ def _site(app: App, dispatcher: Dispatcher, http: Http) -> Starlette:
         stateless=options.stateless,
         json_response=options.stateless,
         json_cancel_on_disconnect=options.stateless,
+        session_idle_timeout=None,
         security_settings=security,
-        max_request_body_size=2**63,  # The middleware below limits what the client really sent.
+        max_request_body_size=2**63,  # `Posts` limits what the client really sent.
         max_sessions=None,  # The SDK would refuse everyone once one caller has used them up.
     )
-    endpoint: ASGIApp = Posts(manager.handle_request, security)
-    if not options.stateless:
-        endpoint = Sessions(endpoint, caller_in, app.notifier)
-    endpoint = RequestBodyLimitMiddleware(endpoint, MAX_BODY_BYTES)
+    posts = Posts(HttpCalls(manager.handle_request, Calls(dispatcher), stateless=options.stateless), security)
+    sessions = Sessions(posts, caller_in, app.notifier)
+    endpoint = access.guarding(posts if options.stateless else sessions)
     # Prometheus asks each replica by its address. Where a token is needed, any Host will do.
     metrics = Metrics(dispatcher, security if access.is_open else None)
 
@@ -72,15 +73,23 @@ def _site(app: App, dispatcher: Dispatcher, http: Http) -> Starlette:
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with observing(metrics.count):
             async with access.running(), manager.run():
+                sweeping = asyncio.create_task(sessions.end_idle_ones())
                 yield
+                sweeping.cancel()
 
     routes = [
-        Route("/mcp", access.guarding(endpoint)),
+        Route("/mcp", endpoint),
         Route("/healthz", _health),
         Route("/metrics", access.guarding(metrics), methods=["GET"]),
         *access.metadata_routes(),
     ]
-    return Starlette(routes=routes, lifespan=lifespan)
+    router = Starlette(routes=routes, lifespan=lifespan)
+
+    def site(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        is_message = scope.get("method") == "POST" and scope["path"] == "/mcp"
+        return (endpoint if is_message else router)(scope, receive, send)
+
+    return site
 
 
 class _Server(uvicorn.Server):

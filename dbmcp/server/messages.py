@@ -1,7 +1,6 @@
 """JSON-RPC on any transport: which messages are valid, what the others are answered, and what a batch may hold."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from mcp import types
@@ -30,11 +29,16 @@ def decode(text: str | bytes) -> Any:
         raise Invalid("The message is not valid JSON.", code=types.PARSE_ERROR) from None
 
 
-def validate(message: Any, text: str) -> types.JSONRPCMessage | None:
+def validate(message: Any, text: str | bytes) -> types.JSONRPCMessage | None:
     """The SDK's form of a decoded message. None for a faulty response or notification, which gets no answer."""
     check_envelope(message)
+    is_plain_request = is_request(message) and "result" not in message and "error" not in message
+    # Trying each kind of message takes three times as long.
+    parse = (
+        types.JSONRPCRequest.model_validate_json if is_plain_request else types.jsonrpc_message_adapter.validate_json
+    )
     try:
-        valid = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
+        valid = parse(text, by_name=False)
     except ValidationError as error:
         if not is_request(message):
             return None
@@ -69,14 +73,6 @@ def is_request(message: dict[str, Any]) -> bool:
         return False
     # Some clients give their notifications a null id.
     return _id_of(message) is not None or not message["method"].startswith("notifications/")
-
-
-def requested_version(message: Any) -> Any:
-    """The protocol version that an `initialize` asks for, which is granted if it is a known one; else None."""
-    with suppress(LookupError, TypeError):
-        if message["method"] == "initialize":
-            return message["params"]["protocolVersion"]
-    return None
 
 
 class Batch:

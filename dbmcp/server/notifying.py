@@ -24,7 +24,7 @@ from mcp.server.subscriptions import (
     ToolsListChanged,
 )
 
-from dbmcp.server.asking import Context, is_modern
+from dbmcp.server.context import Context, is_modern
 from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.expiry import seconds_left
 from dbmcp.server.quotas import Quota
@@ -72,13 +72,17 @@ class Notifier:
     def session_ended(self, session_id: str) -> None:
         self._sessions.pop(session_id, None)
 
+    def session_used(self, session_id: str, caller: Caller) -> None:
+        """A refreshed token may give other rights."""
+        if subscriber := self._sessions.get(session_id):
+            subscriber.caller = caller
+
     def remember(self, ctx: Context, caller: Caller) -> Subscriber | None:
         """The subscriber of a legacy session; other clients have none."""
         session_id = ctx.request.headers.get(MCP_SESSION_ID_HEADER) if ctx.request else None
         if is_modern(ctx) or session_id not in self._sessions:
             return None
         subscriber = self._sessions[session_id] or Subscriber(caller, partial(_send_legacy, ctx.session))
-        subscriber.caller = caller  # A refreshed token may give other rights.
         self._sessions[session_id] = subscriber
         return subscriber
 

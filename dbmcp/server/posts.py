@@ -1,53 +1,84 @@
-"""Reads each POST before the SDK does, for what the SDK turns down: a batch, or a request with no Accept header."""
+"""Checks and decodes each POST, and takes a batch apart."""
 
 import asyncio
 import json
 from typing import Any
 
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
-from starlette.datastructures import Headers, MutableHeaders
-from starlette.requests import ClientDisconnect, Request
+from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dbmcp.server.messages import BATCH_VERSION, MESSAGE, Batch, Invalid, check_envelope, decode
+from dbmcp.server.messages import BATCH_VERSION, MESSAGE, Batch, Invalid, check_envelope, decode, validate
+from dbmcp.server.peers import CALL, PEER
 
-SESSION_VERSION = "dbmcp.session_version"  # The key of the session's protocol version in the ASGI scope.
+MAX_BODY_BYTES = 4 * 1024 * 1024
 _JSON = "application/json"
+_CHECKED_HEADERS = frozenset({b"host", b"origin", b"content-type"})
+_ANY_TYPE = (b"accept", b"*/*")  # What HTTP means by no such header.
 
 
 class Posts:
-    """ASGI middleware, which hands the SDK one message at a time."""
+    """ASGI middleware, which hands on one message at a time."""
 
     def __init__(self, app: ASGIApp, security: TransportSecuritySettings) -> None:
         self._app = app
         self._security = TransportSecurityMiddleware(security)
+        self._last_passed: list[tuple[bytes, bytes]] | None = None  # Most requests have the same checked headers.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = MutableHeaders(scope=scope)
-        if not headers.get("accept"):
-            headers["accept"] = "*/*"  # What HTTP means by none.
+        if not dict(scope["headers"]).get(b"accept"):
+            scope["headers"] = [_ANY_TYPE, *scope["headers"]]
         if scope["method"] != "POST":
             await self._app(scope, receive, send)
             return
-        request = Request(scope, receive)
         try:
-            answer = await self._security.validate_request(request, is_post=True) or await self._answer_for(request)
+            answer = await self._refusal(scope) or await self._answer_for(scope, receive)
         except Invalid as invalid:
             answer = Response(invalid.answer, 400, media_type=_JSON)
-        except ClientDisconnect:
-            answer = Response(status_code=400)
         await answer(scope, receive, send)
 
-    async def _answer_for(self, request: Request) -> ASGIApp:
-        body = await request.body()
-        message = request.scope[MESSAGE] = decode(body)
+    async def _refusal(self, scope: Scope) -> Response | None:
+        checked = [header for header in scope["headers"] if header[0] in _CHECKED_HEADERS]
+        if checked == self._last_passed:
+            return None
+        refusal = await self._security.validate_request(Request(scope), is_post=True)
+        if not refusal:
+            self._last_passed = checked
+        return refusal
+
+    async def _answer_for(self, scope: Scope, receive: Receive) -> ASGIApp:
+        body = await _read_body(scope, receive)
+        if isinstance(body, Response):
+            return body
+        message = scope[MESSAGE] = decode(body)
         if isinstance(message, list):
-            # With nothing else to go by, the specification has a server assume the version with batches.
-            version = request.headers.get("mcp-protocol-version") or request.scope.get(SESSION_VERSION, BATCH_VERSION)
-            return _BatchExchange(self._app, Batch(message, version))
+            return _BatchExchange(self._app, Batch(message, _version_of(scope)))
         check_envelope(message)
+        if message.get("method") == CALL:
+            validate(message, body)
         return lambda scope, receive, send: self._app(scope, _replaying(body, receive), send)
+
+
+def _version_of(scope: Scope) -> object:
+    """With nothing else to go by, the specification has a server assume the version with batches."""
+    if named := Headers(scope=scope).get("mcp-protocol-version"):
+        return named
+    return scope[PEER].version if PEER in scope else BATCH_VERSION
+
+
+async def _read_body(scope: Scope, receive: Receive) -> bytes | Response:
+    declared = int(dict(scope["headers"]).get(b"content-length", 0))
+    body = bytearray()
+    while max(declared, len(body)) <= MAX_BODY_BYTES:
+        event = await receive()
+        if event["type"] == "http.disconnect":
+            return Response(status_code=400)
+        body += event.get("body", b"")
+        if not event.get("more_body") and len(body) <= MAX_BODY_BYTES:
+            return bytes(body)
+    return Response("Request body too large", 413)
 
 
 def _replaying(body: bytes, afterwards: Receive) -> Receive:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from dbmcp.server.app import App
+from dbmcp.server.calls import Calls
 from dbmcp.server.dispatcher import Dispatcher
-from dbmcp.server.fast_lane import FastLane, Taken
 from dbmcp.server.outlet import Outlet
 from dbmcp.server.resources.registry import ResourceRegistry
 from dbmcp.server.wire import Wire
@@ -20,15 +20,17 @@ from dbmcp.sources.call import stop_all
 _CHUNK_BYTES = 65_536
 _MAX_UNREAD_BYTES = 64 * 1024 * 1024  # With more answers than this unread, no further request is read.
 _LAST_ANSWER_SECONDS = 2
+_TICK_SECONDS = 0.01  # A slow call holds up the next message for at most two of these.
+_IDLE_TICKS = 50
 
 
 async def serve_stdio(dispatcher: Dispatcher, resources: ResourceRegistry, stop: asyncio.Event) -> None:
     """Serves until standard input ends, or `stop` is set."""
     source, sink = _claim_streams()
     outlet = Outlet(sink)
-    reader = _Reader(source, outlet, dispatcher)
-    wire = reader.wire
-    app = App(dispatcher, resources, fast_lane=reader.fast_lane)
+    wire = Wire(outlet, Calls(dispatcher))
+    reader = _Reader(source, outlet, wire)
+    app = App(dispatcher, resources)
 
     async def end_at_stop() -> None:
         await stop.wait()
@@ -53,14 +55,16 @@ def _claim_streams() -> tuple[int, int]:
 
 
 class _Reader:
-    """Reads lines on a thread, and gives each to the fast lane or to the event loop."""
+    """Reads lines on a thread. That thread also runs a call that came alone, and is replaced if it takes long."""
 
-    def __init__(self, source: int, outlet: Outlet, dispatcher: Dispatcher) -> None:
+    def __init__(self, source: int, outlet: Outlet, wire: Wire) -> None:
         self._source = source
         self._outlet = outlet
+        self._wire = wire
         self._loop = asyncio.get_running_loop()
-        self.fast_lane = FastLane(dispatcher, outlet, self.start)
-        self.wire = Wire(outlet, self.fast_lane.cancel)
+        # For the last line that came alone. Its holder reads the next one: that line's thread, or a new one.
+        self._turn: threading.Lock | None = None
+        self._is_ticking = False
 
     def start(self) -> None:
         threading.Thread(target=self._read, name="stdin", daemon=True).start()
@@ -68,15 +72,34 @@ class _Reader:
     def _read(self) -> None:
         with suppress(RuntimeError):  # The loop has ended.
             for line, is_alone in self._lines():
-                # Calls that come together must not wait for each other, so only a lone one takes the fast lane.
-                taken = self.fast_lane.take(line) if is_alone else Taken.NO
-                if taken is Taken.REPLACED:
-                    return
-                if taken is Taken.NO:
-                    self._loop.call_soon_threadsafe(self.wire.receive, line)
+                if call := self._wire.receive(line, is_alone=is_alone):
+                    turn = self._begin_turn()
+                    self._wire.run_here(call)
+                    if not turn.acquire(blocking=False):
+                        return
                 if self._outlet.waiting_bytes > _MAX_UNREAD_BYTES:
                     self._outlet.wait_for_room(_MAX_UNREAD_BYTES)
-            self._loop.call_soon_threadsafe(self.wire.end)
+            self._loop.call_soon_threadsafe(self._wire.end)
+
+    def _begin_turn(self) -> threading.Lock:
+        turn = self._turn = threading.Lock()
+        if not self._is_ticking:
+            self._is_ticking = True
+            self._loop.call_soon_threadsafe(self._tick, None, 0)
+        return turn
+
+    def _tick(self, seen: "threading.Lock | None", idle: int) -> None:
+        """Replaces a thread whose call has run since the last tick. Polling spares each call from waking the loop."""
+        if idle >= _IDLE_TICKS:
+            self._is_ticking = False  # Before the look, so that a call which begins now starts the ticks anew.
+        turn = self._turn
+        if turn and turn is seen and turn.acquire(blocking=False):
+            self.start()
+        if turn is not seen:
+            idle = 0
+        if idle < _IDLE_TICKS:
+            self._is_ticking = True
+            self._loop.call_later(_TICK_SECONDS, self._tick, turn, idle + 1)
 
     def _lines(self) -> Iterator[tuple[bytes, bool]]:
         """Each line, and whether nothing else had arrived with it."""

@@ -1,64 +1,130 @@
-"""Turns the lines of a stdio connection into the SDK's messages, and its messages into lines."""
+"""Routes the lines of a stdio connection: a call of a tool to `Calls`, and every other message to the SDK."""
 
+import asyncio
 import math
-from collections.abc import Callable
+import threading
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 import anyio
 from anyio.abc import ObjectSendStream
 from mcp import types
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 
-from dbmcp.server.messages import Batch, Invalid, decode, requested_version, validate
+from dbmcp.server.calls import Calls
+from dbmcp.server.messages import Batch, Invalid, decode, validate
 from dbmcp.server.outlet import Outlet
+from dbmcp.server.peers import CALL, Peer, ToolCall, legacy_call, modern_call, names_its_version
+from dbmcp.settings.model import LOCAL_CALLER
 
 
 class Wire(ObjectSendStream[SessionMessage]):
-    """The SDK reads from `for_sdk`, and sends to the wire itself."""
+    """The SDK reads from `for_sdk`, and sends to the wire itself. `receive` is for the thread that reads."""
 
-    def __init__(self, outlet: Outlet, on_cancel: Callable[[object], None]) -> None:
-        """`on_cancel` hears the id of each request that the client cancels."""
+    def __init__(self, outlet: Outlet, calls: Calls) -> None:
         self._outlet = outlet
-        self._on_cancel = on_cancel
+        self._calls = calls
+        self._peer = Peer()
+        self._loop = asyncio.get_running_loop()
         self._to_sdk, self.for_sdk = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
-        self._version: object = None
+        self._handshake: tuple[dict[str, Any], threading.Event] | None = None
         # For each running request of a batch: the batch, and the ids that it still waits for.
         self._batches: dict[types.RequestId | None, tuple[Batch, set[types.RequestId | None]]] = {}
 
-    def receive(self, line: bytes) -> None:
-        """Passes a message, or those of a batch, to the SDK. An invalid one is answered here."""
-        if not (text := line.decode("utf-8-sig", "replace").strip()):
-            return
+    def receive(self, line: bytes, *, is_alone: bool) -> ToolCall | None:
+        """Passes on a message, or those of a batch, and answers an invalid one. A lone call is left for `run_here`."""
+        if not (text := line.decode(errors="replace").removeprefix("\ufeff").strip()):
+            return None
         try:
             message = decode(text)
             if isinstance(message, list):
-                self._receive_batch(Batch(message, self._version))
+                self._loop.call_soon_threadsafe(self._receive_batch, Batch(message, self._peer.version))
             elif valid := validate(message, text):
-                self._version = requested_version(message) or self._version
-                self._pass_on(valid)
+                return self._receive_one(message, valid, is_alone=is_alone)
         except Invalid as invalid:
-            self._write(invalid.answer)
+            self._write(invalid.answer.encode())
+        return None
+
+    def _receive_one(self, message: dict[str, Any], valid: types.JSONRPCMessage, *, is_alone: bool) -> ToolCall | None:
+        call = self._call_in(message, valid)
+        if call and is_alone and not self._peer.calls:
+            return call
+        if call:  # Calls that come together must not wait for each other.
+            self._calls.start(call, self._peer, LOCAL_CALLER, self._write, self._write)
+        elif isinstance(valid, types.JSONRPCRequest) and valid.method == "initialize":
+            self._shake_hands(message, valid)
+        else:
+            self._loop.call_soon_threadsafe(self._pass_on, message, valid)
+        return None
+
+    def _call_in(self, message: dict[str, Any], valid: types.JSONRPCMessage) -> ToolCall | None:
+        if message.get("method") != CALL or not isinstance(valid, types.JSONRPCRequest):
+            return None
+        if self._peer.version:
+            return None if names_its_version(message) else legacy_call(message, self._peer)
+        return modern_call(message)
+
+    def run_here(self, call: ToolCall) -> None:
+        """The answer is written once the call has ended, as a client that does not read would keep it in flight."""
+        thread, held = threading.get_ident(), list[bytes]()
+
+        def answer(message: bytes | None) -> None:
+            if message and threading.get_ident() == thread:
+                held.append(message)
+            else:
+                self._write(message)
+
+        self._calls.start(call, self._peer, LOCAL_CALLER, self._write, answer, here=True)
+        for message in held:
+            self._outlet.send_here(message + b"\n")
+
+    def _shake_hands(self, message: dict[str, Any], valid: types.JSONRPCRequest) -> None:
+        """What follows is read once the SDK has answered, as it depends on that."""
+        is_answered = threading.Event()
+        self._handshake = message, is_answered
+        self._loop.call_soon_threadsafe(self._pass_on, message, valid)
+        is_answered.wait()
+
+    def _note_handshake(self, answer: types.JSONRPCResponse | types.JSONRPCError) -> None:
+        if not self._handshake or self._handshake[0]["id"] != answer.id:
+            return
+        (initialize, is_answered), self._handshake = self._handshake, None
+        if isinstance(answer, types.JSONRPCResponse):
+            self._peer.introduce(initialize)
+        is_answered.set()
 
     def _receive_batch(self, batch: Batch) -> None:
         unanswered: set[types.RequestId | None] = set()
-        for _, valid in batch.members:
-            if isinstance(valid, types.JSONRPCRequest) and valid.id in self._batches:
-                batch.answers.append(Invalid("A request with this id is still running.", {"id": valid.id}).answer)
-            elif isinstance(valid, types.JSONRPCRequest):
+        for message, valid in batch.members:
+            if not isinstance(valid, types.JSONRPCRequest):
+                self._pass_on(message, valid)
+            elif valid.id in self._batches:
+                batch.answers.append(Invalid("A request with this id is still running.", message).answer)
+            else:
                 unanswered.add(valid.id)
                 self._batches[valid.id] = batch, unanswered
-                self._pass_on(valid, ServerMessageMetadata(on_request_unanswered=partial(self._settle, valid.id)))
-            else:
-                self._pass_on(valid)
+                self._start_member(message, valid)
         if batch.answers and not unanswered:
-            self._write(batch.answer)
+            self._write(batch.answer.encode())
 
-    def _pass_on(self, message: types.JSONRPCMessage, metadata: ServerMessageMetadata | None = None) -> None:
-        if isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
-            self._on_cancel((message.params or {}).get("requestId"))
+    def _start_member(self, message: dict[str, Any], valid: types.JSONRPCRequest) -> None:
+        def answer(text: bytes | None) -> None:
+            self._loop.call_soon_threadsafe(self._settle, valid.id, text)
+
+        async def on_cancelled() -> None:
+            self._settle(valid.id, None)
+
+        if call := self._call_in(message, valid):
+            self._calls.start(call, self._peer, LOCAL_CALLER, self._write, answer)
+        else:
+            self._pass_on(message, valid, ServerMessageMetadata(on_request_unanswered=on_cancelled))
+
+    def _pass_on(
+        self, message: dict[str, Any], valid: types.JSONRPCMessage, metadata: ServerMessageMetadata | None = None
+    ) -> None:
+        self._peer.hear(message)
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):  # The server is ending.
-            self._to_sdk.send_nowait(SessionMessage(message, metadata))
+            self._to_sdk.send_nowait(SessionMessage(valid, metadata))
 
     def end(self) -> None:
         """Tells the SDK that no more messages will come."""
@@ -66,25 +132,29 @@ class Wire(ObjectSendStream[SessionMessage]):
 
     async def send(self, item: SessionMessage) -> None:
         message = item.message
-        text = message.model_dump_json(by_alias=True, exclude_unset=True)
-        if isinstance(message, types.JSONRPCResponse | types.JSONRPCError) and message.id in self._batches:
-            await self._settle(message.id, text)
+        text = message.model_dump_json(by_alias=True, exclude_unset=True).encode()
+        if not isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+            self._write(text)
+        elif message.id in self._batches:
+            self._settle(message.id, text)
         else:
             self._write(text)
+            self._note_handshake(message)
 
-    async def _settle(self, request_id: types.RequestId | None, answer: str | None = None) -> None:
+    def _settle(self, request_id: types.RequestId | None, answer: bytes | None) -> None:
         """A request of a batch has its answer, or was cancelled. The last one sends the batch's answer."""
         if request_id not in self._batches:
             return
         batch, unanswered = self._batches.pop(request_id)
         unanswered.discard(request_id)
         if answer:
-            batch.answers.append(answer)
+            batch.answers.append(answer.decode())
         if batch.answers and not unanswered:
-            self._write(batch.answer)
+            self._write(batch.answer.encode())
 
-    def _write(self, text: str) -> None:
-        self._outlet.send(f"{text}\n".encode())
+    def _write(self, message: bytes | None) -> None:
+        if message:
+            self._outlet.send(message + b"\n")
 
     async def aclose(self) -> None:
-        """The fast lane may yet have an answer for the outlet."""
+        """A call may yet have an answer for the outlet."""

@@ -1,4 +1,4 @@
-"""Runs one call's blocking work off the event loop, and stops it in the engine when it must end.
+"""Runs one call's blocking work on a thread, and stops it in the engine when it must end.
 
 One thread watches every call, and never waits for an engine or a client. So a deadline holds whatever they do.
 """
@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -17,6 +17,8 @@ from dbmcp.engine.driver import Connection
 from dbmcp.errors import DbmcpError, Timeout
 
 _T = TypeVar("_T")
+
+OnEnd = Callable[[Any, BaseException | None], None]  # Takes what the work returned, or raised.
 
 _TICK_SECONDS = 0.025
 _CANCEL_EVERY_SECONDS = 0.25
@@ -28,8 +30,7 @@ _LONGEST_GRACE_SECONDS = 5
 _WAKE_SECONDS = 0.25
 _SPARE_THREADS = 32  # For calls that need no connection, while others wait for one.
 _CANCEL_THREADS = 16
-
-_making_future = threading.Lock()
+_IDLE_TICKS = 40  # The watcher stays up so long after a call, so that the next need not wake it.
 
 log = logging.getLogger(__name__)
 
@@ -62,25 +63,13 @@ class Call:
         self._left_running = False  # A statement was given up, as no cancel had ended it.
         self.wrote = False  # A statement that may write has been sent, so the call is never repeated.
         self.may_have_committed = False
-        self._ended: Future[Any] | None = None
-        self._has_run_here = False
+        self._on_end: list[OnEnd] = []  # Whoever takes it from here ends the call.
         self._workers = workers or Workers(1)
         self._work: Future[None] | None = None
         self._connection: Connection | None = None
         self._cancelling = threading.Lock()
         self._cancel_at = 0.0
         self._abandon_at = math.inf
-
-    @property
-    def ended(self) -> Future[Any]:
-        """What the work returned or raised, or a time-out if it could not be stopped. Most reads never need it."""
-        with _making_future:
-            if self._ended is None:
-                self._ended = Future()
-                self._ended.set_running_or_notify_cancel()  # Whoever stops waiting for it does not cancel it.
-        if self._has_run_here:
-            self._end(self._ended.set_result, None)
-        return self._ended
 
     @property
     def is_over(self) -> bool:
@@ -117,61 +106,77 @@ class Call:
         with self._cancelling:  # A cancel that is on its way must not hit the connection's next user.
             self._connection = None
 
-    async def run(self, work: Callable[[], _T]) -> _T:
-        """Runs `work` on a thread. If this is cancelled, the work is stopped, and `ended` tells what came of it."""
-        _watcher.calls.add(self)
-        self._work = self._workers.working.submit(self._do, work)
-        result: _T = await self.outcome()
-        return result
+    def start(self, work: Callable[[], object], on_end: OnEnd, *, here: bool = False) -> None:
+        """Runs `work` on one of the source's threads, or `here`.
+
+        `on_end` is called once, on any thread: as the work ends, or with a time-out if it cannot be stopped.
+        """
+        self._on_end.append(on_end)
+        _watcher.add(self)
+        if here:
+            self._do(work)
+        else:
+            self._work = self._workers.working.submit(self._do, work)
 
     def _do(self, work: Callable[[], object]) -> None:
         try:
-            self._end(self.ended.set_result, work())
+            result = work()
         except BaseException as raised:
-            self._end(self.ended.set_exception, raised)
+            self._end(None, raised)
+        else:
+            self._end(result, None)
 
-    def begin_here(self) -> None:
-        """For work on the caller's own thread. If it lasts, someone must await `outcome` to hold it to its deadline."""
-        _watcher.calls.add(self)
+    async def run(self, work: Callable[[], _T]) -> _T:
+        """Awaits `work`, which runs on a thread. If this is cancelled, the work is stopped."""
+        ended = Future[_T]()
+        ended.set_running_or_notify_cancel()  # Whoever stops waiting for it does not cancel it.
 
-    def end_here(self) -> None:
-        self._has_run_here = True
-        if self._ended:
-            self._end(self._ended.set_result, None)
-        _watcher.calls.discard(self)
+        def settle(result: _T, raised: BaseException | None) -> None:
+            if raised:
+                ended.set_exception(raised)
+            else:
+                ended.set_result(result)
+
+        self.start(work, settle)
+        try:
+            return await asyncio.wrap_future(ended)
+        except asyncio.CancelledError:
+            self.interrupt()
+            raise
 
     @contextmanager
     def part(self, deadline: float) -> Iterator["Call"]:
         """For some work on this call's thread, which is stopped at an earlier deadline while the call goes on."""
         part = Call(int((deadline - time.monotonic()) * 1000), self._workers)
         part.started = self.started
-        part.begin_here()
-        _watcher.wake()
+        _watcher.add(part)
         try:
             yield part
         finally:
-            part.end_here()
-
-    async def outcome(self) -> Any:
-        """Waits for the work's result, while the watcher holds it to its deadline."""
-        _watcher.wake()
-        try:
-            return await asyncio.wrap_future(self.ended)
-        except asyncio.CancelledError:
-            self.interrupt()
-            raise
+            _watcher.calls.discard(part)
 
     def interrupt(self) -> None:
         """Stops the call before its deadline."""
         if not self.stopped:
             self.interrupted = self.stopped = True
 
-    def _end(self, settle: Callable[[Any], None], value: object) -> None:
+    def _end(self, result: object, raised: BaseException | None) -> None:
         try:
-            settle(value)
-        except InvalidStateError:  # The work was given up, and has returned after all.
+            on_end = self._on_end.pop()
+        except IndexError:  # The work was given up, and has returned after all.
             return
-        _watcher.calls.discard(self)
+        try:
+            on_end(result, raised)
+        except Exception:
+            log.exception("A call could not be answered.")
+        finally:
+            _watcher.calls.discard(self)
+
+    def _give_up(self) -> None:
+        if self._on_end:
+            _watcher.ending.submit(self._end, None, self.timeout_error())
+        else:
+            _watcher.calls.discard(self)
 
     def _escalate(self, now: float) -> None:
         """The watcher's next step against a call that is over: cancel, then drop the connection, then give up."""
@@ -180,7 +185,7 @@ class Call:
             self._abandon_at = now + _LONGEST_GRACE_SECONDS
         never_began = self._work and self._work.cancel()
         if never_began or (self.abandoned and now >= self._abandon_at + _WAKE_SECONDS):
-            self._end(self.ended.set_exception, self.timeout_error())
+            self._give_up()
         elif self.abandoned:
             return
         elif now >= self._abandon_at:
@@ -213,11 +218,18 @@ class _Watcher:
     def __init__(self) -> None:
         self.calls: set[Call] = set()
         self.is_closing = False
+        self.ending = ThreadPoolExecutor(1, "ending")  # Ends the calls whose own threads cannot.
+        self._is_awake = False
         self._wanted = threading.Event()
         self._starting = threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def wake(self) -> None:
+    def add(self, call: Call) -> None:
+        self.calls.add(call)
+        if not self._is_awake:
+            self._wake()
+
+    def _wake(self) -> None:
         with self._starting:
             if not self._thread:
                 self._thread = threading.Thread(target=self._watch, name="deadlines", daemon=True)
@@ -225,11 +237,13 @@ class _Watcher:
         self._wanted.set()
 
     def _watch(self) -> None:
-        while self._wanted.wait():
+        while self.calls or self._wanted.wait():
             self._wanted.clear()
-            while self.calls:
+            self._is_awake = True
+            for _ in range(_IDLE_TICKS):
                 time.sleep(_TICK_SECONDS)
                 self._enforce_deadlines(time.monotonic())
+            self._is_awake = False  # Before the look at the calls, so that none is missed.
 
     def _enforce_deadlines(self, now: float) -> None:
         for call in self.calls.copy():
@@ -253,7 +267,6 @@ async def stop_all() -> None:
     for call in calls:
         call.interrupt()
     if calls:
-        _watcher.wake()
         while not calls.isdisjoint(_watcher.calls):
             await asyncio.sleep(_TICK_SECONDS)
         await asyncio.sleep(_TICK_SECONDS)  # Lets the tasks that awaited them log their outcomes and answer.

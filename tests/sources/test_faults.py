@@ -172,7 +172,7 @@ def test_text_that_is_not_utf8(engine, bare):
 
 @pytest.mark.engines(*SERVERS)
 @pytest.mark.parametrize("end", ["cancel", "stdin"])
-def test_a_read_in_the_fast_lane_can_be_stopped(shop, bare, end):
+def test_a_read_that_came_alone_can_be_stopped(shop, bare, end):
     client = bare(shop.conn, "--timeout", "600000")
     assert notes(client) == 5
     slow = client.start("run_query", sql=ENDLESS)

@@ -69,10 +69,13 @@ class BareHttp:
     def close(self):
         self._connection.close()
 
-    def start(self, body, method="POST", **headers):
-        """Gives the response once its headers have come."""
+    def send(self, body, method="POST", **headers):
         text = body if isinstance(body, str | None) else json.dumps(body)
         self._connection.request(method, "/mcp", text and text.encode(), self.headers | headers)
+
+    def start(self, body, method="POST", **headers):
+        """Gives the response once its headers have come."""
+        self.send(body, method, **headers)
         return self._connection.getresponse()
 
     def post(self, body, **headers):

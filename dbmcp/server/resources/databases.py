@@ -21,7 +21,7 @@ from dbmcp.gate.audit import AuditEntry
 from dbmcp.gate.client import Client
 from dbmcp.gate.request import Answer, Request
 from dbmcp.gate.tool import Tool
-from dbmcp.server.dispatcher import Dispatcher, run_on_thread
+from dbmcp.server.dispatcher import Dispatcher, run
 from dbmcp.server.reply import with_rows_last
 from dbmcp.server.resources import contents
 from dbmcp.server.resources.handler import Handler, Page, Template, position, unknown
@@ -170,7 +170,8 @@ class Databases(Handler):
         else:
             tool, given = _tool_for(uri, kind, names, source)
         prepared = self._dispatcher.prepare_on(source, tool, options | given, caller, Client(), audit)
-        answer = with_rows_last((await run_on_thread(prepared)).answer)
+        outcome = await prepared.request.call.run(lambda: run(prepared))
+        answer = with_rows_last(outcome.answer)
         audit.rows = answer.get("rowCount") if kind == "query" else None
         return Content(orjson.dumps(answer).decode(), _JSON)
 

@@ -35,16 +35,13 @@ def written(request, params=PARAMS):
 
 
 @pytest.mark.engines("postgresql", "mariadb")
-def test_on_both_lanes_of_stdio(shop, tmp_path):
-    command = [*DBMCP, "--conn", shop.conn, "--log-level", "debug"]
-    with (tmp_path / "log").open("w") as log, BareClient(command, environment(), log, version="2025-03-26") as client:
-        for number, params in enumerate([PARAMS, PARAMS, json.dumps(PARAMS)]):
+def test_on_stdio(shop):
+    with BareClient([*DBMCP, "--conn", shop.conn], environment(), version="2025-03-26") as client:
+        for number, params in enumerate([PARAMS, json.dumps(PARAMS)]):
             client.write(written(CALL | {"id": number}, params).encode())
             assert client.answer(number)["rows"] == [NUMBERS]
         client.write(written([CALL]).encode())
         assert answer_in(client.next_message()[0])["rows"] == [NUMBERS]
-    lines = (tmp_path / "log").read_text()
-    assert [f"The fast lane took the request {number}." in lines for number in (0, 1)] == [False, True]
 
 
 @pytest.mark.engines("postgresql")
