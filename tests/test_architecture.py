@@ -14,6 +14,7 @@ from dbmcp.knowledge.index.indexes import index_of
 from dbmcp.plugin import SqlDriver
 from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.encoding import call_result
+from dbmcp.server.running import reply_to
 from dbmcp.server.tools import BUILT_IN, ToolRegistry
 from dbmcp.settings.model import LOCAL_CALLER, Settings, SourceSettings
 from dbmcp.settings.options import Options
@@ -54,7 +55,8 @@ def test_a_tool_may_need_an_ability_and_answer_with_a_picture():
     sources = Sources(settings, ChangeFeed())
     dispatcher = Dispatcher(settings, sources, ToolRegistry(settings, sources, [tool]), ChangeFeed())
     assert dispatcher.tools.offered(LOCAL_CALLER)["draw"].input_schema()["properties"]["source"]["enum"] == ["file"]
-    drawn, refused = (asyncio.run(dispatcher.call("draw", {"source": name}, LOCAL_CALLER, Client())) for name in conns)
+    calls = (reply_to(dispatcher, "draw", {"source": name}, LOCAL_CALLER, Client()) for name in conns)
+    drawn, refused = map(asyncio.run, calls)
     assert call_result(drawn, modern=False)["content"] == [
         {"type": "text", "text": '{"drawn":true}'},
         {"type": "image", "data": "iVBORw==", "mimeType": "image/png"},
