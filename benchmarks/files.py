@@ -1,12 +1,11 @@
-"""Data files as a source, beside DuckDB itself. BENCH_SCALE=0.1 makes the large files a tenth of their size."""
+"""Data files as a source, beside DuckDB itself."""
 
-import os
 import tempfile
 from pathlib import Path
 
 import duckdb
 
-from benchmarks.harness import answered, dbmcp, medians, milliseconds, report
+from benchmarks.harness import CHOICE, answered, dbmcp, medians, milliseconds, report
 from tests.support.engine import Engine
 
 ROWS = """SELECT i AS id, 'region ' || i % 12 AS region, (hash(i) % 1000000 / 100)::DECIMAL(10, 2) AS amount,
@@ -18,11 +17,10 @@ LARGE = {"parquet": 23_600_000, "csv": 2_830_000}  # The rows that fill 1 GB and
 
 def files(_: Engine) -> None:
     """Files: an aggregate beside DuckDB's own, and the first listing of a folder."""
-    scale = float(os.environ.get("BENCH_SCALE", 1))
     with tempfile.TemporaryDirectory() as folder:
         for ending, rows in LARGE.items():
             file = Path(folder, f"sales.{ending}")
-            duckdb.execute(f"COPY ({ROWS.format(int(rows * scale))}) TO '{file}'")
+            duckdb.execute(f"COPY ({ROWS.format(int(rows * CHOICE.scale))}) TO '{file}'")
             _aggregate(file)
             file.unlink()
         _listing(Path(folder))

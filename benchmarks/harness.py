@@ -1,5 +1,6 @@
 """What the benchmarks share: throw-away servers, and a clock."""
 
+import argparse
 import os
 import shutil
 import statistics
@@ -7,7 +8,8 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 from tests.engines import ENGINES
@@ -17,6 +19,9 @@ from tests.support.engine import Engine
 from tests.support.programs import TOOLS
 
 NODE = TOOLS / "nodejs" / "bin" / "node"
+
+CHOICE = argparse.Namespace()  # The options of scripts/bench.
+SHARED = ExitStack()  # Stops the engines that the parts share.
 
 
 def install(*tools: str) -> None:
@@ -33,6 +38,11 @@ def running(name: str) -> Iterator[Engine]:
     finally:
         engine.stop()
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@cache
+def shared(name: str) -> Engine:
+    return SHARED.enter_context(running(name))
 
 
 def dbmcp(conn: str, *arguments: object) -> BareClient:
@@ -63,5 +73,8 @@ def medians(contenders: Mapping[str, Callable[[int], object]], rounds: int, warm
     return {name: statistics.median(taken[warm_up:]) for name, taken in times.items()}
 
 
-def report(what: str, figure: str, target: str = "", met: bool = True) -> None:
-    print(f"{what:<61} {figure:<43} {target and f'target {target}: ' + ('met' if met else 'MISSED')}", flush=True)
+def report(what: str, figure: str, target: str = "", met: bool = True, width: int = 61) -> None:
+    print(
+        f"{what:<{width}} {figure:<{104 - width}} {target and f'target {target}: ' + ('met' if met else 'MISSED')}",
+        flush=True,
+    )

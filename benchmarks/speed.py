@@ -4,6 +4,7 @@ import argparse
 
 from benchmarks import (
     advice,
+    calls,
     charts,
     dry_runs,
     exports,
@@ -11,20 +12,23 @@ from benchmarks import (
     health,
     large_rows,
     neighbours,
-    peers,
     policy,
+    process,
     results,
     roles,
     sign_in,
     sizes,
     undo,
 )
-from benchmarks.harness import running
+from benchmarks.cases import CASES
+from benchmarks.contenders import INTERFACES, PEERS
+from benchmarks.harness import CHOICE, SHARED, shared
 
 PARTS = {
-    "calls": peers.calls,
-    "start": peers.start,
-    "memory": peers.memory,
+    "calls": calls.calls,
+    "callers": calls.callers,
+    "start": process.start,
+    "memory": process.memory,
     "rows": sizes.rows,
     "large": large_rows.large_rows,
     "exports": exports.exports,
@@ -44,12 +48,33 @@ PARTS = {
     "sign-in": sign_in.tokens,
 }
 
-parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {' '.join(PARTS)}; all by default")
-chosen = parser.parse_args().parts or list(PARTS)
-if unknown := set(chosen) - set(PARTS):
+# What the parts calls, callers and exports can be narrowed to.
+LISTS = {
+    "engines": ["postgresql", "mysql", "mariadb", "sqlite"],
+    "interfaces": list(INTERFACES),
+    "networks": ["direct", "relay"],
+    "cases": [case.name for case in CASES],
+    "peers": list(PEERS),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {' '.join(PARTS)}; all by default")
+    for name, values in LISTS.items():
+        about = f"any of: {' '.join(values)}; all by default"
+        parser.add_argument(f"--{name}", nargs="*", choices=values, default=values, metavar="NAME", help=about)
+    parser.add_argument("--seconds", type=float, default=2, help="how long to repeat each case; 2 by default")
+    parser.add_argument("--delay", type=float, default=30, help="the relay's milliseconds for a round trip; 30")
+    parser.add_argument("--scale", type=float, default=1, help="the share of the usual rows, for exports and files")
+    return parser
+
+
+parser = _parser()
+parser.parse_args(namespace=CHOICE)
+if unknown := set(CHOICE.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
-with running("postgresql") as engine:
-    for name in chosen:
+with SHARED:
+    for name in CHOICE.parts or PARTS:
         print(f"\n{PARTS[name].__doc__}")
-        PARTS[name](engine)
+        PARTS[name](shared("postgresql"))
