@@ -36,10 +36,11 @@ def _candidates(table: Table) -> list[Column]:
 
 def in_table(catalog: Catalog, table: Table, values: Values) -> list[Finding]:
     masked = catalog.masked(table)
-    verdicts = (
-        (column.name, _judge_column(table, column, values.get(column.name, []))) for column in _candidates(table)
-    )
-    return [Finding(table, name, verdict, name in masked) for name, verdict in verdicts if verdict]
+    findings = []
+    for column in _candidates(table):
+        if verdict := _judge_column(table, column, values.get(column.name, [])):
+            findings.append(Finding(table, column.name, verdict, column.name in masked))
+    return findings
 
 
 def _judge_column(table: Table, column: Column, values: list[Any]) -> Verdict | None:

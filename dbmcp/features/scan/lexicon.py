@@ -15,7 +15,7 @@ _SURNAME_ENDING = re.compile(
 )
 # Faker's lists lack the short forms, some languages, and the words that end a street's name.
 _SHORT_STREETS = (
-    "st ave av rd blvd ln dr ct pl hwy str ul al avda apt sok sk cad cd mah sokak caddesi jl jalan marg nagar"
+    "st ave av route impasse quai gate rd blvd ln dr ct pl hwy str ul al avda apt sok sk cad cd mah sokak caddesi jl jalan marg nagar"
     " sokağı bulvarı улица проспект аллея переулок вул вулиця corso box postfach"  # noqa: RUF001
 )
 _STREET_ENDING = re.compile(

@@ -34,12 +34,18 @@ def is_name(text: str) -> bool:
         return _is_east_asian_name(text)
     if text[0].islower() and " " not in text:  # As statuses and tags are.
         return False
-    words = [word for word in lexicon.words_in(text) if len(word) > 1 and word not in _PARTICLES]
-    if len(words) > 2:
-        words = [word for word in words if word not in lexicon.titles()]
+    words = _name_words(text)
     if len(words) == 1:
         return words[0] in lexicon.given_names() or lexicon.is_surname(words[0])
     return 1 < len(words) <= 4 and _is_full_name(words, surname_leads="," in text)
+
+
+def _name_words(text: str) -> list[str]:
+    """Without initials, particles and titles."""
+    words = [word for word in lexicon.words_in(text) if len(word) > 1 and word not in _PARTICLES]
+    if len(words) <= 2:
+        return words
+    return [word for word in words if word not in lexicon.titles()]
 
 
 def _is_full_name(words: list[str], *, surname_leads: bool) -> bool:
