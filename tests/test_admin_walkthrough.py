@@ -56,8 +56,11 @@ class Admin:
                 if command.endswith("&"):
                     servers.callback(self.serve(command[:-1]).kill)
                 elif command != "cd examples/company":
+                    variables = dict(self.variables)
+                    if "ADMIN_URL" in command:  # It goes past the bastion.
+                        del variables["DBMCP_SSH_CONFIG"]
                     done = subprocess.run(
-                        command, shell=True, cwd=self.folder, env=self.variables, capture_output=True, encoding="utf-8"
+                        command, shell=True, cwd=self.folder, env=variables, capture_output=True, encoding="utf-8"
                     )
                     assert done.returncode == 0, (command, done.stdout, done.stderr)
                     assert is_as_shown(done.stdout, shown), (command, done.stdout)

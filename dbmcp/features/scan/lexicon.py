@@ -15,8 +15,9 @@ _SURNAME_ENDING = re.compile(
 )
 # Faker's lists lack the short forms, some languages, and the words that end a street's name.
 _SHORT_STREETS = (
-    "st ave av route impasse quai gate rd blvd ln dr ct pl hwy str ul al avda apt sok sk cad cd mah sokak caddesi jl jalan marg nagar"
-    " sokağı bulvarı улица проспект аллея переулок вул вулиця corso box postfach"  # noqa: RUF001
+    "st ave av route impasse quai gate rd blvd ln dr ct pl hwy str ul al avda apt jl jalan marg nagar"
+    " sok sk cad cd mah sokak caddesi sokağı bulvarı"  # noqa: RUF001
+    " улица проспект аллея переулок вул вулиця corso box postfach"
 )
 _STREET_ENDING = re.compile(
     r"\w\w(str(asse)?|weg|gasse|platz|allee|ring|damm|straat|laan|plein|gracht|dreef|gatan?|gade|vagen|vej|vei(en)?"
