@@ -25,6 +25,7 @@ _MODULES = (
     "search.search_schema",
     "query.run_query",
     "query.query_results",
+    "compare.compare_schemas",
     "charts.show_result",
     "health.db_health",
     "advice.advise_indexes",

@@ -99,6 +99,7 @@ class Rules:
     # For a dialect in which a statement may follow another with no `;`.
     split_unterminated: Callable[[Sequence[Token]], list[Sequence[Token]]] | None = None
     transactional_ddl: bool = False
+    indexes_in_tables: bool = False  # Among a table's columns, KEY and INDEX begin an index.
     transactional_writes: bool = True  # False where every statement commits by itself.
     mixed_storage: bool = False  # Some tables may have no transactions.
 

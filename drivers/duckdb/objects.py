@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject, Unreadable
 
 from ..ddl import literal, words
 from . import catalog
@@ -50,6 +50,11 @@ class DuckDBObjects:
     def _name(self, schema: str, name: str) -> str:
         parts = [name] if schema == "main" else [*schema.split("."), name]
         return ".".join(map(self._connection.rules.quote, parts))
+
+    def schema_reader(self) -> SchemaReader | None:
+        from .schema import DuckDBSchema
+
+        return DuckDBSchema(self._connection, self)
 
     def definition(self, stored: StoredObject) -> str:
         if stored.type != "type":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, StoredObject
+from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject
 
 from . import catalog
 from .ddl import table_ddl
@@ -42,6 +42,11 @@ class FirebirdObjects:
             for kind in kinds
             for name, table, comment, package in self._connection.fetch(_LISTS[kind])
         ]
+
+    def schema_reader(self) -> SchemaReader | None:
+        from .schema import FirebirdSchema
+
+        return FirebirdSchema(self._connection)
 
     def definition(self, stored: StoredObject) -> str:
         writer = Definitions(self._connection)

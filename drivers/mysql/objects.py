@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, StoredObject
+from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject
 
 from ..dbapi import query_with
 from ..ddl import grant_statements, readable
@@ -82,6 +82,11 @@ class MySQLObjects:
             for schema, name, kind in routines
             if database in (None, schema)
         ]
+
+    def schema_reader(self) -> SchemaReader | None:
+        from .schema import MySQLSchema
+
+        return MySQLSchema(self._connection, self)
 
     def definition(self, stored: StoredObject) -> str:
         return self._shown(stored.handle, self._quoted(stored.schema, stored.name))

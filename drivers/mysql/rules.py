@@ -41,6 +41,7 @@ RULES = replace(
     writing_phrases=rf"{Rules.writing_phrases}|\. nextval",
     blocks=rf"{Rules.blocks}|begin not atomic|if|case|loop|while|repeat|for",
     mixed_storage=True,
+    indexes_in_tables=True,
     name_case="exact",
     one_row_tables="dual",
     unparsed_phrases=r"(?<=update |delete )(low_priority( ignore)?|ignore)|(?<=insert )(low_priority|high_priority)",

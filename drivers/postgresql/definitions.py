@@ -12,6 +12,25 @@ from .reader import CatalogReader
 IS_OWN_TRIGGER = """NOT tgisinternal AND {0}.oid NOT IN (
     SELECT objid FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_trigger'::regclass AND deptype = 'P')"""
 _TRIGGER_STATES = {"D": "DISABLE", "R": "ENABLE REPLICA", "A": "ENABLE ALWAYS"}
+_AGGREGATE_OPTIONS = {
+    "SFUNC": "aggtransfn",
+    "STYPE": "stype",
+    "SSPACE": "aggtransspace",
+    "FINALFUNC": "aggfinalfn",
+    "FINALFUNC_EXTRA": "aggfinalextra",
+    "COMBINEFUNC": "aggcombinefn",
+    "SERIALFUNC": "aggserialfn",
+    "DESERIALFUNC": "aggdeserialfn",
+    "INITCOND": "initcond",
+    "MSFUNC": "aggmtransfn",
+    "MINVFUNC": "aggminvtransfn",
+    "MSTYPE": "mstype",
+    "MSSPACE": "aggmtransspace",
+    "MFINALFUNC": "aggmfinalfn",
+    "MFINALFUNC_EXTRA": "aggmfinalextra",
+    "MINITCOND": "minitcond",
+    "SORTOP": "sortop",
+}
 _LARGEST = {"smallint": 2**15 - 1, "integer": 2**31 - 1, "bigint": 2**63 - 1}
 
 
@@ -35,18 +54,35 @@ def collation(own: str, usual: str) -> str:
     )"""
 
 
-def routine(reader: CatalogReader, oid: int) -> str:
-    """pg_get_functiondef takes no aggregate."""
-    aggregates = records(
+def aggregates(reader: CatalogReader, where: str) -> dict[int, str]:
+    """By oid. pg_get_functiondef takes no aggregate."""
+    found = records(
         reader,
-        f"""SELECT aggfnoid::oid::regproc AS name, pg_get_function_arguments(aggfnoid) AS arguments,
-            aggtransfn AS sfunc, format_type(aggtranstype, NULL) AS stype, nullif(aggfinalfn::text, '-') AS finalfunc,
-            quote_literal(agginitval) AS initcond
-        FROM pg_catalog.pg_aggregate WHERE aggfnoid::oid = {oid}""",
+        f"""SELECT a.*, o.oid::bigint AS id, o.oid::regproc AS name, pg_get_function_arguments(o.oid) AS arguments,
+            format_type(aggtranstype, NULL) AS stype, format_type(aggmtranstype, NULL) AS mstype,
+            quote_literal(agginitval) AS initcond, quote_literal(aggminitval) AS minitcond,
+            'OPERATOR(' || nullif(aggsortop, 0)::regoper || ')' AS sortop, row_to_json(o) ->> 'proparallel' AS parallel
+        FROM pg_catalog.pg_aggregate a JOIN pg_catalog.pg_proc o ON o.oid = aggfnoid WHERE {where}""",
     )
-    for found in aggregates:
-        parts = [f"{key.upper()} = {found[key]}" for key in ("sfunc", "stype", "finalfunc", "initcond") if found[key]]
-        return f"CREATE AGGREGATE {found['name']}({found['arguments'] or '*'}) ({', '.join(parts)})"
+    return {each["id"]: _aggregate(each) for each in found}
+
+
+def _aggregate(found: dict[str, Any]) -> str:
+    values = {option: found.get(column) for option, column in _AGGREGATE_OPTIONS.items()}
+    values["PARALLEL"] = {"s": "SAFE", "r": "RESTRICTED"}.get(found["parallel"])
+    usual = "r" if found["aggkind"] == "n" else "w"
+    for option, column in (("FINALFUNC_MODIFY", "aggfinalmodify"), ("MFINALFUNC_MODIFY", "aggmfinalmodify")):
+        if found.get(column, usual) != usual:
+            values[option] = {"r": "READ_ONLY", "s": "SHAREABLE", "w": "READ_WRITE"}[found[column]]
+    options = [f"{option} = {value}" for option, value in values.items() if value and value != "-"]
+    if found["aggkind"] == "h":
+        options.append("HYPOTHETICAL")
+    return f"CREATE AGGREGATE {found['name']}({found['arguments'] or '*'}) ({', '.join(options)})"
+
+
+def routine(reader: CatalogReader, oid: int) -> str:
+    if aggregate := aggregates(reader, f"o.oid = {oid}"):
+        return aggregate[oid]
     sql = f"SELECT pg_get_functiondef(oid) AS text FROM pg_catalog.pg_proc WHERE oid = {oid}"
     return str(record(reader, sql)["text"]).strip()
 
@@ -87,7 +123,11 @@ def sequence_options(reader: CatalogReader, oid: int, *, with_type: bool) -> str
             raise Unreadable("This login may not read the sequence.")
         sql = f"""SELECT 'bigint'::text AS type, start_value AS seqstart, increment_by AS seqincrement, min_value AS
             seqmin, max_value AS seqmax, cache_value AS seqcache, is_cycled AS seqcycle FROM {own["name"]}"""
-    found = record(reader, sql)
+    return stated_options(record(reader, sql), with_type=with_type)
+
+
+def stated_options(found: dict[str, Any], *, with_type: bool) -> str:
+    """`found` is a row of pg_sequence, with its `type`."""
     largest = _LARGEST[found["type"]]
     if found["seqincrement"] > 0:
         usual_min, usual_max, usual_start = 1, largest, found["seqmin"]
@@ -108,23 +148,35 @@ def sequence_options(reader: CatalogReader, oid: int, *, with_type: bool) -> str
 
 
 def data_type(reader: CatalogReader, oid: int) -> str:
-    """An enum, a domain, a composite type, a range or a base type."""
-    found = record(
+    if not (found := data_types(reader, f"t.oid = {oid}")):
+        raise Unreadable("It has just been dropped.")
+    return found[oid]
+
+
+def data_types(reader: CatalogReader, where: str) -> dict[int, str]:
+    """Enums, domains, composite types, ranges and base types, by oid."""
+    found = records(
         reader,
-        f"""SELECT format_type(t.oid, NULL) AS name, t.typtype, t.typnotnull, t.typinput, t.typoutput,
+        f"""SELECT t.oid::bigint AS id, format_type(t.oid, NULL) AS name, t.typtype, t.typnotnull, t.typinput, t.typoutput,
             format_type(t.typbasetype, t.typtypmod) AS base, pg_get_expr(t.typdefaultbin, 0) AS default_value,
             {collation("t.typcollation", "b.typcollation")} AS collation,
             ARRAY(SELECT quote_literal(enumlabel) FROM pg_catalog.pg_enum WHERE enumtypid = t.oid
                 ORDER BY enumsortorder) AS labels,
-            ARRAY(SELECT 'CONSTRAINT ' || quote_ident(conname) || ' ' || pg_get_constraintdef(oid)
+            ARRAY(SELECT 'CONSTRAINT ' || quote_ident(conname) || ' ' || pg_get_constraintdef(oid, true)
                 FROM pg_catalog.pg_constraint WHERE contypid = t.oid AND contype = 'c' ORDER BY conname) AS checks,
-            ARRAY(SELECT quote_ident(attname) || ' ' || format_type(atttypid, atttypmod) FROM pg_catalog.pg_attribute
+            ARRAY(SELECT quote_ident(attname) || ' ' || format_type(atttypid, atttypmod)
+                    || coalesce(' ' || {collation("attcollation", "f.typcollation")}, '')
+                FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type f ON f.oid = atttypid
                 WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS fields,
             (SELECT 'SUBTYPE = ' || format_type(rngsubtype, NULL)
                     || coalesce(', SUBTYPE_DIFF = ' || nullif(rngsubdiff::text, '-'), '')
                 FROM pg_catalog.pg_range WHERE rngtypid = t.oid) AS range
-        FROM pg_catalog.pg_type t LEFT JOIN pg_catalog.pg_type b ON b.oid = t.typbasetype WHERE t.oid = {oid}""",
+        FROM pg_catalog.pg_type t LEFT JOIN pg_catalog.pg_type b ON b.oid = t.typbasetype WHERE {where}""",
     )
+    return {each["id"]: _data_type(each) for each in found}
+
+
+def _data_type(found: dict[str, Any]) -> str:
     if found["typtype"] == "d":
         return _domain(found)
     body = {

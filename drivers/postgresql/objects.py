@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import Table
-from dbmcp.plugin.objects import Ddl, StoredObject
+from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject
 
 from . import definitions
 from .ddl import table_ddl
@@ -95,6 +95,13 @@ class PostgreSQLObjects:
             where=definitions.IS_OWN_TRIGGER.format("o"),
             table="relname",
         )
+
+    def schema_reader(self) -> SchemaReader | None:
+        from .schema import PostgreSQLSchema
+
+        # An engine that only speaks the protocol, or a version before 9.5, lacks the catalogs that it reads.
+        is_genuine = self._reader.banner.startswith("PostgreSQL") and self._reader.has("row_security_active")
+        return PostgreSQLSchema(self._reader) if is_genuine else None
 
     def definition(self, stored: StoredObject) -> str:
         read = {

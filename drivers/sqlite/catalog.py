@@ -136,9 +136,31 @@ def triggers(connection: SqlConnection) -> list[Sequence[Any]]:
     sql = """SELECT ?, t.name, coalesce(o.name, t.tbl_name), t.sql FROM {0} t
         LEFT JOIN {0} o ON o.name = t.tbl_name COLLATE NOCASE AND o.type IN ('table', 'view')
         WHERE t.type = 'trigger'"""
+    return _of_each_schema(connection, sql)
+
+
+def _of_each_schema(connection: SqlConnection, sql: str) -> list[Sequence[Any]]:
+    """`{0}` stands for its sqlite_master, and `?` for its name."""
     schemas = [row[1] for row in _fetch(connection, "PRAGMA database_list")]
     masters = {schema: f"{connection.rules.quote(schema)}.sqlite_master" for schema in schemas}
     return [row for name, master in masters.items() for row in _fetch(connection, query_with(sql.format(master), name))]
+
+
+def every_sql(connection: SqlConnection) -> list[Sequence[Any]]:
+    """The schema, type, name, table and SQL of each of the user's objects, but for those that a virtual table keeps."""
+    sql = """SELECT ?, t.type, t.name, coalesce(o.name, t.tbl_name), t.sql FROM {0} t
+        LEFT JOIN {0} o ON t.type = 'trigger' AND o.name = t.tbl_name COLLATE NOCASE AND o.type IN ('table', 'view')
+        WHERE t.sql IS NOT NULL AND substr(t.name, 1, 7) <> 'sqlite_'"""
+    rows = _of_each_schema(connection, sql)
+    virtual = [re.escape(name) for _, _, name, _, text in rows if text.startswith("CREATE VIRTUAL")]
+    shadow = re.compile(f"({'|'.join(virtual)})_({_SHADOW_TABLES})")
+    return [row for row in rows if not (virtual and shadow.fullmatch(row[3]))]
+
+
+def view_columns(connection: SqlConnection, schema: str, name: str) -> list[str]:
+    """Empty for a view that is broken."""
+    query = query_with("SELECT name FROM pragma_table_xinfo(?, ?)", name, schema)
+    return [column for (column,) in _rows_unless_broken(connection, query)]
 
 
 def stored_sql(connection: SqlConnection, table: Table) -> list[Sequence[Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject, Unreadable
 
 from . import catalog
 
@@ -19,6 +19,11 @@ class SQLiteObjects:
             StoredObject(schema, name, "trigger", sql, (schema, table))
             for schema, name, table, sql in catalog.triggers(self._connection)
         ]
+
+    def schema_reader(self) -> SchemaReader | None:
+        from .schema import SQLiteSchema
+
+        return SQLiteSchema(self._connection)
 
     def definition(self, stored: StoredObject) -> str:
         return str(stored.handle)
