@@ -13,13 +13,15 @@ _KINDS = {
     "array": r".*\]$|array|list\b",
     "boolean": r"bool|tinyint\(1\)|bit(\(1\))?$",
     "interval": r"interval",
-    "integer": r"(unsigned )?(big |u?(tiny|small|medium|big|huge)?)(int(eger|\d+)?|serial)\b|year|number\(\d+(,\s*0)?\)",
+    "integer": r"(unsigned )?(big |u?(tiny|small|medium|big|huge)?)(int(eger|\d+)?|serial)\b"
+    r"|year|number\(\d+(,\s*0)?\)",
     "decimal": r"numeric|decimal|dec\b|number|(small)?money|decfloat",
     "float": r"float|double|real|binary_(float|double)",
     "timestamp": r"timestamp|(small)?datetime",
     "date": r"date",
     "time": r"time",
-    "text": r"(n|var|nvar|bp|national |native |varying )?char|\w*text|n?clob|(fixed)?string|enum|set\b|blob sub_type text",
+    "text": r"(n|var|nvar|bp|national |native |varying )?char|\w*text|n?clob|(fixed)?string|enum|set\b"
+    r"|blob sub_type text",
     "binary": r"bytea|\w*blob|(var)?binary|(long )?raw|image",
     "json": r"json",
     "uuid": r"uuid|uniqueidentifier",

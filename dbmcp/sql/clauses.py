@@ -74,12 +74,12 @@ class Clause:
         depth = 0
         for at in range(self._at, len(self._tokens)):
             key = self._tokens[at].key
-            if key in (")", "]"):
-                depth -= 1
             if depth <= 0:
                 yield at, key
             if key in ("(", "["):
                 depth += 1
+            elif key in (")", "]"):
+                depth -= 1
 
     def _up_to(self, end: int) -> "Clause":
         taken = Clause(self._sql, self._tokens[self._at : end], self._rules)

@@ -27,7 +27,7 @@ _FAILS_INSTEAD = "With this, the server refuses the change rather than block for
 _COPIES = (
     "It copies the table while writes wait. gh-ost and pt-online-schema-change make such a copy in the background."
 )
-_UNCHECKED = "With foreign_key_checks = 0 a foreign key is added in place, but its rows are not checked, so look for orphans first."
+_UNCHECKED = "With foreign_key_checks = 0 the key is added in place. Its rows then go unchecked, so look for orphans."
 _NOT_KNOWN = "Add ALGORITHM=INSTANT, or else ALGORITHM=INPLACE, LOCK=NONE, so that the server refuses rather than copy."
 _TYPE_NAMES = {"integer": "int", "numeric": "decimal", "bool": "tinyint", "boolean": "tinyint"}
 _PLAIN_TYPES = re.compile(r"(tiny|small|medium|big)?int|decimal|float|double|(var)?char|\w*text|date|datetime")

@@ -48,10 +48,12 @@ _TRIGGERS = """SELECT trigger_schema, trigger_name, event_object_table, action_t
     action_statement FROM information_schema.triggers WHERE trigger_schema {schemas}"""
 _ROUTINES = """
     SELECT routine_schema, routine_name, routine_type, dtd_identifier, is_deterministic, sql_data_access,
-        security_type, routine_definition, routine_comment FROM information_schema.routines WHERE routine_schema {schemas}"""
+        security_type, routine_definition, routine_comment
+    FROM information_schema.routines WHERE routine_schema {schemas}"""
 _PARAMETERS = """
     SELECT specific_schema, specific_name, routine_type, parameter_mode, parameter_name, dtd_identifier
-    FROM information_schema.parameters WHERE specific_schema {schemas} AND ordinal_position > 0 ORDER BY ordinal_position"""
+    FROM information_schema.parameters WHERE specific_schema {schemas} AND ordinal_position > 0
+    ORDER BY ordinal_position"""
 _EVENTS = """SELECT event_schema, event_name, interval_value, interval_field, event_definition, event_comment
     FROM information_schema.events WHERE event_schema {schemas}"""
 _MADE_UP = re.compile(r"(?s).*_(ibfk|chk)_\d+|CONSTRAINT_\d+|\d+|functional_index(_\d+)?")
@@ -60,6 +62,7 @@ _REWORDED = [
     for pattern, replacement in (
         (r"\b(tinyint(?!\(1\))|smallint|mediumint|int|bigint|year)\(\d+\)", r"\1"),
         (r"\butf8mb3", "utf8"),
+        (r"\bnextval\(`[^`]*`\.", "nextval("),  # A dump names the database that it was made of.
         (r"\b_(utf8|utf8mb4|latin1|ascii)(?=\\?')", ""),  # The character set of the connection that sent it.
     )
 ]

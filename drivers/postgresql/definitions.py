@@ -157,7 +157,8 @@ def data_types(reader: CatalogReader, where: str) -> dict[int, str]:
     """Enums, domains, composite types, ranges and base types, by oid."""
     found = records(
         reader,
-        f"""SELECT t.oid::bigint AS id, format_type(t.oid, NULL) AS name, t.typtype, t.typnotnull, t.typinput, t.typoutput,
+        f"""SELECT t.oid::bigint AS id, format_type(t.oid, NULL) AS name, t.typtype, t.typnotnull,
+            t.typinput, t.typoutput,
             format_type(t.typbasetype, t.typtypmod) AS base, pg_get_expr(t.typdefaultbin, 0) AS default_value,
             {collation("t.typcollation", "b.typcollation")} AS collation,
             ARRAY(SELECT quote_literal(enumlabel) FROM pg_catalog.pg_enum WHERE enumtypid = t.oid

@@ -49,7 +49,8 @@ RELATIONS = f"""
         {{10:pg_get_expr(c.relpartbound, c.oid), 'PARTITION BY ' || pg_get_partkeydef(c.oid),|}}
         (SELECT 'USING ' || amname FROM pg_catalog.pg_am WHERE oid = c.relam AND amname <> 'heap'),
         (SELECT concat_ws(' ', 'SERVER ' || srvname, 'OPTIONS (' || (
-                SELECT string_agg(x, ', ' ORDER BY x) FROM unnest(ftoptions) x WHERE x ~ '^(schema|table)_name=') || ')')
+                SELECT string_agg(x, ', ' ORDER BY x) FROM unnest(ftoptions) x
+                WHERE x ~ '^(schema|table)_name=') || ')')
             FROM pg_catalog.pg_foreign_table JOIN pg_catalog.pg_foreign_server s ON s.oid = ftserver
             WHERE ftrelid = c.oid),
         'WITH (' || {_sorted("c.reloptions")} || ')',
@@ -165,7 +166,8 @@ SEQUENCES = f"""
 """
 DEFAULT_PRIVILEGES = """
     SELECT coalesce(nspname::text, ''), defaclobjtype::text, defaclrole = datdba, defaclacl::text,
-        CASE WHEN defaclnamespace = 0 THEN acldefault(translate(defaclobjtype::text, 'S', 's')::"char", defaclrole)::text
+        CASE WHEN defaclnamespace = 0
+            THEN acldefault(translate(defaclobjtype::text, 'S', 's')::"char", defaclrole)::text
         END, pg_get_userbyid(defaclrole)::text
     FROM pg_catalog.pg_default_acl LEFT JOIN pg_catalog.pg_namespace n ON n.oid = defaclnamespace,
         pg_catalog.pg_database WHERE datname = current_database()
