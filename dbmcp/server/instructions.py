@@ -21,8 +21,10 @@ _STEPS = (
     (("find", "aggregate"), "to read documents"),
     (("show_result",), "to show the user a table or chart"),
 )
+_MIGRATING = "Before DDL, check describe_table's used_by, and a dry_run's locks, breaks and hint."
 _ADVICE = {
     "query_results": "To join or reshape earlier results, even of different sources, use query_results.",
+    "compare_schemas": "To see how two sources' schemas differ, use compare_schemas.",
     "run_statement": "Preview a write with run_statement's dry_run, then pass expect_rows.",
     "undo": "To take a write back, pass its undoId to undo.",
     "save_note": "Keep what the user explains about the data with save_note.",
@@ -41,6 +43,9 @@ def instructions(sources: Sequence[Source], caller: Caller, offered: Collection[
     if tuning := [name for name in ("db_health", "advise_indexes") if name in offered]:
         lines.append(f"If the database is slow, use {'; then '.join(tuning)}.")
     lines += [advice for name, advice in _ADVICE.items() if name in offered]
+    may_change_schema = any(source.mode_for(caller) is Mode.FULL for source in sources)
+    if may_change_schema and "run_statement" in offered and "describe_table" in offered:
+        lines.append(_MIGRATING)
     return "\n".join(filter(None, lines))
 
 

@@ -52,6 +52,7 @@ PROMPTS = (
                 "Tell me what the data is about, what one row of each central table stands for, how they join, and "
                 "what looks odd. Keep what you saw apart from what you guess."
             ),
+            Step("If two sources look like copies, call compare_schemas to see how they differ.", ["compare_schemas"]),
             Step("Suggest three questions that this data can answer."),
             Step("Offer to keep what I confirm with save_note.", ["save_note"]),
         ],
@@ -102,6 +103,8 @@ PROMPTS = (
             Step("Call run_query with explain, and find the step that costs most.", ["run_query"]),
             Step("Call describe_table on that step's tables, for their sizes and indexes.", ["describe_table"]),
             Step("Call advise_indexes with the query, and tell me if its advice is verified.", ["advise_indexes"]),
+            Step("Before you propose to change a column, call describe_table with used_by.", ["describe_table"]),
+            Step("If the fix is DDL, offer a dry_run of run_statement, which tells its locks.", ["run_statement"]),
             Step("If a rewrite would help, compare its plan, and check that it gives the same rows."),
             Step(
                 "Give the cause, the fix as SQL for me to run, and what the fix costs in space and writes. Keep "

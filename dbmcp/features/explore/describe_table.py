@@ -33,9 +33,10 @@ def describe_table(request: Request) -> Answer:
     if arguments["type"] in KINDS:
         return describe_object(request, name, arguments["type"], offset)
     try:
-        profiled, with_ddl = bool(arguments["profile"]), bool(arguments["ddl"])
+        profiled = bool(arguments["profile"])
+        extras = {"with_ddl": bool(arguments["ddl"]), "with_users": bool(arguments["used_by"])}
         compact = (arguments["format"] or request.options.format) == "compact"
-        return describe(request, name, globs, profiled, request.answer_bytes, with_ddl=with_ddl, compact=compact)[1]
+        return describe(request, name, globs, profiled, request.answer_bytes, compact=compact, **extras)[1]
     except NotAvailable as no_table:
         try:
             return describe_object(request, name, None, offset)
@@ -53,6 +54,7 @@ def describe(
     max_bytes: int,
     *,
     with_ddl: bool = False,
+    with_users: bool = False,
     compact: bool = False,
 ) -> tuple[Table, Answer]:
     def look(fresh: Fresh) -> tuple[Catalog, Table, list[Column], Details]:
@@ -67,6 +69,10 @@ def describe(
     masked = catalog.masked(table)
     entries = [column_entry(catalog, column, details, column.name in masked) for column in columns]
     script = table_ddl(request, catalog, table, details, max_bytes * 2 // 3) if with_ddl else {}
+    if with_users:
+        from dbmcp.features.explore.used_by import used_by
+
+        script |= used_by(request, catalog, table, columns if globs else None, (max_bytes - size(script)) // 2)
     remaining_bytes = max_bytes - (size(script) if script else 0)
     details = details_without_constants(details, request, catalog, table)
     answer = table_entry(catalog, table, columns, details, remaining_bytes // 2, compact=compact) | script
@@ -162,6 +168,7 @@ TOOL = Tool(
         Argument("columns", "string", "Glob of names"),
         Argument("profile", "boolean", "Add common values and ranges"),
         Argument("ddl", "boolean"),
+        Argument("used_by", "boolean"),
         Argument("format", "string", choices=("json", "compact")),
         # An answer names these where they are needed.
         Argument("type", "string", choices=("table", "view", *KINDS), listed=False),
