@@ -17,7 +17,7 @@ _TARGET_SECONDS = 3
 _TARGET_SHARE = 0.95
 _COLUMNS = (
     "id INTEGER NOT NULL PRIMARY KEY, parent INTEGER, code VARCHAR(20) UNIQUE, title VARCHAR(80) NOT NULL,"
-    " amount DECIMAL(10,2) CHECK (amount > 0), state VARCHAR(9) DEFAULT 'new', day DATE, a INTEGER, b INTEGER, c INTEGER"
+    " amount DECIMAL(10,2) CHECK (amount > 0), state VARCHAR(9) DEFAULT 'new', day DATE, a INT, b INT, c INT"
 )
 
 
