@@ -170,7 +170,7 @@ def test_what_either_source_hides_does_not_show(engine, comparing, guarded, tmp_
         f"ALTER TABLE customer ADD {'seen INTEGER' * (engine.name == 'sqlite')} CHECK (email <> '{PLANTED}')",
         f"ALTER TABLE note ADD pin VARCHAR(30) DEFAULT '{PLANTED}'",
     )
-    policy = {"deny_tables": ["api_key"], "mask": ["customer.email", "note.p*"]}
+    policy = {"denyTables": ["api_key"], "mask": ["customer.email", "note.p*"]}
     sources = {"old": old, "new": new}
     sources[guarded] = (sources[guarded], policy)
     server = comparing(sources["old"], sources["new"], "--audit-log", tmp_path / "audit")
