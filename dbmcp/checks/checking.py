@@ -3,7 +3,6 @@
 import logging
 import re
 import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -87,7 +86,9 @@ class Checking:
                     continue
                 row_count = None if own.get("truncated") else own.get("rowCount")
                 look = Look(glances, self._params, row_count, orjson.dumps(own.get("rows")), took_ms)
-                fields = each.confirmed(suspicions, look, own.get("hint"))
+                fields: Answer = {"checks": each.confirmed(suspicions, look)}
+                if look.hints:
+                    fields["hint"] = " ".join(dict.fromkeys([own.get("hint", ""), *look.hints])).strip()
                 own |= _fitting(fields, self._request.answer_bytes - size(whole))
 
     def of_whole_result(self, row_count: int) -> list[Answer]:
@@ -151,11 +152,16 @@ class _Checked:
         return bool(self.kinds) and self._narrow()
 
     def suspicions(self, glances: Glances) -> list[tuple[str, "Suspicion"]]:
-        catalog = self._catalog
-        if not catalog:
-            catalog = fresh_catalog(self._request, glances)
-            if not catalog or not self._narrow():
-                return []
+        catalog = self._catalog or fresh_catalog(self._request, glances)
+        if not catalog or not (self._catalog or self._narrow()):
+            return []
+        self._catalog, analysis = self._analysis(catalog, glances)
+        if not analysis.suspicions and not analysis.lacks_a_table:
+            memory_of(self._catalog).note_sound(self._shape)
+        return analysis.suspicions
+
+    def _analysis(self, catalog: Catalog, glances: Glances) -> tuple[Catalog, "Analysis"]:
+        """It is made again for as long as it lacks what the database can tell."""
         analysis = self._early.result() if self._early and not self._early.cancel() else self._analyse(catalog)
         newer = fresh_catalog(self._request, glances) if analysis.lacks_a_table else None
         if newer and newer is not catalog:
@@ -164,28 +170,27 @@ class _Checked:
             if analysis.unread_views:
                 read_views(glances, catalog, analysis.unread_views)
                 analysis = self._analyse(catalog)
-        self._catalog = catalog
-        if not analysis.suspicions and not analysis.lacks_a_table:
-            memory_of(catalog).note_sound(self._shape)
-        return analysis.suspicions
+        return catalog, analysis
 
-    def confirmed(self, suspicions: Sequence[tuple[str, "Suspicion"]], look: Look, hint: str | None) -> Answer:
-        """The fields `checks` and `hint`. The answer may have a hint already."""
+    def confirmed(self, suspicions: Sequence[tuple[str, "Suspicion"]], look: Look) -> list[Answer]:
         checks: list[Answer] = []
-        counts = Counter[str]()
         for place, (kind, suspicion) in enumerate(suspicions, 1):
-            has_room = len(checks) < MOST_CHECKS and counts[kind] < _MOST_OF_A_KIND and kind in self._enabled
-            if not has_room and not (kind == "spelling" and self._is_empty):
-                continue
+            has_room = self._has_room_for(kind, checks)
+            gives_hint = kind == "spelling" and self._is_empty
             look.share = _SHARE if place < len(suspicions) else 1
-            check = _check(kind, suspicion, look)
+            check = _check(kind, suspicion, look) if has_room or gives_hint else None
             if check and has_room and check not in checks:
                 checks.append(check)
-                counts[kind] += 1
-        if self._catalog and {kind for kind, _ in suspicions} == {"tied_limit"}:
-            memory_of(self._catalog).note_look_for_ties(self._shape, found=bool(checks))
-        hints = dict.fromkeys(filter(None, [hint, *look.hints]))
-        return {"checks": checks, "hint": " ".join(hints) if any(look.hints) else ""}
+        self._note_ties({kind for kind, _ in suspicions}, found=bool(checks))
+        return checks
+
+    def _has_room_for(self, kind: str, checks: Sequence[Answer]) -> bool:
+        alike = sum(check["kind"] == kind for check in checks)
+        return kind in self._enabled and len(checks) < MOST_CHECKS and alike < _MOST_OF_A_KIND
+
+    def _note_ties(self, suspected: set[str], *, found: bool) -> None:
+        if self._catalog and suspected == {"tied_limit"}:
+            memory_of(self._catalog).note_look_for_ties(self._shape, found=found)
 
 
 def _check(kind: str, suspicion: "Suspicion", look: Look) -> Answer | None:

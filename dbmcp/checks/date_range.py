@@ -49,7 +49,7 @@ def _suspicions(context: Context, query: Query, test: Test, bound: Bound) -> Ite
         same_day = f"{subject} < {probe.sql(bound.value)}"
         probe.unswap(inner)
         written = f"'{day}'"
-    elif isinstance(inner, exp.CurrentDate) or (isinstance(bound.value, exp.Date) and inner.name == "now"):
+    elif _counts_from_today(bound.value):
         next_day = "the next day"
         same_day = f"{probe.sql(exp.cast(exp.Var(this=subject), 'date'))} = {value}"
     else:
@@ -59,6 +59,11 @@ def _suspicions(context: Context, query: Query, test: Test, bound: Bound) -> Ite
         missed_rows(probe, test, f"{subject} > {value} AND {same_day}"),
         lambda rows: f"{written} is that day's first moment, so {name} misses {rows} later that day. Write {better}.",
     )
+
+
+def _counts_from_today(value: exp.Expr) -> bool:
+    """As `current_date - 1` and `date('now')` do."""
+    return bool(value.find(exp.CurrentDate)) or (isinstance(value, exp.Date) and value.this.name == "now")
 
 
 def _day(value: object) -> date | None:

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
+from dbmcp.catalog.catalog import Catalog
 from dbmcp.checks.context import Context, Suspicion, figure, rows
 from dbmcp.checks.grain import Grain, Path, Place, columns_named, inputs, key_of, name_of, place_of
 from dbmcp.checks.looking import Look
 from dbmcp.checks.probes import Probe, Wanted
 from dbmcp.checks.repeats import Aggregate, Totals, aggregates_of, identity_of, totals_sql
-from dbmcp.sql.resolver import Query, Scope
+from dbmcp.sql.resolver import Output, Query, Relation, Scope
 
 _ENOUGH_GROUPS = 5  # If so many groups have one row each, they are that table's rows by another name.
 _MOST_LEAVES = 6
@@ -50,6 +51,16 @@ def _leaves_of(value: exp.Expr | None, scope: Scope, path: Path) -> set[Path] | 
     if isinstance(value, exp.Case | exp.If):
         parts = [part for part in parts if part.arg_key != "this"]
     return {leaf for part in parts for leaf in _leaves_of(part, scope, path) or ()}
+
+
+def _shown_key(subquery: Relation, inner: Relation, catalog: Catalog) -> list[Output]:
+    """The columns in which a subquery shows the key of one of its tables, if it is grouped by more than that table."""
+    shown = {each.origin: each for each in subquery.star}
+    key = key_of(inner, catalog) or ()
+    origins = [each.origin for each in key_of(subquery) or ()]
+    if all(each and each.relation is inner for each in origins) or not shown.keys() >= set(key):
+        return []
+    return [shown[each] for each in key]
 
 
 class _Fan:
@@ -96,15 +107,11 @@ class _Fan:
         if not column or not origin or not origin.table or not origin.relation:
             return None
         leaf = place_of(column).path
-        shown = {each.origin: each for each in leaf[-1].star}
-        key = key_of(origin.relation, self._context.catalog)
-        merged_by = [each.origin for each in key_of(leaf[-1]) or ()]
-        if not key or not shown.keys() >= set(key):
-            return None
-        if all(each and each.relation is origin.relation for each in merged_by):
+        key = _shown_key(leaf[-1], origin.relation, self._context.catalog)
+        if not key:
             return None
         advice = f"Aggregate {origin.table.name} by itself, or group {name_of(leaf)} by its columns alone."
-        identity = [(leaf, shown[each]) for each in key]
+        identity: list[Wanted] = [(leaf, each) for each in key]
         return self._suspicion(identity, f"The join in {name_of(leaf)}", origin.table.name, advice)
 
     def _suspicion(

@@ -11,7 +11,7 @@ from dbmcp.checks.grain import stored_column
 from dbmcp.checks.looking import Look
 from dbmcp.checks.probes import Probe
 from dbmcp.sql.resolver import Output, Query, Scope
-from dbmcp.sql.resolver.nodes import conjuncts, is_subquery, own_nodes
+from dbmcp.sql.resolver.nodes import conjuncts, own_nodes
 
 _WHOLE = re.compile(r"int(?!erval)|serial|^$")
 _FLOAT = re.compile(r"real|floa|doub")
@@ -69,29 +69,36 @@ def _may_hold_whole(context: Context, type_name: str) -> bool:
 
 
 def _is_meant(context: Context, query: Query, division: exp.Div) -> bool:
-    """A bucket such as `year / 10`, a change of unit with its remainder beside it, or a cut that is spelt out."""
-    around = division.parent
-    while isinstance(around, exp.Paren):
-        around = around.parent
-    if isinstance(around, _CUTS) or (isinstance(around, exp.Cast) and around.to.is_type(*exp.DataType.INTEGER_TYPES)):
+    """A bucket such as `year / 10`, a change of unit, or a cut that is spelt out."""
+    dividend, divisor = division.this.unnest(), division.expression
+    if _is_cut_anyway(query, division) or _rounds_up(context, dividend, divisor):
         return True
-    divisor = division.expression
-    if isinstance(around, exp.Mul) and divisor in (around.this, around.expression):
-        return True
-    if any(each.expression == divisor for each in query.node.find_all(exp.Mod)):
-        return True
-    dividend = division.this.unnest()
-    if _rounds_up(context, dividend, divisor):
-        return True
-    if not context.constants(divisor):
-        return False
     numerator, denominator = context.constant(dividend), context.constant(divisor)
+    if denominator is None:
+        return False
     if numerator is not None:
         return bool(not denominator or numerator % denominator == 0)
     is_grouped = any(division in group.walk() for group in query.groups)
-    is_amount = dividend.find(exp.Sum, exp.Count) or _CENTS.search(dividend.sql()) or isinstance(dividend, exp.Mul)
-    is_added_up = division.find_ancestor(exp.Sum, exp.Avg)
-    return is_grouped or not (is_amount or is_added_up)
+    return is_grouped or not _is_amount(division)
+
+
+def _is_cut_anyway(query: Query, division: exp.Div) -> bool:
+    """By a function or a cast, by multiplying it back, or with its remainder beside it."""
+    around, divisor = division.parent, division.expression
+    while isinstance(around, exp.Paren):
+        around = around.parent
+    if isinstance(around, exp.Cast):
+        return around.to.is_type(*exp.DataType.INTEGER_TYPES)
+    if isinstance(around, exp.Mul) and divisor in (around.this, around.expression):
+        return True
+    return isinstance(around, _CUTS) or any(each.expression == divisor for each in query.node.find_all(exp.Mod))
+
+
+def _is_amount(division: exp.Div) -> bool:
+    """As in `sum(cents) / 100`, `sum(ms / 1000)` and `price * percent / 100`."""
+    dividend = division.this.unnest()
+    is_added_up = dividend.find(exp.Sum, exp.Count) or division.find_ancestor(exp.Sum, exp.Avg)
+    return bool(is_added_up or _CENTS.search(dividend.sql()) or isinstance(dividend, exp.Mul))
 
 
 def _rounds_up(context: Context, dividend: exp.Expr, divisor: exp.Expr) -> bool:
@@ -127,7 +134,7 @@ def _suspicion(context: Context, query: Query, node: exp.Expr) -> Suspicion:
 
     def confirm(look: Look) -> str:
         whole, fraction = look.figures(sql) or (None, None)
-        if whole is None or whole != int(whole):
+        if whole is None or fraction is None or whole != int(whole):
             return ""
         return f"{written} is cut to a whole number: it gives {figure(whole)} for {figure(fraction)}. Write {better}."
 
@@ -153,4 +160,4 @@ def _values(probe: Probe, query: Query, node: exp.Expr, columns: str) -> str:
 
 
 def _needs_groups(node: exp.Expr) -> bool:
-    return any(isinstance(each, exp.AggFunc | exp.Window) and not is_subquery(each) for each in own_nodes([node]))
+    return any(isinstance(each, exp.AggFunc | exp.Window) for each in own_nodes([node]))

@@ -7,6 +7,7 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Column, ForeignKey, Table
 
 _NAMED_AFTER_A_TABLE = re.compile(r"(?i)(\w{3,}?)_?id")
+_LONGEST_CHAIN = 10
 _MARK = re.compile(r"(is)?(soft)?deleted(at|on|date|time|flag)?|datedeleted|del(ete)?flag|discardedat")
 
 
@@ -52,3 +53,23 @@ def likely_keys(table: Table, catalog: Catalog) -> list[ForeignKey]:
         if len(references := own_key(target, catalog)) == 1:
             keys.append(ForeignKey([column.name], target.key, references))
     return keys
+
+
+def key_owner(table: Table, name: str, catalog: Catalog) -> tuple[Table, str] | None:
+    """The table and column whose key a column holds, at the end of its chain of keys; None if it holds none."""
+    for step in range(_LONGEST_CHAIN):
+        keys = [key for key in likely_keys(table, catalog) if name in key.columns]
+        target = catalog.get(keys[0].target) if keys else None
+        if not target:
+            return (table, name) if step or list(own_key(table, catalog)) == [name] else None
+        table, name = target, dict(zip(keys[0].columns, keys[0].references, strict=False)).get(name, "")
+    return None
+
+
+def is_referred_to(table: Table, catalog: Catalog) -> bool:
+    """By a declared key, or by the name of a column."""
+    if catalog.referenced_by(table):
+        return True
+    start = table.name[:3].lower()
+    names = {column.name for each in catalog.tables if each is not table for column in each.columns}
+    return any(table_named_by(name, table, catalog) is table for name in names if name.lower().startswith(start))

@@ -13,6 +13,7 @@ from dbmcp.sql.statements import Statement
 
 # No suspicion depends on which whole number a column is compared with.
 _COMPARED_NUMBER = re.compile(r"([=<>] ?-?)\d+\b(?!\.)")
+_COMPARED_PARAMETER = re.compile(r"[=<>] ?:(\w+)")
 _MOST_SHAPES = 1000
 # To look for a tie takes a second run. A text that keeps coming and has had none gets that only so often.
 _ENOUGH_LOOKS = 20
@@ -22,7 +23,8 @@ _REST_SECONDS = 1
 def shape_of(statement: Statement, params: Mapping[str, Any], kinds: Collection[str], is_empty: bool) -> Hashable:
     """The same for statements that get the same suspicions."""
     text = statement.sql[statement.tokens[0].start : statement.tokens[-1].end]
-    values = [(name, 0 if type(value) is int else value) for name, value in params.items()]
+    compared = _COMPARED_PARAMETER.findall(text) if params else ()
+    values = [(name, 0 if type(value) is int and name in compared else value) for name, value in params.items()]
     return hash((_COMPARED_NUMBER.sub(r"\1#", text), repr(values), frozenset(kinds), is_empty))
 
 

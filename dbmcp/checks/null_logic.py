@@ -93,20 +93,9 @@ def _is_nullable(column: Output | None) -> bool:
 
 
 def _null_dropped(context: Context, query: Query, test: Test) -> Suspicion | None:
-    node = test.bare
-    if not test.is_negated or not test.drops_rows:
-        return None
-    if isinstance(node, exp.In) and node.expressions:
-        sides = [node.this, *node.expressions]
-    elif isinstance(node, exp.EQ | exp.NEQ | exp.Like | exp.ILike):
-        sides = [node.this, node.expression]
-    else:
-        return None
-    wants_a_value = any("" in context.constants(side) for side in sides)
-    stored = [stored_column(test.scope.column(side)) for side in sides[:2]]
-    pairs_rows = stored[0] is not None and stored[0] is stored[1]  # As `a.city <> b.city` does.
+    sides = _sides_of_inequality(test)
     nullable = [side for side in sides if _may_be_null(side, test.scope)]
-    if wants_a_value or pairs_rows or not nullable:
+    if not nullable or not test.drops_rows or _wants_values(context, sides, test.scope):
         return None
     probe = Probe(context, query)
     written, is_null = probe.quote(test.node), " OR ".join(f"{probe.quote(side)} IS NULL" for side in nullable)
@@ -114,6 +103,22 @@ def _null_dropped(context: Context, query: Query, test: Test) -> Suspicion | Non
         missed_rows(probe, test, " OR ".join(f"({probe.sql(side)}) IS NULL" for side in nullable)),
         lambda rows: f"{written} also drops {rows} where it meets a NULL. To keep them, add OR {is_null}.",
     )
+
+
+def _sides_of_inequality(test: Test) -> list[exp.Expr]:
+    """Of `<>`, NOT LIKE, and NOT IN with a list. Any other test has none."""
+    node = test.bare
+    if test.is_negated and isinstance(node, exp.In) and node.expressions:
+        return [node.this, *node.expressions]
+    if test.is_negated and isinstance(node, exp.EQ | exp.NEQ | exp.Like | exp.ILike):
+        return [node.this, node.expression]
+    return []
+
+
+def _wants_values(context: Context, sides: list[exp.Expr], scope: Scope) -> bool:
+    """As `name <> ''` does, and `a.city <> b.city` in a table that is joined to itself."""
+    first, second = (stored_column(scope.column(side)) for side in sides[:2])
+    return (first is not None and first is second) or any("" in context.constants(side) for side in sides)
 
 
 def _may_be_null(subject: exp.Expr, scope: Scope) -> bool:

@@ -19,13 +19,18 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
         optional = [*join.right] if join.kind in ("left", "full") else []
         optional += join.left if join.kind in ("right", "full") else ()
         for relation in optional:
-            parts = [each for each in query.conditions if relation in _relations([each], query)]
             joined_on = [column for pair in join.equalities() for column in pair if column.relation is relation]
-            if not parts or not joined_on or _adds_up_only(relation, query):
-                continue
-            dropping = [part for part in parts if _drops_null(part, relation, query)]
-            if dropping and not any(map(_wants_a_match, parts)):
+            dropping = _dropping_parts(query, relation)
+            if joined_on and dropping:
                 yield _suspicion(context, query, join, joined_on, dropping)
+
+
+def _dropping_parts(query: Query, relation: Relation) -> list[exp.Expr]:
+    """The parts of WHERE that no row without a match can meet, unless that is meant or does no harm."""
+    parts = [each for each in query.conditions if relation in _relations([each], query)]
+    if any(map(_wants_a_match, parts)) or _adds_up_only(relation, query):
+        return []
+    return [part for part in parts if _drops_null(part, relation, query)]
 
 
 def _relations(nodes: Sequence[exp.Expr], query: Query) -> set[Relation | None]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.checks.keys import deletion_mark
-from dbmcp.sql.rules import Token
+from dbmcp.sql.rules import Rules, Token
 from dbmcp.sql.statements import Statement
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -45,18 +45,23 @@ _SIGNS_IF_EMPTY = _SIGNS | {"spelling": _signs("TEXT"), "date_range": _signs(_A_
 
 def open_kinds(statement: Statement, params: Mapping[str, Any], *, is_empty: bool = False) -> set[str]:
     """`is_empty` says that the statement has run, and found nothing."""
-    tokens, rules = statement.tokens, statement.rules
-    has_telling_word = not _TELLING.isdisjoint([token.key for token in tokens])
-    if not (has_telling_word or is_empty or params or _COMMA_OR_FRACTION.search(statement.sql)):
+    if not (is_empty or params or _may_tell(statement)):
         return set()
-    if tokens[0].key not in _VERBS or len(tokens) > _MOST_TOKENS:
+    if statement.tokens[0].key not in _VERBS or len(statement.tokens) > _MOST_TOKENS:
         return set()
     outline = _outline(statement, params)
     signs = _SIGNS_IF_EMPTY if is_empty else _SIGNS
     kinds = {kind for kind, needed in signs.items() if all(sign.search(outline) for sign in needed)}
-    if not rules.integer_division or not (" / " in outline or rules.integer_average):
-        kinds.discard("integer_division")
-    return kinds
+    return kinds if _may_cut(outline, statement.rules) else kinds - {"integer_division"}
+
+
+def _may_tell(statement: Statement) -> bool:
+    has_telling_word = not _TELLING.isdisjoint([token.key for token in statement.tokens])
+    return has_telling_word or bool(_COMMA_OR_FRACTION.search(statement.sql))
+
+
+def _may_cut(outline: str, rules: Rules) -> bool:
+    return rules.integer_division and (" / " in outline or rules.integer_average)
 
 
 def adds_up(statement: Statement) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlglot import exp
 
-from dbmcp.catalog.model import Column
+from dbmcp.catalog.model import Column, Table
 from dbmcp.checks.context import Context, Suspicion, rows
 from dbmcp.checks.grain import Grain, Path, columns_named, inputs, name_of
 from dbmcp.checks.keys import deletion_mark
@@ -25,19 +25,19 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
     if not calls:
         return
     grain = Grain(query, context.catalog)
-    marked = [(leaf, mark) for leaf, table in grain.tables if (mark := deletion_mark(table))]
-    if not marked:
-        return
-    named = [column for each in context.root.walk() for column in _named_in(each)]
+    minded = _minded_tables(context.root)
+    # Whoever minds one table's mark may well want a deleted row that is only looked up.
+    leaves = _counted_leaves(grain, calls) if minded else grain.leaves
+    for leaf, table in grain.tables:
+        if leaf in leaves and table not in minded:
+            yield from _suspicions(context, query, leaf, table)
+
+
+def _minded_tables(root: Query) -> set[Table]:
+    """Those whose marks the statement mentions."""
+    named = [column for query in root.walk() for column in _named_in(query)]
     stored = [each for column in named for each in (column, *column.origins)]
-    minded = {each.table for each in stored if each.table and each.column is deletion_mark(each.table)}
-    counted = _counted_leaves(grain, calls)
-    for leaf, mark in marked:
-        (column,) = columns_named(leaf[-1], [mark.name])
-        # Whoever minds another table's mark may well want a deleted row that is only looked up.
-        is_meant = column.table in minded or (minded and leaf not in counted)
-        if not is_meant and not column.masked and (tests := _tests(mark)):
-            yield _suspicion(context, query, leaf, column, *tests)
+    return {each.table for each in stored if each.table and each.column is deletion_mark(each.table)}
 
 
 def _named_in(query: Query) -> Iterator[Output]:
@@ -68,18 +68,22 @@ def _tests(mark: Column) -> tuple[str, str] | None:
     return f"{{}} IN {_YES}", "a condition on {}"
 
 
-def _suspicion(context: Context, query: Query, leaf: Path, mark: Output, deleted: str, alive: str) -> Suspicion:
-    assert mark.column
+def _suspicions(context: Context, query: Query, leaf: Path, table: Table) -> Iterator[Suspicion]:
+    mark = deletion_mark(table)
+    tests = _tests(mark) if mark else None
+    if not mark or not tests or mark.name in context.catalog.masked(table):
+        return
+    deleted, alive = tests
     probe = Probe(context, query)
-    (reached,) = probe.reach([(leaf, mark)])
-    name = context.catalog.spell(mark.column.name)
+    (reached,) = probe.reach([(leaf, columns_named(leaf[-1], [mark.name])[0])])
+    name = context.catalog.spell(mark.name)
     if len(query.relations) > 1 and len(leaf) == 1:
         name = f"{probe.alias(leaf[0])}.{name}"
     # A number that is just called `deleted` may count something, such as a commit's lines.
-    may_count = mark.lower_name == "deleted" and "int" in mark.column.type
+    may_count = mark.name.lower() == "deleted" and "int" in mark.type
     largest = f"max({reached})" if may_count else "1"
     sql = probe.whole(probe.select(f"count(*) AS dbmcp_rows, {largest} AS dbmcp_largest", deleted.format(reached)))
-    return Suspicion(partial(_confirm, sql, name_of(leaf), alive.format(name)))
+    yield Suspicion(partial(_confirm, sql, name_of(leaf), alive.format(name)))
 
 
 def _confirm(sql: str, table: str, better: str, look: Look) -> str:

@@ -37,16 +37,18 @@ class _Comparison:
             return ""
         words = self.text if self.operator == "=" else self.text.replace("%", " ").strip()
         stored = nearest(self.text, words, search.candidates(words))
-        hint = nearest_hint(self.name, self.text, stored, is_absent=is_stored is False)
-        if self.explains_emptiness:
-            look.hints.append(hint)
+        if stored and self.explains_emptiness:
+            look.hints.append(nearest_hint(self.name, self.text, stored, is_absent=is_stored is False))
         if not stored or is_stored is None or stored[0] in self.others:
             return ""
-        difference = other_spellings(words, stored[:1], as_part=self.text.startswith("%"))[stored[0]]
+        return self._message(search, words, stored[0])
+
+    def _message(self, search: TextSearch, words: str, stored: str) -> str:
+        difference = other_spellings(words, [stored], as_part=self.text.startswith("%"))[stored]
         if difference is Difference.TYPOS and not self.explains_emptiness:  # Australia is no slip for Austria.
             return ""
-        count = search.count(stored[0])
-        holds = f"{quoted(stored[0])} in {rows(count)}" if count else quoted(stored[0])
+        count = search.count(stored)
+        holds = f"{quoted(stored)} in {rows(count)}" if count else quoted(stored)
         advice = "Write that spelling." if difference is Difference.FORM else "If that is meant, write it so."
         return f"Nothing in {self.name} matches {quoted(self.text)}, but it holds {holds}. {advice}"
 
@@ -59,17 +61,15 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
 
 def _comparisons(context: Context, query: Query, node: exp.Expr, scope: Scope) -> Iterator[_Comparison]:
     subject, values = _sides(context, node)
-    if not subject:
-        return
     texts = [value for value in values if type(value) is str and is_spelt(value)]
-    named = subject
-    while isinstance(named, _WRAPPERS):
-        named = named.this
-    column = _stored(scope.column(named))
-    if not texts or not column or not column.table or not column.column or column.masked:
+    if not subject or not texts:
         return
-    is_negated = isinstance(node, exp.NEQ) or bool(node.args.get("negate")) or isinstance(node.parent, exp.Not)
-    if not context.is_empty and not is_negated and len(values) == 1 and _must_hold(context, query, node):
+    named = _unwrapped(subject)
+    column = _stored(scope.column(named))
+    if not column or not column.table or not column.column or column.masked:
+        return
+    is_negated = _is_negated(node)
+    if not (context.is_empty or is_negated or len(values) > 1) and _must_hold(context, query, node):
         return  # The answer has rows, so the text is there.
     catalog, probe = context.catalog, Probe(context, query)
     probe.swap(named, f"dbmcp_table.{catalog.quote(column.column.name)}")
@@ -95,6 +95,16 @@ def _sides(context: Context, node: exp.Expr) -> tuple[exp.Expr | None, list[obje
     return subject, [value for other in others for value in context.constants(other)]
 
 
+def _unwrapped(subject: exp.Expr) -> exp.Expr:
+    while isinstance(subject, _WRAPPERS):
+        subject = subject.this
+    return subject
+
+
+def _is_negated(node: exp.Expr) -> bool:
+    return isinstance(node, exp.NEQ) or bool(node.args.get("negate")) or isinstance(node.parent, exp.Not)
+
+
 def _is_assignment(node: exp.Expr) -> bool:
     return isinstance(node.parent, exp.Update | exp.OnConflict)
 
@@ -108,11 +118,16 @@ def _stored(column: Output | None) -> Output | None:
 
 def _must_hold(context: Context, query: Query, node: exp.Expr) -> bool:
     """Whether the statement has no rows unless the comparison is true of some."""
-    feeding = [context.root]
-    for each in feeding:  # The list grows meanwhile.
-        optional = [relation for join in each.joins if join.kind == "left" for relation in join.right]
-        feeding += [
-            one.query for one in each.relations if one.query and one not in optional and one.query not in feeding
-        ]
     joined_on = [part for join in query.joins if join.kind == "inner" for part in conjuncts(join.condition)]
-    return query in feeding and any(part is node for part in (*query.conditions, *joined_on))
+    return any(part is node for part in (*query.conditions, *joined_on)) and query in _feeding(context.root)
+
+
+def _feeding(root: Query) -> list[Query]:
+    """The queries without whose rows it has none."""
+    found = [root]
+    for query in found:  # The list grows meanwhile.
+        optional = [relation for join in query.joins if join.kind == "left" for relation in join.right]
+        for relation in query.relations:
+            if relation.query and relation.query not in found and relation not in optional:
+                found.append(relation.query)
+    return found

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -23,36 +22,14 @@ _FRACTION = re.compile(r"-?\d+\.\d*[1-9]\d*")
 
 
 def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
-    node = query.node
-    order, limit = node.args.get("order"), node.args.get("limit")
-    if not order or not limit or not isinstance(node, exp.Select | exp.SetOperation):
+    order, limit = query.node.args.get("order"), query.node.args.get("limit")
+    if not order or not limit or order.find(exp.Rand):
         return
-    kept, skipped = _counts(context, node, limit)
-    if not kept or kept + skipped > _MOST_ROWS or order.find(exp.Rand):
-        return
+    kept, skipped = _counts(context, query.node, limit)
     keys = [_key(query, term.this) for term in order.expressions]
-    if any(outer_columns(part, query) for part in query.conditions) or _is_unique(query, keys):
-        return
-    probe = Probe(context, query)
-    if isinstance(node, exp.Select):
-        longer = probe.with_columns(query, [f"{probe.sql(key)} AS dbmcp_key{at}" for at, key in enumerate(keys)])
-        places = list(range(-len(keys), 0))
-    else:
-        longer = probe.copy(node)
-        places = [query.columns.index(column) for column in map(query.term, order.expressions) if column]
-    if len(places) < len(keys):
-        return
-    longer.set("offset", None)
-    longer.set("limit", type(limit)(**limit.copy().args | {_count_key(limit): _number(skipped + kept + _BEYOND)}))
-    names = ", ".join(probe.quote(_named(query, term.this)) for term in order.expressions)
-    first = query.term(order.expressions[0])
-    shown_at = next((at for at, each in enumerate(query.columns) if each is first or each.node == keys[0]), None)
-    cut = _Cut(probe.whole_query(longer), places, shown_at, names, kept, skipped, is_outermost=query is context.root)
-    yield Suspicion(cut.confirm)
-
-
-def _number(value: int) -> exp.Expr:
-    return exp.Literal.number(value)
+    is_correlated = any(outer_columns(part, query) for part in query.conditions)
+    if kept and not is_correlated and not _is_unique(query, keys):
+        yield Suspicion(_Cut(context, query, keys, kept, skipped).confirm)
 
 
 def _count_key(limit: exp.Expr) -> str:
@@ -67,7 +44,7 @@ def _counts(context: Context, node: exp.Expr, limit: exp.Expr) -> tuple[int, int
     count = limit.args.get(_count_key(limit))
     kept = context.constant(count) if count else 1
     skipped = context.constant(offset.expression) if offset else 0
-    if type(kept) is not int or type(skipped) is not int or min(kept, skipped) < 0:
+    if type(kept) is not int or type(skipped) is not int or min(kept, skipped) < 0 or kept + skipped > _MOST_ROWS:
         return 0, 0
     return kept, skipped
 
@@ -101,40 +78,57 @@ def _is_unique(query: Query, keys: Sequence[exp.Expr]) -> bool:
     def follows(node: exp.Expr) -> bool:
         return node in keys or any(place in known or place.path in single for place in grain.places([node]))
 
-    return all(map(follows, query.groups or [item.node.unalias() for item in query.selected])) or (
-        not query.groups and single.issuperset(grain.leaves)
-    )
+    if query.groups:
+        return all(map(follows, query.groups))
+    return single.issuperset(grain.leaves) or all(follows(item.node.unalias()) for item in query.selected)
 
 
-@dataclass(frozen=True)
 class _Cut:
-    sql: str  # The query with a longer limit.
-    places: Sequence[int]  # Of its sort keys.
-    shown_at: int | None  # Of the first, in the query's own columns.
-    names: str
-    kept: int
-    skipped: int
-    is_outermost: bool
+    """Where a limit ends the sorted rows."""
+
+    def __init__(self, context: Context, query: Query, keys: Sequence[exp.Expr], kept: int, skipped: int) -> None:
+        self._context, self._query, self._keys = context, query, keys
+        self._terms = query.node.args["order"].expressions
+        self._kept, self._end = kept, skipped + kept
 
     def confirm(self, look: Look) -> str:
-        if self.is_outermost and not self._is_worth_a_run(look):
+        if self._query is self._context.root and not self._is_worth_a_run(look):
             return ""
-        end = self.skipped + self.kept
-        rows = look.rows(self.sql, end + _BEYOND)
-        if len(rows) <= end or self._keys(rows[end]) != self._keys(rows[end - 1]):
+        rows, end = self._rows(look), self._end
+        tied = [place for place, (keys, _) in enumerate(rows) if len(rows) > end and keys == rows[end][0]]
+        if end - 1 not in tied or all(rows[place] == rows[end] for place in tied):  # Any of those would do.
             return ""
-        tied = [place for place, row in enumerate(rows) if self._keys(row) == self._keys(rows[end])]
-        if all(rows[place] == rows[end] for place in tied):  # Any of them gives the same answer.
-            return ""
-        count = f"{len(tied):,} or more" if tied[-1] == end + _BEYOND - 1 else f"{len(tied):,}"
-        shown = sum(self.skipped <= place < end for place in tied)
+        return self._message(tied)
+
+    def _rows(self, look: Look) -> list[tuple[list[Any], Sequence[Any]]]:
+        """Up to a little after the cut, each with its sort keys."""
+        query, probe = self._query, Probe(self._context, self._query)
+        if isinstance(query.node, exp.Select):
+            added = [f"{probe.sql(key)} AS dbmcp_key{at}" for at, key in enumerate(self._keys)]
+            longer, places = probe.with_columns(query, added), list(range(-len(added), 0))
+        else:
+            columns = list(filter(None, map(query.term, self._terms)))
+            if len(columns) < len(self._terms):
+                return []
+            longer, places = probe.copy(query.node), list(map(query.columns.index, columns))
+        limit = longer.args["limit"]
+        limit.set(_count_key(limit), exp.Literal.number(self._end + _BEYOND))
+        longer.set("offset", None)
+        rows = look.rows(probe.whole_query(longer), self._end + _BEYOND)
+        return [([row[place] for place in places], row) for row in rows]
+
+    def _message(self, tied: Sequence[int]) -> str:
+        probe = Probe(self._context, self._query)
+        names = ", ".join(probe.quote(_named(self._query, term.this)) for term in self._terms)
+        count = f"{len(tied):,} or more" if tied[-1] == self._end + _BEYOND - 1 else f"{len(tied):,}"
+        shown = sum(self._end - self._kept <= place < self._end for place in tied)
         return (
-            f"The limit cuts through {count} rows that tie on {self.names}, and keeps {shown:,} of them by chance."
+            f"The limit cuts through {count} rows that tie on {names}, and keeps {shown:,} of them by chance."
             " Add a unique column to ORDER BY, or filter on rank() to keep them all."
         )
 
     def _is_worth_a_run(self, look: Look) -> bool:
-        if look.row_count is not None and look.row_count < self.kept:
+        if look.row_count is not None and look.row_count < self._kept:
             return False
         if look.took_ms > BUDGET_MS:  # It would be stopped just before its end.
             return False
@@ -142,11 +136,9 @@ class _Cut:
 
     def _shows_spread_amounts(self, look: Look) -> bool:
         """Whether the first sort key is a fraction, and differs in each of several rows. Such values rarely tie."""
-        rows = orjson.loads(look.shown) or ()
-        if self.shown_at is None or len(rows) < _ENOUGH_ROWS:
-            return False
-        values = {str(list(row.values() if isinstance(row, dict) else row)[self.shown_at]) for row in rows}
-        return len(values) == len(rows) and any(map(_FRACTION.fullmatch, values))
-
-    def _keys(self, row: Sequence[Any]) -> list[Any]:
-        return [row[place] for place in self.places]
+        rows, first = orjson.loads(look.shown) or (), self._query.term(self._terms[0])
+        for place, column in enumerate(self._query.columns):
+            if column is first or column.node == self._keys[0]:
+                values = {str(list(row.values() if isinstance(row, dict) else row)[place]) for row in rows}
+                return len(values) == len(rows) >= _ENOUGH_ROWS and any(map(_FRACTION.fullmatch, values))
+        return False

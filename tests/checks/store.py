@@ -175,6 +175,7 @@ TRAPS = {
         ),
     ],
     "join_key": [
+        ("SELECT s.id FROM sale s JOIN product p ON p.id = s.id", "a key of product with a key of sale", ""),
         (
             "SELECT s.id FROM sale s JOIN client c ON c.id = s.id",
             "Join on s.client_id = c.id",
@@ -185,7 +186,7 @@ TRAPS = {
             "a key of product with a key of client",
             f"SELECT s.id FROM {_LINES} JOIN product p ON p.id = l.product_id",
         ),
-        ("SELECT s.id FROM (SELECT * FROM sale) s JOIN line l ON l.product_id = s.id", "matches 6 rows", ""),
+        ("SELECT s.id FROM (SELECT * FROM sale) s JOIN line l ON l.product_id = s.id", "matches 4 rows", ""),
     ],
     "outer_join": [
         (f"SELECT count(*) FROM {_ANY_SALES} WHERE s.freight > 9", "drops 1 row", ""),

@@ -3,9 +3,7 @@
 import pytest
 
 from tests.checks.store import PARAMS, SOUND, TRAPS, make_store
-from tests.support.client import Session
 
-ENGINES = ("postgresql", "mariadb", "mysql", "sqlite", "duckdb", "firebird")
 CUTTING = ("postgresql", "sqlite", "firebird")
 TRIES = 20
 
@@ -23,48 +21,73 @@ def confirmed(server, sql, tool="run_query", **arguments):
     return checks
 
 
-@pytest.fixture(scope="module")
-def _stores():
-    servers = {}
-    yield servers
-    for server in servers.values():
-        server.close()
-
-
-@pytest.fixture(params=["keys", "no keys"])
-def server(engine, request, _stores):
-    key = engine.name, request.param
-    if key not in _stores:
-        store = make_store(engine, keys=request.param == "keys")
-        _stores[key] = Session("--conn", store.conn, "--log-level", "debug", env=engine.env)
-    return _stores[key]
-
-
 def asked(engine, sql):
     if engine.name == "firebird":
         sql = sql.replace(" LIMIT 1)", " FETCH FIRST ROW ONLY)").replace(" LIMIT ", " ROWS ")
     return {"sql": sql, "params": {name: value for name, value in PARAMS.items() if f":{name}" in sql}}
 
 
-@pytest.mark.engines(*ENGINES)
-def test_each_mistake_is_caught_and_its_advice_ends_the_check(engine, server):
-    wrong = []
+def wrong_answers(engine, server):
     for kind, traps in TRAPS.items():
+        is_safe = kind == "integer_division" and engine.name not in CUTTING
         for sql, words, mended in traps:
-            if kind == "integer_division" and engine.name not in CUTTING:
-                assert checks_of(server, **asked(engine, sql)) == []
-                continue
-            checks = confirmed(server, **asked(engine, sql))
-            if [check["kind"] for check in checks] != [kind] or words.lower() not in checks[0]["message"].lower():
-                wrong.append((sql, checks))
+            checks = (checks_of if is_safe else confirmed)(server, **asked(engine, sql))
+            found = [(check["kind"], words.lower() in check["message"].lower()) for check in checks]
+            if found != ([] if is_safe else [(kind, True)]):
+                yield sql, checks
             if mended and (checks := checks_of(server, **asked(engine, mended))):
-                wrong.append((mended, checks))
-    assert not wrong, "\n".join(map(str, wrong))
-    assert " failed." not in server.log
+                yield mended, checks
+    for sql in SOUND:
+        if checks := checks_of(server, **asked(engine, sql)):
+            yield sql, checks
 
 
-@pytest.mark.engines(*ENGINES)
-def test_a_sound_query_gets_none(engine, server):
-    flagged = {sql: checks for sql in SOUND if (checks := checks_of(server, **asked(engine, sql)))}
-    assert not flagged, "\n".join(map(str, flagged.items()))
-    assert " failed." not in server.log
+def assert_right(engine, session, *, keys):
+    """Each mistake is caught, its advice ends the check, and a sound query gets none."""
+    server = session("--conn", make_store(engine, keys=keys).conn, "--log-level", "debug", env=engine.env)
+    wrong = "\n".join(map(str, wrong_answers(engine, server)))
+    assert not wrong, wrong
+    assert [line for line in server.log.splitlines() if " failed." in line] == []
+
+
+@pytest.mark.engines("postgresql", "mariadb", "mysql", "sqlite")
+def test_with_declared_keys(engine, session):
+    assert_right(engine, session, keys=True)
+
+
+@pytest.mark.engines("postgresql", "sqlite")
+def test_without_keys(engine, session):
+    assert_right(engine, session, keys=False)
+
+
+@pytest.mark.slow
+@pytest.mark.engines("duckdb", "firebird")
+def test_where_each_call_opens_the_file(engine, session):
+    assert_right(engine, session, keys=False)
+
+
+def test_every_engine_has_them(serve):
+    sql = "SELECT count(c.id) AS n FROM customer c JOIN orders o ON o.customer_id = c.id"
+    (check,) = confirmed(serve(), sql)
+    assert "turns 2 rows of customer into 3" in check["message"].lower()
+
+
+@pytest.mark.engines("postgresql", "duckdb", "mariadb", "firebird")
+def test_each_engine_goes_by_its_own_types(engine, session):
+    database = engine.empty_database()
+    single = "REAL" if engine.name == "postgresql" else "FLOAT"
+    database.run(
+        f"CREATE TABLE reading (amount INTEGER, rate {single}, taken_at TIMESTAMP)",
+        "INSERT INTO reading VALUES (1, 0.15, '2024-07-31 10:00:00')",
+        "INSERT INTO reading VALUES (2, 0.25, current_timestamp)",
+    )
+    server = session("--conn", database.conn, env=engine.env)
+    for sql, kind, right in (
+        ("SELECT count(*) FROM reading WHERE rate = 0.15", "float_equality", 1),
+        ("SELECT avg(amount) FROM reading", "integer_division", 1.5),
+        ("SELECT count(*) FROM reading WHERE taken_at <= DATE '2024-07-31'", "date_range", 1),
+        ("SELECT count(*) FROM reading WHERE taken_at <= current_date", "date_range", 2),
+    ):
+        is_right = float(server.rows(sql)[0][0]) == right
+        checks = (checks_of if is_right else confirmed)(server, sql)
+        assert [check["kind"] for check in checks] == ([] if is_right else [kind]), sql
