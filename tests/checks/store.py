@@ -186,7 +186,7 @@ TRAPS = {
             "a key of product with a key of client",
             f"SELECT s.id FROM {_LINES} JOIN product p ON p.id = l.product_id",
         ),
-        ("SELECT s.id FROM (SELECT * FROM sale) s JOIN line l ON l.product_id = s.id", "matches 4 rows", ""),
+        ("SELECT s.id FROM (SELECT * FROM sale) s JOIN line l ON l.product_id = s.id", "matches 5 rows", ""),
     ],
     "outer_join": [
         (f"SELECT count(*) FROM {_ANY_SALES} WHERE s.freight > 9", "drops 1 row", ""),
