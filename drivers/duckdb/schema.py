@@ -32,7 +32,8 @@ class DuckDBSchema(SchemaReader):
 
     def describe(self, around: Collection[str] | None = None) -> list[Description]:
         schemas = self._connection.fetch(f"{catalog.SCHEMAS} SELECT path FROM schemas WHERE path <> 'temp'")
-        return [*(Description("schema", name, name) for (name,) in schemas), *self._stored(), *self._others()]
+        found = [*(Description("schema", name, name) for (name,) in schemas), *self._stored(), *self._others()]
+        return [each for each in found if around is not None or each.schema != "temp"]
 
     def _stored(self) -> Iterator[Description]:
         comments: dict[tuple[str, str], dict[str, str | None]] = {}

@@ -79,6 +79,8 @@ class PostgreSQLSchema(SchemaReader):
         """Those relations with their parts, and all that belongs to no relation."""
         self._reader.fetch(_SETTINGS)
         schemas = self._reader.user_schemas
+        if oids is None:  # The session's temporary tables are no part of the database.
+            schemas += " AND nspname !~ '^pg_'"
         every_table = f"""{schemas} AND {queries.is_users("pg_class", "c.oid", "'e'")}"""
         tables = every_table if oids is None else f"{every_table} AND c.oid = ANY ({_array(oids)})"
         self._conditions = {

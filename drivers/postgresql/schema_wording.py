@@ -39,6 +39,7 @@ _REWORDED = [
         (r"\]::text\[\]", "]"),
         (r"\bEXTRACT\((\w+) FROM ", r"date_part('\1', "),
         (r"\bTRIM\(BOTH FROM ", "btrim("),
+        (r"\b(btrim\([\w.]+)::text\b", r"\1"),
         (r"\btimezone\(('[^']*'), (now\(\)|[\w.]+)\)", r"(\2 AT TIME ZONE \1)"),
     )
 ]

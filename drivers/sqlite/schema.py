@@ -32,6 +32,8 @@ class SQLiteSchema(SchemaReader):
     def describe(self, around: Collection[str] | None = None) -> list[Description]:
         found: list[Description] = []
         for schema, kind, name, table, sql in catalog.every_sql(self._connection):
+            if around is None and schema == "temp":  # The session's own are no part of the database.
+                continue
             if around is None or kind in ("view", "trigger") or any(each in sql.lower() for each in around):
                 found += self._described(schema, kind, name, table, sql)
         return found

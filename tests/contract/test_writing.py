@@ -121,7 +121,7 @@ def test_full_runs_ddl_and_sees_it_at_once(engine, session):
     server.ok("run_statement", sql="INSERT INTO fresh VALUES (1)")
     server.fails("refused", "run_query", sql="DELETE FROM fresh")
     assert server.rows("SELECT n FROM fresh") == [[1]]
-    # Whether the engine undoes it or the guard refuses it, the table stays.
-    answer = server.call("run_statement", sql="DROP TABLE fresh", dry_run=True)
-    assert answer.get("error") == ("refused" if "undoable_ddl" in engine.cannot else None)
+    # Whether the engine undoes it or it is only foreseen, the table stays.
+    answer = server.ok("run_statement", sql="DROP TABLE fresh", dry_run=True)
+    assert answer["tried"] == ("undoable_ddl" not in engine.cannot)
     assert server.rows("SELECT n FROM fresh") == [[1]]

@@ -1,6 +1,6 @@
 """A dry run's `alsoAffects`: the tables that a statement changes and does not name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from dbmcp.catalog.model import Table, TableKey
 from dbmcp.engine.writes import Relation
@@ -8,19 +8,8 @@ from dbmcp.features.write.counting import Meter, tallied_as
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.side_effects import Reach, Tracer
 from dbmcp.gate.request import Answer
-from dbmcp.sql.statements import Statement
-
-_HOLDERS_OF_ROWS = frozenset({"table", "materialized", "schema", "owned"})
 
 Affected = tuple[Relation, str]  # A table, and through what it is reached.
-
-
-def takes_dependants(statement: Statement) -> bool:
-    """Whether it is DDL that may drop more than it names."""
-    keys = [token.key for token in statement.tokens]
-    if keys[0] == "alter":
-        return "drop" in keys and "cascade" in keys
-    return keys[0] == "drop" and ("cascade" in keys or not _HOLDERS_OF_ROWS.isdisjoint(keys[1:2]))
 
 
 def foreseen(reach: Reach) -> list[Affected]:
@@ -55,34 +44,6 @@ def replaced(reach: Reach, meter: Meter) -> list[tuple[Relation, int]]:
     """The tables in which a conflict removed rows, each with their number."""
     relations = {step.key: step.relation for step in reach.steps}
     return [(relations[key], tally.replaced) for key, tally in meter.changed.items() if tally.replaced]
-
-
-def dropped(reach: Reach, before: Sequence[Table], after: Sequence[Table], path: Sequence[str]) -> Iterator[Affected]:
-    """What DDL took with it, from the catalog as its own transaction saw it."""
-    named = {step.key for step in reach.steps if not step.via}
-    remaining = {table.key: table for table in after}
-    first_schemas = _first_schemas(before, path)
-    for table in before:
-        if table.key not in named and (table.listed or table.parent in remaining):
-            relation = Relation(table, is_on_path=first_schemas.get(table.name) == table.schema)
-            yield from ((relation, loss) for loss in _losses(table, remaining.get(table.key)))
-
-
-def _first_schemas(tables: Sequence[Table], path: Sequence[str]) -> dict[str, str]:
-    """For each name, the schema in which the search path finds it."""
-    return {table.name: schema for schema in reversed(path) for table in tables if table.schema == schema}
-
-
-def _losses(table: Table, now: Table | None) -> list[str]:
-    if not now:
-        return [f"DROP, which removes this {table.type}"]
-    columns = {column.name for column in now.columns}
-    keys = {(tuple(key.columns), key.target) for key in now.foreign_keys}
-    return [f"DROP, which removes its column {each.name}" for each in table.columns if each.name not in columns] + [
-        f"DROP, which removes its foreign key to {key.target[1]}"
-        for key in table.foreign_keys
-        if (tuple(key.columns), key.target) not in keys
-    ]
 
 
 def also_affects(

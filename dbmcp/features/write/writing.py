@@ -1,7 +1,7 @@
 """Writes: one transaction that is committed only if every bound on it holds."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,7 @@ from dbmcp.results.values import size
 from dbmcp.settings.modes import Mode
 
 if TYPE_CHECKING:
+    from dbmcp.features.write.schema_trial import Around
     from dbmcp.features.write.undo.recording import Recording
 
 _COUNT_BYTES = 30  # A result that holds only its count.
@@ -35,6 +36,10 @@ def write(
     try:
         with open_gate(request, sql, params, reads_only=False) as gate:
             recording = _recording(gate, sql, params, without_undo) if request.options.undo_dir else None
+            if bounds.dry_run and gate.needs is Mode.FULL:
+                from dbmcp.features.write.schema_trial import dry_run
+
+                return dry_run(gate, bounds, _Write(gate, bounds, params, aftermath, recording).run)
             if bounds.dry_run or request.approved or not request.options.confirm:
                 return _run(gate, bounds, params, aftermath, recording)
             question = _approval_question(gate, bounds, sql, params, aftermath, recording)
@@ -145,7 +150,8 @@ class _Write:
     def check_texts(self) -> None:
         self._runner.check_texts()
 
-    def run(self) -> Answer:
+    def run(self, around: "Around | None" = None) -> Answer:
+        self._around = around or partial(nullcontext, self._gate.statements)
         self.check_texts()
         if self._recording and not self._bounds.dry_run:
             self._recording.check_texts()
@@ -222,11 +228,12 @@ class _Write:
 
         with self._transaction():
             obstacle = self._recording.foreseen_obstacle() if self._recording else ""
-            answer = self._checked([DryRun(self._runner, admitted).run() for admitted in self._gate.statements])
+            with self._around() as statements:
+                answer = self._checked([DryRun(self._runner, admitted).run() for admitted in statements])
+                if has(connection := self._gate.connection, DefersConstraints):
+                    connection.check_deferred()
             if obstacle:
                 answer["undoUnavailable"] = obstacle
-            if has(connection := self._gate.connection, DefersConstraints):
-                connection.check_deferred()
             self._aftermath.roll_back(self._gate)
         if self._aftermath.warning:
             raise RolledBack("The dry run has changed data.")

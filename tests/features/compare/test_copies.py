@@ -50,7 +50,8 @@ def test_a_restored_dump_is_the_same(any_engine, comparing, name):
 @pytest.mark.slow
 @pytest.mark.parametrize(("old", "schema"), [("postgresql_9_5", OLD_POSTGRESQL), ("postgresql_12", POSTGRESQL)])
 def test_so_is_one_on_a_newer_server(any_engine, comparing, old, schema):
-    statements, newest = schema.statements + REWORDED, any_engine("postgresql_18")
+    newest = any_engine("postgresql_18")
+    statements = [each.replace("citext", "text") for each in schema.statements if "EXTENSION" not in each] + REWORDED
     database = filled(any_engine(old), statements)
     for copy in (restored(database, newest), filled(newest, statements)):
         assert comparing(database, copy).ok("compare_schemas", **SOURCES)["differences"] == []

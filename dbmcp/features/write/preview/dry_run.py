@@ -29,24 +29,17 @@ class DryRun:
         self._doubt = ""  # Why its rows cannot be shown.
 
     def run(self) -> Answer:
-        runner, statement = self._runner, self._admitted.statement
-        connection = runner.gate.connection
-        tables = connection.tables() if dependants.takes_dependants(statement) else None
+        runner = self._runner
         columns = self._begin_column_counts()
         self._begin_capture()
 
         outcome = runner.observe(self._admitted, self._captured.capture if self._captured else None)
         answer = outcome.answer
-        dropped: list[dependants.Affected] = []
-        if tables is not None:
-            dropped += dependants.dropped(self._reach, tables, connection.tables(), connection.info().search_path)
-        if dropped:
-            answer.pop("rowsAffected", None)
         affected = answer.get("rowsAffected", 0)
         self._end_capture(affected)
 
         findings = self._summary(columns, affected) if columns else {}
-        findings |= self._also_affects(outcome.count, affected, dropped)
+        findings |= self._also_affects(outcome.count, affected)
         shown = self._shown(runner.result_bytes - size(answer) - size(findings))
         return answer | shown | findings
 
@@ -66,9 +59,9 @@ class DryRun:
             return columns.of_preview(self._captured.columns, changes, max_bytes)
         return columns.of_second_run(affected, runner.params, partial(runner.send, self._admitted), max_bytes)
 
-    def _also_affects(self, count: ChangeCount | None, affected: int, dropped: list[dependants.Affected]) -> Answer:
+    def _also_affects(self, count: ChangeCount | None, affected: int) -> Answer:
         runner, reach = self._runner, self._reach
-        tables = dependants.foreseen(reach) + dropped
+        tables = dependants.foreseen(reach)
         rows = count.by_route(affected) if count else {}
         meter = count.meter if count else None
         if count:
