@@ -22,7 +22,7 @@ BASE = """
 """
 # Each is made on top of those before it, and is the only difference.
 CHANGES = {
-    "ALTER TABLE t ALTER n TYPE int, ALTER s TYPE varchar(9)": None,
+    "ALTER TABLE t ALTER s TYPE varchar(9)": "changed column t.s",
     "ALTER TABLE t ALTER s TYPE varchar(10)": "changed column t.s",
     "ALTER TABLE t ALTER s SET DEFAULT 'a'": "changed column t.s",
     "ALTER TABLE t ALTER s SET DEFAULT 'A'": "changed column t.s",
@@ -83,7 +83,7 @@ def test_each_kind_of_object_and_attribute_is_seen_by_a_comparison_and_by_a_dry_
         new.run(sql)
         found = server.ok("compare_schemas", **SOURCES)["differences"]
         assert foretold == found, sql
-        assert not expected or [" ".join(each) for each in named(found)] == [expected], sql
+        assert [" ".join(each) for each in named(found)] == [expected], sql
         old.run(sql)
 
 

@@ -71,7 +71,7 @@ def test_each_engine_tells_what_it_can_and_changes_nothing(engine, session):
         answer = dry(server, "DROP TABLE note")
         assert ("removed", "table", "note") in named(answer["schemaChanges"])
         assert broken(answer) == {"bodies"}
-    assert database.run("SELECT * FROM note WHERE id = 1") == [(1, "note 1")]
+    assert server.rows("SELECT * FROM note WHERE id = 1") == [[1, "note 1"]]
 
 
 @pytest.mark.engines("postgresql", "pgbouncer")
