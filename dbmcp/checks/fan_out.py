@@ -10,6 +10,7 @@ from dbmcp.checks.grain import Grain, Path, Place, columns_named, inputs, key_of
 from dbmcp.checks.looking import Look
 from dbmcp.checks.probes import Probe, Wanted
 from dbmcp.checks.repeats import Aggregate, Totals, aggregates_of, identity_of, totals_sql
+from dbmcp.gate.timed_reads import BUDGET_MS
 from dbmcp.sql.resolver import Output, Query, Relation, Scope
 
 _ENOUGH_GROUPS = 5  # If so many groups have one row each, they are that table's rows by another name.
@@ -76,10 +77,13 @@ class _Fan:
         return Probe(self._context, self._grain.query).quote(self._call)
 
     def _totals(self, look: Look, identity: Sequence[Wanted], *, may_sample: bool = True) -> tuple[Totals, bool]:
-        """And whether they are of all rows. After a slow query the first must do, as all would take too long."""
+        """And whether they are of all rows. After a slow query the first are tried, as all may take too long."""
         most = _SAMPLE_ROWS if may_sample and look.took_ms > _SLOW_MS else 0
         totals = Totals(*look.figures(totals_sql(self._context, self._grain.query, self._aggregate, identity, most)))
-        return totals, totals.joined_rows != most
+        is_whole = not most or totals.joined_rows != most
+        if not is_whole and not totals.repeats and look.took_ms < BUDGET_MS:
+            return self._totals(look, identity, may_sample=False)
+        return totals, is_whole
 
     def of_leaves(self, own: set[Path]) -> Suspicion | None:
         """For a value that belongs to the rows of these."""

@@ -157,6 +157,8 @@ class WorkspaceOrigin(StatementOrigin):
         own = replace(request, source=source, caller=LOCAL_CALLER)  # A caller's role held for the reads.
         try:
             with open_gate(own, sql, self._params, reads_only=True, single=True) as gate:
+                if not files.folders:
+                    own.catalog(gate.connection)  # Else the checks would open another database just for it.
                 yield gate
         except Refused as error:
             if "describe_table" in error.hint:
