@@ -97,7 +97,7 @@ class _TableByTable(SchemaReader):
             yield from (self._column(table, column, details) for column in table.columns)
             yield from self._constraints(table, details)
         for index in details.indexes:
-            clauses = [index.unique and "UNIQUE", index.method, f"({', '.join(index.columns)})"]
+            clauses = ["UNIQUE" if index.unique else None, index.method, f"({', '.join(index.columns)})"]
             definition = " ".join(filter(None, clauses)) + (f" WHERE {index.where}" if index.where else "")
             key = index.columns if index.unique and not index.where else ()
             name = index.name or ""

@@ -53,7 +53,7 @@ class Prepared:
             self.fields = self._wire.fields(columns)
         self.is_confirmed = not self._unsent or number == self._number
         self._number, self._is_open = number, True
-        return self._number
+        return int(number)
 
     def commands(self) -> list[bytes]:
         """What runs it once, with no cursor."""

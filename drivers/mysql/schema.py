@@ -134,8 +134,9 @@ class MySQLSchema(SchemaReader):
                 )
                 yield Description("table", schema, name, text, comment=comment or None)
                 for row in columns[schema, name]:
-                    column = self._column(schema, name, collation, row)
-                    yield column._replace(data_type="json") if (name, column.name) in json_columns else column
+                    described = self._column(schema, name, collation, row)
+                    is_json = (name, described.name) in json_columns
+                    yield described._replace(data_type="json") if is_json else described
 
     def _view(self, query: str | None, check: str, security: str) -> str | None:
         if not query:

@@ -62,7 +62,8 @@ class OpenFile:
         """Between calls. In WAL mode an open file is locked, and on Windows nobody could replace it."""
         if os.name != "posix" or self._stamp or self._file is None or self.is_outdated():
             return False
-        return self.raw.execute("PRAGMA journal_mode").fetchone() != ("wal",)
+        journal_mode: str = self.raw.execute("PRAGMA journal_mode").fetchone()[0]
+        return journal_mode != "wal"
 
     def is_outdated(self) -> bool:
         """Whether the file has been written to or replaced since it was opened."""
