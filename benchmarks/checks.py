@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.advice import PEER, statements
+from benchmarks.cases import HUNDRED_ROWS, ONE_ROW, REPORT
 from benchmarks.harness import answered, dbmcp, install, medians, report
-from benchmarks.peers import QUERIES
 from tests.engines.postgresql import PostgreSQL
 from tests.support.bare import BareClient
 from tests.support.datasets import chinook, shared_file
@@ -76,8 +76,8 @@ def costs(engine: PostgreSQL) -> None:
     """Milliseconds per call with the checks, and as a ratio of those without"""
     database = chinook(engine)
     database.run("ANALYZE")
-    new_text = QUERIES["Three-table report"].replace("g.name,", "g.name AS n{n},", 1)
-    queries = QUERIES | {
+    new_text = REPORT.arguments["sql"].replace("g.name,", "g.name AS n{n},", 1)
+    queries = {case.name: case.arguments["sql"] for case in (ONE_ROW, REPORT, HUNDRED_ROWS)} | {
         "The report, never seen before, with no LIMIT": new_text.removesuffix(" LIMIT 10"),
         "The report, never seen before": new_text,
     }

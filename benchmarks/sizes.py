@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.harness import answered, dbmcp, medians, milliseconds, report, running
+from benchmarks.harness import CHOICE, answered, dbmcp, medians, milliseconds, report, shared
 from tests.support.bare import BareClient
 from tests.support.engine import Database, Engine, digits
 
@@ -30,27 +30,29 @@ def peak_megabytes(client: BareClient) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1000
 
 
-def rows(postgresql: Engine) -> None:
+def rows(_: Engine) -> None:
     """A table of 2 million rows"""
-    _big_table(postgresql)
-    for name in ("mariadb", "sqlite"):
-        with running(name) as engine:
-            _big_table(engine)
+    for name in CHOICE.engines:
+        _read_big_table(shared(name))
 
 
-def _big_table(engine: Engine) -> None:
+@cache
+def big_table(engine: Engine, count: int) -> Database:
     database = engine.shop()
-    number = " + ".join(f"d{place}.n * {10**place}" for place in range(7))
+    number = " + ".join(f"d{place}.n * {10**place}" for place in range(5))
+    tops = " UNION ALL ".join(f"SELECT {top} AS top" for top in range(0, count, 100_000))
     database.run(
         "CREATE TABLE big (id INTEGER, kind INTEGER, amount DECIMAL(10,2), label VARCHAR(40))",
-        f"INSERT INTO big SELECT {number}, d0.n, d1.n * 1.25, 'a label of ordinary length'"
-        f" FROM {digits(7)} WHERE d6.n < 2",
-        "ANALYZE TABLE big" if engine.name == "mariadb" else "ANALYZE",
+        f"INSERT INTO big SELECT top + {number}, d0.n, d1.n * 1.25, 'a label of ordinary length'"
+        f" FROM ({tops}) tops CROSS JOIN {digits(5)}",
+        "ANALYZE TABLE big" if engine.driver_id == "MySQL" else "ANALYZE",
     )
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        dbmcp(database.conn, "--export-dir", folder, "--timeout", 300_000) as client,
-    ):
+    return database
+
+
+def _read_big_table(engine: Engine) -> None:
+    database = big_table(engine, int(2_000_000 * CHOICE.scale))
+    with dbmcp(database.conn, "--timeout", 300_000) as client:
         query = partial(_query, client)
         medians({"limit": partial(query, "SELECT * FROM big LIMIT 1000 -- {n}")}, rounds=5)
         before = peak_megabytes(client)
@@ -73,9 +75,6 @@ def _big_table(engine: Engine) -> None:
 
             times = medians({"dbmcp": partial(query, _AGGREGATE), "plain": direct}, rounds=7)
         _ratio("  an aggregate, against the plain driver", times["dbmcp"], times["plain"], 1.2)
-        taken = milliseconds(lambda: answered(client, "export_query", sql="SELECT * FROM big", file="big.csv"))
-        more = peak_megabytes(client) - before
-        report("  an export of every row", f"{taken / 1000:.1f} s, {more:.1f} MB more peak memory")
 
 
 def _query(client: BareClient, sql: str, number: int) -> None:

@@ -6,6 +6,7 @@ from benchmarks import (
     advice,
     calls,
     charts,
+    checks,
     dry_runs,
     exports,
     files,
@@ -31,6 +32,7 @@ PARTS = {
     "memory": process.memory,
     "rows": sizes.rows,
     "large": large_rows.large_rows,
+    "csv": exports.csv,
     "exports": exports.exports,
     "charts": charts.charts,
     "results": results.results,
@@ -45,10 +47,12 @@ PARTS = {
     "dry-runs": dry_runs.memory,
     "neighbours": neighbours.waits,
     "advice": advice.advice,
+    "checks": checks.costs,
+    "false-alarms": checks.false_alarms,
     "sign-in": sign_in.tokens,
 }
 
-# What the parts calls, callers and exports can be narrowed to.
+# What the parts calls, callers, rows and csv can be narrowed to.
 LISTS = {
     "engines": ["postgresql", "mysql", "mariadb", "sqlite"],
     "interfaces": list(INTERFACES),
@@ -66,7 +70,9 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(f"--{name}", nargs="*", choices=values, default=values, metavar="NAME", help=about)
     parser.add_argument("--seconds", type=float, default=2, help="how long to repeat each case; 2 by default")
     parser.add_argument("--delay", type=float, default=30, help="the relay's milliseconds for a round trip; 30")
-    parser.add_argument("--scale", type=float, default=1, help="the share of the usual rows, for exports and files")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="the share of the usual rows, for rows, csv, exports and files"
+    )
     return parser
 
 
