@@ -137,6 +137,10 @@ class SqlConnection(Connection, SqlAbilities):
         with self.reading(timeout_ms), self.execute(query, limit) as rows:
             yield rows
 
+    def read_for_text(self, query: Query, timeout_ms: int) -> AbstractContextManager[Rows]:
+        """A whole read for a file of text. In place of a value, a driver may give the text that an answer shows."""
+        return self.read(query, None, timeout_ms)
+
     def execute_alone(self, query: Query, timeout_ms: int) -> AbstractContextManager[Rows]:
         """Runs a statement that `rules.standalone` matches, outside any transaction."""
         return self.execute(query)

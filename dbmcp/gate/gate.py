@@ -54,8 +54,9 @@ class Admitted:
     def masked(self, result: Rows) -> Rows:
         if self.censor:
             result = self.censor.rows(result)
-        if self.masks:
-            result.rows = self.masks.masked(replace(result))
+            result.batches = None
+        if self.masks and (shown := self.masks.masked(replace(result))) is not result.rows:
+            result.rows, result.batches = shown, None
         return result
 
 
@@ -146,17 +147,18 @@ class Gate:
             confirm()
 
     @contextmanager
-    def read(self, admitted: Admitted, limit: int | None) -> Iterator[Rows]:
+    def read(self, admitted: Admitted, limit: int | None, *, for_text: bool = False) -> Iterator[Rows]:
         """One read, in a transaction of its own under the engine's read-only lock."""
         call, self.current = self.request.call, admitted
         if may_read_session(admitted.statement):
             with self.reading():
                 check_session_values(self, admitted.statement)
         masks = admitted.masks if admitted.masks and admitted.masks.catalog.derived_masks else None
-        with (
-            self._masks_unchanged(admitted, masks) if masks else _NOTHING_TO_CONFIRM,
-            self.connection.read(admitted.query, limit, call.remaining_ms()) as result,
-        ):
+        if for_text:
+            reading = self.connection.read_for_text(admitted.query, call.longest_ms())
+        else:
+            reading = self.connection.read(admitted.query, limit, call.longest_ms())
+        with self._masks_unchanged(admitted, masks) if masks else _NOTHING_TO_CONFIRM, reading as result:
             yield admitted.masked(result)
         call.check_deadline()  # An engine may answer a function that it interrupted with a made-up value.
 

@@ -12,7 +12,7 @@ from dbmcp.gate.client import Client, Question
 from dbmcp.results.store import ResultStore
 from dbmcp.settings.model import Caller
 from dbmcp.settings.modes import Mode
-from dbmcp.settings.options import Options
+from dbmcp.settings.options import TRANSFER_TIMEOUT_MS, Options
 from dbmcp.sources.call import Call
 from dbmcp.sources.catalog_cache import Fresh
 from dbmcp.sources.pool import Lease
@@ -54,6 +54,11 @@ class Request:
     def hides_tables(self) -> bool:
         """Whether a policy or the caller's role keeps some tables out of the catalog."""
         return self.source.visibility.active or self.caller.role is not None
+
+    def allow_transfer(self) -> None:
+        """For a tool that moves many rows: the call goes on for as long as it notes its progress, up to a limit."""
+        options = self.options
+        self.call.allow_until(options.transfer_timeout or options.timeout or TRANSFER_TIMEOUT_MS)
 
     def lease(self) -> AbstractContextManager[Lease]:
         return self.source.lease(self.call, self.mode, self.caller)

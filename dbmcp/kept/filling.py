@@ -27,7 +27,7 @@ def fill(request: Request, spool: Spool, rows: Iterator[Row], is_enough: Callabl
     max_bytes = request.results.max_bytes
     try:
         for _ in spool.filling(rows):
-            request.call.check_deadline()
+            request.call.note_progress()
             if spool.memory_bytes + spool.disk_bytes > max_bytes:
                 limit = max_bytes // MEGABYTE
                 raise CannotKeep(f"The result is too large to keep: --keep-results allows {limit} MB.")

@@ -10,8 +10,7 @@ from typing import Any
 import pyarrow
 
 from dbmcp.results.arrow_texts import extremes, ordinary_texts
-from dbmcp.results.rows import ResultColumn
-from dbmcp.results.spool import Batch
+from dbmcp.results.rows import Batch, ResultColumn
 from dbmcp.results.typed import FineMoment, as_text, declared_kind, storable, typed
 from dbmcp.results.values import MAX_SAFE_INTEGER, JsonText
 from dbmcp.system.secrets import HIDDEN

@@ -46,6 +46,7 @@ class Export:
             )
         self.path = folder / name
         self.keeps_types = self.path.suffix.lower() in _TYPED
+        self.is_csv = self.path.suffix.lower() == ".csv"
         self.warning = ""
         if os.path.lexists(self.path):
             raise self._taken()

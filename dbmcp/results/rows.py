@@ -1,5 +1,6 @@
 """What a statement gives back."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -7,9 +8,11 @@ from operator import length_hint
 from typing import Any, NamedTuple
 
 _MAX_MESSAGES = 1000
+_BATCH_ROWS, _BATCH_BYTES, _BATCH_SECONDS = 2000, 500_000, 0.1
 _FAILED_RESULT = "dbmcp_result"
 
 Row = Sequence[Any]
+Batch = Sequence[Sequence[Any]]  # The values of each column, in some rows.
 
 
 class ResultColumn(NamedTuple):
@@ -32,6 +35,8 @@ class Rows:
     # The result sets after this one. Asking for the next skips what is left of the one before.
     more: Iterable["Rows"] = ()
     insert_id: int | None = None  # The id that the engine made for an inserted row. Known at the end.
+    # The same rows in place of `rows`, where a driver has this quicker way. Whoever changes the rows drops it.
+    batches: Iterator[Batch] | None = None
 
     def note(self, message: str) -> None:
         """Keeps a message of the engine's. A loop can send millions, so the later ones are only counted."""
@@ -59,3 +64,16 @@ def take_rows(rows: Iterator[Row], max_rows: int, max_bytes: int) -> tuple[list[
         if value_bytes > max_bytes:
             break
     return taken, value_bytes
+
+
+def in_lists(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    """Many rows at a time, or few while they come slowly."""
+    count = 1
+    while True:
+        began = time.monotonic()
+        some, _ = take_rows(rows, count, _BATCH_BYTES)
+        if not some:
+            return
+        is_quick = time.monotonic() - began < _BATCH_SECONDS
+        count = min(count * 2, _BATCH_ROWS) if is_quick else max(count // 4, 1)
+        yield some

@@ -9,9 +9,9 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from dbmcp.results.rows import ResultColumn, Row, take_rows
+from dbmcp.results.rows import Batch, ResultColumn, Row, take_rows
 from dbmcp.results.typed import storable
 from dbmcp.results.values import unique_names
 
@@ -19,8 +19,6 @@ _BATCH_CELLS = 20_000
 _BATCH_BYTES = 500_000  # An item of a list counts as one, and takes far more.
 _CELL_BYTES = 16  # Beside the length of its value.
 _MAX_MEMORY_BYTES = 1_000_000
-
-Batch = Sequence[Sequence[Any]]  # The values of each column, in some rows.
 
 
 class SpoolError(OSError):

@@ -32,6 +32,8 @@ CHECK_KINDS = tuple(
     "tied_limit".split()
 )
 
+TRANSFER_TIMEOUT_MS = 30 * 60 * 1000
+
 
 @dataclass(frozen=True)
 class Option:
@@ -116,6 +118,9 @@ class Options:
     timeout: int | None = _row(
         None, Number("MS", least=1), "The milliseconds for one call, including waits for locks and connections.",
         "-timeout", merge=min, unset="30000, or 5000 on MongoDB")
+    transfer_timeout: int | None = _row(
+        None, Number("MS", least=1), "The milliseconds for an export or a load that keeps making progress.",
+        merge=min, unset="1800000, or --timeout if that is given", page="exports")
     lock_timeout: int = _row(
         1000, Number("MS", least=0), "The milliseconds that DDL or a dry run waits for a lock, or 0 for no limit.",
         merge=_tighter, page="writing")

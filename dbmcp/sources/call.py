@@ -58,6 +58,7 @@ class Call:
         self.timeout_ms = timeout_ms
         self.started = time.monotonic()
         self.deadline = self.started + timeout_ms / 1000
+        self._latest_deadline: float | None = None  # Progress moves the deadline, up to this.
         self.stopped = self.interrupted = _watcher.is_closing
         self.abandoned = False
         self._left_running = False  # A statement was given up, as no cancel had ended it.
@@ -76,6 +77,11 @@ class Call:
         """Whether the call was stopped, or its deadline has passed."""
         return self.stopped or time.monotonic() >= self.deadline
 
+    @property
+    def is_transfer(self) -> bool:
+        """Whether progress moves its deadline."""
+        return self._latest_deadline is not None
+
     def check_deadline(self) -> None:
         """Raises if the call must not go on."""
         if self.stopped or time.monotonic() >= self.deadline:
@@ -86,16 +92,42 @@ class Call:
         self.check_deadline()
         return int((self.deadline - time.monotonic()) * 1000) + 1
 
+    def longest_ms(self) -> int:
+        """The same, for a statement during which the call may note its progress."""
+        return self.remaining_ms() + int(((self._latest_deadline or self.deadline) - self.deadline) * 1000)
+
+    def allow_until(self, longest_ms: int) -> None:
+        """From now on the time limit counts from the last `note_progress`, and the whole call may take so long."""
+        self._latest_deadline = self.started + longest_ms / 1000
+        self.deadline = min(self.deadline, self._latest_deadline)
+
+    def note_progress(self) -> None:
+        """Raises if the call must not go on."""
+        self.check_deadline()
+        if self._latest_deadline:
+            self.deadline = min(time.monotonic() + self.timeout_ms / 1000, self._latest_deadline)
+
     def timeout_error(self) -> DbmcpError:
         """What the caller is told of a call that was stopped."""
         kind = Interrupted if self.interrupted else Timeout
-        reason = "because dbmcp is shutting down" if self.interrupted else f"after {self.timeout_ms} ms"
+        reason, hint = self._why_stopped()
         message = f"The call was stopped {reason}."
         if self._left_running:
             message += " The database did not confirm that the statement ended, so it may still run there."
         if self.may_have_committed:
             return kind(f"{message} The outcome of the write is unknown.", "Check the data before you repeat it.")
-        return kind(message)
+        return kind(message, hint)
+
+    def _why_stopped(self) -> tuple[str, str]:
+        """The reason, and a hint where the error's own does not fit."""
+        if self.interrupted:
+            return "because dbmcp is shutting down", ""
+        if self.deadline == self._latest_deadline:
+            longest_ms = round((self.deadline - self.started) * 1000)
+            return f"after {longest_ms} ms", "Take fewer rows, or raise --transfer-timeout."
+        if self.is_transfer:
+            return f"after {self.timeout_ms} ms without progress", ""
+        return f"after {self.timeout_ms} ms", ""
 
     def hold(self, connection: Connection) -> None:
         """Notes the connection on which a cancel must be sent."""

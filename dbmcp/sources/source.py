@@ -199,7 +199,11 @@ def _in_context(error: DbmcpError, lease: Lease, call: Call) -> DbmcpError:
     """What an engine's error means, given that the call was stopped or had sent a write."""
     if call.is_over and isinstance(error, SqlError | Unavailable):
         return call.timeout_error()
-    if isinstance(error, Timeout) and call.is_over and (call.interrupted or call.may_have_committed):
+    if (
+        isinstance(error, Timeout)
+        and call.is_over
+        and (call.interrupted or call.may_have_committed or call.is_transfer)
+    ):
         return call.timeout_error()  # The engine's own words would not say why, nor that a write may stand.
     if isinstance(error, Unavailable):
         error.message = scrub(error.message)

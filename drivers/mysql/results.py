@@ -51,6 +51,7 @@ class Results:
         self._batches = counted()
         result.columns = list(map(columns.result_column, reply.fields))
         result.rows = map(read_row, chain.from_iterable(self._batches))
+        result.batches = (list(zip(*map(read_row, some), strict=True)) for some in self._batches if some)
         return result
 
     def packets(self) -> Iterator[bytes]:
@@ -90,7 +91,7 @@ class Results:
         """Lets go of the last row now. It may be vast, and a cycle would keep it until the collector runs."""
         if self._batches:
             self._batches.close()
-        self.first.rows = iter(())
+        self.first.rows, self.first.batches = iter(()), None
 
     @property
     def warning_count(self) -> int:

@@ -69,6 +69,33 @@ class PostgreSQLConnection(PostgreSQLSession):
         finally:
             self.rollback()
 
+    @contextmanager
+    def read_for_text(self, query: Query, timeout_ms: int) -> Iterator[Rows]:
+        statements = self._statements
+        has_plain_text = statements.codec == "utf-8" and not statements.holds_any_bytes
+        if has_plain_text and not query.values and _IS_QUERY.match(query.parts[0]):
+            self._look_for_hypothetical_indexes(query)
+            try:
+                if rows := self._start_copy(query, timeout_ms):
+                    yield rows
+                    return
+            finally:
+                self._is_clean = False
+                statements.stop_copy()
+                self.rollback()
+        with self.read(query, None, timeout_ms) as rows:
+            yield rows
+
+    def _start_copy(self, query: Query, timeout_ms: int) -> Rows | None:
+        """None if the server takes the query, but not inside a COPY. Nothing has run then."""
+        self._begin_later(True, timeout_ms)
+        leading, take_results = self._leading()
+        self._statements.described(query, leading, self.fetch, take_results)
+        try:
+            return self._statements.start_copy(query)
+        except (psycopg.errors.SyntaxError, psycopg.errors.FeatureNotSupported):
+            return None
+
     def _foreseen_behind(self) -> list[Pending]:
         return self._foreseen_anew() if self._foreseen and not self.is_pooled else []
 

@@ -14,6 +14,9 @@ from psycopg.pq.abc import PGconn, PGresult
 
 # libpq holds a whole chunk, and its size must be chosen before a row is seen. Few rows keep large ones in bounds.
 CHUNK_ROWS = 4
+# The lines of a COPY are handed on once they are so long, or the next ones take so long.
+_BLOCK_BYTES = 100_000
+_BLOCK_SECONDS = 0.001
 
 Parameters = Sequence[tuple[bytes | None, int]]
 
@@ -33,6 +36,7 @@ class Pipeline:
         self._selector = _Selector()
         self._selector.register(pgconn.socket, selectors.EVENT_READ)
         self.streaming = False
+        self.is_copying = False
         self._has_dropped_error = False
         self.last_results: list[PGresult] = []  # They end with those of the commands after the last statement.
 
@@ -99,6 +103,41 @@ class Pipeline:
             self.streaming = result.status == _CHUNK
             yield self.checked(result)
 
+    def start_copy(self, statement: bytes) -> None:
+        """Sends a COPY TO STDOUT by itself, as libpq has none in a pipeline."""
+        self._pgconn.send_query_params(statement, None)
+        self._flush()
+        result = self._next()
+        if result is None or result.status != ExecStatus.COPY_OUT:
+            self._end_copy(result)
+        self.is_copying = True
+
+    def copied(self) -> Iterator[bytearray]:
+        """Its whole lines, some at a time."""
+        next_line, block = self._pgconn.get_copy_data, bytearray()
+        while True:
+            length, line = next_line(1)
+            if length > 0:
+                block += line
+            elif length < 0:
+                break
+            else:
+                if block and (len(block) > _BLOCK_BYTES or not self._selector.select(_BLOCK_SECONDS)):
+                    yield block
+                    block = bytearray()
+                self._selector.select()
+                self._pgconn.consume_input()
+        self.is_copying = False
+        self._end_copy(self._next())
+        if block:
+            yield block
+
+    def _end_copy(self, result: PGresult | None) -> None:
+        if result is None:
+            raise psycopg.OperationalError("the connection is closed")
+        self._next()  # The end of its results.
+        self.checked(result)
+
     def ends_within(self, seconds: float, *, waiting: bool) -> bool:
         """Drops rows for a moment, in case the end is near. Unless `waiting`, only those that have arrived."""
         pgconn, give_up_at = self._pgconn, time.monotonic() + seconds
@@ -138,6 +177,9 @@ class Pipeline:
 
     def _send(self) -> None:
         self._pgconn.pipeline_sync()
+        self._flush()
+
+    def _flush(self) -> None:
         while self._pgconn.flush():
             with _Selector() as either:
                 either.register(self._pgconn.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)

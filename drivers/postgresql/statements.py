@@ -1,6 +1,7 @@
 """Runs one statement on a connection: binds its parameters, and gives its rows and its notices."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -14,7 +15,7 @@ from psycopg.pq.abc import PGresult
 from dbmcp.plugin import InvalidArgument, Place, Query, ResultColumn, Rows
 
 from ..dbapi import scalar
-from . import encodings, values
+from . import copying, encodings, values
 from .error_places import place_of
 from .pipeline import Parameters, Pipeline
 from .types import Types
@@ -62,6 +63,7 @@ class Statements:
         self._shape: tuple[object, ...] | None = None
         self._columns: Sequence[ResultColumn] = ()
         self._loader = Transformer(self)
+        self._description: PGresult | None = None
         self._running: Rows | None = None
         self._is_bounded = False
         self._loaded: list[Any] = []  # The chunk whose rows are being handed on.
@@ -101,6 +103,36 @@ class Statements:
             self.stop()
             raise
         return answer
+
+    def start_copy(self, query: Query) -> Rows | None:
+        """Like `start`, for the query that was last `described`, in its transaction. It takes no parameters."""
+        description = self._description
+        assert description is not None
+        if not description.nfields:
+            return None
+        oids = list(map(description.ftype, range(description.nfields)))
+        self._describe_columns(description)
+        self._running = answer = Rows(self._columns, iter(()))
+
+        def batches() -> Iterator[Sequence[Sequence[Any]]]:
+            try:
+                yield from copying.batches(self.pipeline.copied(), oids, self._loader)
+            except psycopg.Error as error:
+                answer.ended_by(error)
+                raise
+
+        self.pipeline.start_copy(copying.copy_statement(query.parts[0]))
+        answer.batches = batches()
+        answer.rows = chain.from_iterable(zip(*batch, strict=True) for batch in answer.batches)
+        return answer
+
+    def stop_copy(self) -> None:
+        """One that has not ended takes its connection with it, as the rest may be vast."""
+        self._running = None
+        if self.pipeline.is_copying and not self.connection.closed:
+            with suppress(psycopg.Error):
+                self.cancel()
+            self.connection.close()
 
     def stop(self, *, may_close: bool = False) -> bool:
         """Ends the statement if it still runs. False if it, or a command after it, then failed.
@@ -223,6 +255,7 @@ class Statements:
             raise
         expected = [description.param_type(index) for index in range(description.nparams)]
         self.types.learn([*expected, *map(description.ftype, range(description.nfields))], fetch)
+        self._description = description  # Only now, as `fetch` may describe a query too.
         is_json = dict(enumerate(oid not in self.types.arrays for oid in expected))
         sent = [scalar(value) if is_json.get(slot) else value for slot, value in enumerate(query.values)]
         return replace(query, values=sent)

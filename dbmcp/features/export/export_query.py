@@ -2,9 +2,10 @@
 
 import textwrap
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import TypeVar
 
 from dbmcp.checks.checking import Checking, with_checks
 from dbmcp.errors import InvalidArgument
@@ -17,10 +18,12 @@ from dbmcp.gate.tool import Tool
 from dbmcp.kept.result import names_in
 from dbmcp.kept.whole import all_remarks, as_table, check_one_is_given, made_whole
 from dbmcp.results.export import Export
-from dbmcp.results.rows import Rows
+from dbmcp.results.rows import Rows, in_lists
 from dbmcp.settings.model import Caller, Settings
 
-_ROWS_PER_CHECK = 1000
+_T = TypeVar("_T")
+
+_ROWS_WORTH_A_REPORT = 1000
 _PROGRESS_SECONDS = 0.5
 _LONGEST_WARNING = 500
 
@@ -30,6 +33,7 @@ def export_query(request: Request) -> Answer:
     assert request.options.export_dir
     check_one_is_given(request)
     export = Export(folder_of(request.caller, request.options.export_dir), arguments["file"])
+    request.allow_transfer()
     names = names_in(arguments["result"])
     if len(names) > 1 and export.path.suffix.lower() != ".xlsx":
         raise InvalidArgument("Only a workbook holds several results.", "End file in .xlsx, or export each by itself.")
@@ -38,14 +42,14 @@ def export_query(request: Request) -> Answer:
     progress = _Progress(request, passes=2 if export.keeps_types else 1)
     with export.writing(progress.advance) as write_rows:  # It ends last, so that no connection waits for the disk.
         for whole in wholes:
-            write_rows(Rows(whole.columns, progress.counting(whole.rows())))
+            write_rows(progress.counting(Rows(whole.columns, whole.rows())))
         if wholes:
             result = all_remarks(request, kept_results)
         else:
             with open_gate(request, arguments["sql"], arguments["params"], reads_only=True, single=True) as gate:
                 checking = Checking(gate, arguments["params"])
-                with gate.read(gate.statements[0], None) as result:
-                    write_rows(Rows(result.columns, progress.counting(result.rows)))
+                with gate.read(gate.statements[0], None, for_text=export.is_csv) as result:
+                    write_rows(progress.counting(result))
     answer = {"path": str(export.path), "rowCount": progress.count, "bytes": export.path.stat().st_size}
     if export.warning:
         answer["warning"] = textwrap.shorten(export.warning, _LONGEST_WARNING, placeholder=" ...")
@@ -63,18 +67,22 @@ class _Progress:
         self.count = self._steps = self._reported = 0
         self._report_at = 0.0
 
-    def counting(self, rows: Iterator[Sequence[Any]]) -> Iterator[Sequence[Any]]:
-        for row in rows:
-            self.count += 1
-            if not self.count % _ROWS_PER_CHECK:
-                self.advance(_ROWS_PER_CHECK)
-            yield row
+    def counting(self, result: Rows) -> Rows:
+        rows = chain.from_iterable(self._counted(in_lists(result.rows), len))
+        batches = result.batches and self._counted(result.batches, lambda batch: len(batch[0]))
+        return Rows(result.columns, rows, batches=batches)
+
+    def _counted(self, parts: Iterator[_T], rows_in: Callable[[_T], int]) -> Iterator[_T]:
+        for part in parts:
+            self.count += rows_in(part)
+            self.advance(rows_in(part))
+            yield part
 
     def advance(self, rows: int) -> None:
-        self._request.call.check_deadline()
+        self._request.call.note_progress()
         self._steps += rows
         done = self._steps // self._passes
-        if self.count >= _ROWS_PER_CHECK and done > self._reported and time.monotonic() >= self._report_at:
+        if self.count >= _ROWS_WORTH_A_REPORT and done > self._reported and time.monotonic() >= self._report_at:
             self._request.client.progress(done)
             self._reported, self._report_at = done, time.monotonic() + _PROGRESS_SECONDS
 

@@ -77,7 +77,7 @@ def test_progress_is_reported(shop, session, tmp_path):
     server.ask(
         "call_tool", "export_query", {"sql": f"SELECT 1 FROM {digits(4)}", "file": "a.csv"}, progress_callback=note
     )
-    assert eventually(lambda: reports)[0] == 1000
+    assert 1000 <= eventually(lambda: reports)[0] < 10_000
 
 
 @pytest.mark.engines("sqlite", "postgresql", "mariadb")

@@ -206,7 +206,7 @@ def test_a_workbook_that_is_stopped_leaves_nothing(shop, tmp_path):
     import resource
 
     def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
     command = [*DBMCP, "--conn", shop.conn, "--export-dir", tmp_path]
     with BareClient(command, environment(TMPDIR=str(tmp_path)), preexec_fn=limit_files) as client:
