@@ -159,9 +159,9 @@ class Options:
     confirm: bool = _row(
         False, Switch(), "Ask the person to approve each write.", merge=or_, page="writing")
     undo_dir: Path | None = _row(
-        None, File("DIR"), "Keep the old rows of each write in this folder, and offer the undo tool.", page="undo")
+        None, File("DIR"), "Keep the old rows of each write in this folder, and offer the undo tool.", page="writing")
     undo_days: int = _row(
-        7, Number("N", least=1), "The number of days for which a write can be undone.", page="undo")
+        7, Number("N", least=1), "The number of days for which a write can be undone.", page="writing")
     audit_log: Path | None = _row(
         None, File("FILE"), "Append a JSON line for each call to this file.", page="writing")
     export_dir: Path | None = _row(
