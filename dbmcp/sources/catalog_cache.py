@@ -228,7 +228,7 @@ class CatalogCache:
         if witnesses:
             self._witnesses[catalog] = witnesses
         if self._dbt:
-            self._dbt.annotate(catalog)
+            self._dbt.annotate(catalog, rules.dialect if rules else "")
         if self._snapshot:
             hand_on_index(self._snapshot.catalog, catalog)
         elif not self._of_role:

@@ -6,17 +6,20 @@ from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import ForeignKey, Table
 from dbmcp.knowledge.dbt.manifest import Relationship
 
-_DIALECTS = {"sqlserver": "tsql", "fabric": "tsql", "synapse": "tsql", "mariadb": "mysql"}  # Where sqlglot's differs.
 
+def add_join(
+    catalog: Catalog, table: Table, target: Table, relationship: Relationship, dialects: Sequence[str]
+) -> None:
+    """One whose condition cannot be given is left out, as it would match unrelated rows without it.
 
-def add_join(catalog: Catalog, table: Table, target: Table, relationship: Relationship, adapter: str) -> None:
-    """One whose condition cannot be given is left out, as it would match unrelated rows without it."""
+    The conditions are in the first of the `dialects` that sqlglot knows.
+    """
     columns = _columns(table, relationship.columns)
     references = _columns(target, relationship.references or target.primary_key)
     if not columns or len(columns) != len(references):
         return
-    conditions = [_qualified(catalog, table, each, adapter) for each in relationship.conditions]
-    conditions += [_qualified(catalog, target, each, adapter) for each in relationship.target_conditions]
+    conditions = [_qualified(catalog, table, each, dialects) for each in relationship.conditions]
+    conditions += [_qualified(catalog, target, each, dialects) for each in relationship.target_conditions]
     if not all(conditions):
         return
     key = ForeignKey(columns, target.key, references, enforced=False, condition=" AND ".join(conditions) or None)
@@ -42,14 +45,14 @@ def _with_key(keys: Sequence[ForeignKey], new: ForeignKey) -> list[ForeignKey]:
     return [old._replace(condition=either) if key is old else key for key in keys]
 
 
-def _qualified(catalog: Catalog, table: Table, condition: str, adapter: str) -> str:
+def _qualified(catalog: Catalog, table: Table, condition: str, dialects: Sequence[str]) -> str:
     """With the table's name before its columns. Empty if it is not plain SQL about what the caller may see."""
     from sqlglot import Dialect, exp, parse_one
     from sqlglot.errors import SqlglotError
 
     if "{{" in condition or catalog.withholds_from(condition, [table]):
         return ""
-    dialect = Dialect.get(_DIALECTS.get(adapter, adapter))
+    dialect = next(filter(None, map(Dialect.get, dialects)), None)
     try:
         tree = exp.paren(parse_one(condition, dialect=dialect, into=exp.Condition))
     except SqlglotError:

@@ -43,8 +43,8 @@ class DbtProject:
         relations = self._manifest.relations
         return len(_placed(relations, catalog)), len(relations)
 
-    def annotate(self, catalog: Catalog) -> None:
-        """Adds nothing that names a table or a column which the catalog withholds."""
+    def annotate(self, catalog: Catalog, dialect: str) -> None:
+        """Adds nothing that names a table or a column which the catalog withholds. `dialect` is the source's."""
         manifest = self._manifest
         placed = _placed(manifest.relations, catalog)
         if not placed and not isinstance(catalog, GrantedCatalog):
@@ -56,7 +56,7 @@ class DbtProject:
             _describe(table, manifest.relations[key], catalog, names_unlisted)
         for each in manifest.relationships:
             if each.relation in tables and each.target in tables:
-                add_join(catalog, tables[each.relation], tables[each.target], each, manifest.adapter)
+                add_join(catalog, tables[each.relation], tables[each.target], each, (manifest.adapter, dialect))
 
 
 def _stamp(path: Path) -> Hashable:
