@@ -46,7 +46,7 @@ class FirebirdObjects:
     def schema_reader(self) -> SchemaReader | None:
         from .schema import FirebirdSchema
 
-        return FirebirdSchema(self._connection)
+        return FirebirdSchema(self._connection, self)
 
     def definition(self, stored: StoredObject) -> str:
         writer = Definitions(self._connection)

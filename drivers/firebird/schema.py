@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from dbmcp.plugin import ForeignKey, SqlConnection
-from dbmcp.plugin.objects import Action, Description, Impact, SchemaReader, Unreadable
+from dbmcp.plugin.objects import Action, Description, Impact, ObjectReader, SchemaReader, Unreadable
 
 from ..ddl import words
 from . import catalog
 from .definitions import Definitions, Record
-from .objects import FirebirdObjects
 
 _OWN = "coalesce({}.rdb$system_flag, 0) = 0"
 _TEMPORARY = {4: "ON COMMIT PRESERVE ROWS", 5: "ON COMMIT DELETE ROWS"}
@@ -57,8 +56,9 @@ _MADE_UP = re.compile(r"INTEG_\d+")
 class FirebirdSchema(SchemaReader):
     engine = "Firebird"
 
-    def __init__(self, connection: SqlConnection) -> None:
+    def __init__(self, connection: SqlConnection, objects: ObjectReader) -> None:
         self._connection = connection
+        self._objects = objects
 
     def home(self) -> str:
         return ""
@@ -123,12 +123,11 @@ class FirebirdSchema(SchemaReader):
 
     def _others(self) -> Iterator[Description]:
         """A package is described once, and not with each of its routines."""
-        objects = FirebirdObjects(self._connection)
-        every = objects.objects(("function", "procedure", "sequence", "type", "trigger"))
+        every = self._objects.objects(("function", "procedure", "sequence", "type", "trigger"))
         packages = {each.schema: each._replace(type="package", name=each.schema) for each in every if each.schema}
         for each in [*(each for each in every if not each.schema), *packages.values()]:
             try:
-                text = objects.definition(each)
+                text = self._objects.definition(each)
             except Unreadable:
                 text = None
             yield Description(each.type, "", each.name, text, each.table[1] if each.table else "", each.comment or None)
