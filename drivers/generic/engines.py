@@ -61,6 +61,9 @@ def _has_effect(engine: Engine, url: URL, key: str) -> bool:
     dialect = type(engine.dialect)()  # Reading a URL may change a dialect, so the engine's own is left alone.
     dialect.dbapi = engine.dialect.dbapi
     try:
-        return dialect.create_connect_args(url) != dialect.create_connect_args(url.difference_update_query([key]))
+        arguments = dialect.create_connect_args(url)
+        if arguments != dialect.create_connect_args(url):
+            return True  # It makes a client, as BigQuery's does, which without a key would look for other credentials.
+        return arguments != dialect.create_connect_args(url.difference_update_query([key]))
     except Exception:
         return True  # The URL is not complete without it.

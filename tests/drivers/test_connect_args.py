@@ -20,6 +20,19 @@ class Dialect(SQLiteDialect_pysqlite):
         connection.create_function("given", 0, lambda: json.dumps(login))
         return connection
 """
+# As BigQuery's does. Without a key, that one looks for other credentials, on the network too.
+_MAKES_A_CLIENT = """
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+class Dialect(SQLiteDialect_pysqlite):
+    def create_connect_args(self, url):
+        with open(f"{url.database}.keys", "a") as keys:
+            print(url.query.get("key_file"), file=keys)
+        return [url.database], {"client": object()}
+
+    def connect(self, path, client):
+        return super().connect(path, check_same_thread=False)
+"""
 _LOGIN = {"token": "secret-91", "iam": True, "port": 5, "account": "007", "scopes": ["a", 1.5]}
 _CONFIG = """
 kind: source
@@ -44,6 +57,14 @@ def test_they_reach_the_library_with_their_types(way, env, session, tmp_path):
     server = session(*(flags if way == "flag" else ("--config", tmp_path / "dbmcp.yaml")), env=env)
     assert server.rows("SELECT given()") == [[json.dumps(_LOGIN)]]
     assert "secret-91" not in server.text("db_info")
+
+
+def test_a_dialect_that_makes_a_client_is_never_asked_without_its_key(session, tmp_path):
+    (tmp_path / "cloud.py").write_text(_MAKES_A_CLIENT)
+    env = install_dialect(tmp_path, "cloud", "cloud:Dialect")
+    server = session("--conn", f"cloud:///{tmp_path}/a.db?key_file=k.json", env=env)
+    assert server.rows("SELECT 1") == [[1]]
+    assert set((tmp_path / "a.db.keys").read_text().split()) == {"k.json"}
 
 
 def test_a_secret_among_them_is_in_no_error(env, tmp_path):
