@@ -10,6 +10,7 @@ from dbmcp.plugin import DocumentDriver
 from dbmcp.server.tools import BUILT_IN
 from dbmcp.settings.options import OPTIONS
 from tests.support.client import ROOT
+from tests.support.engine_table import engines_table
 from tests.support.pages import commands_in, is_as_shown, shell_variables
 from tests.support.reference import options_table
 
@@ -33,8 +34,9 @@ def test_each_error_has_a_section_on_troubleshooting():
     assert [kind.code for kind in errors.DbmcpError.__subclasses__() if f"## `{kind.code}`" not in page] == []
 
 
-def test_the_table_of_options_is_current():
+def test_the_generated_tables_are_current():
     assert options_table() in REFERENCE, "run scripts/reference"
+    assert engines_table() in PAGES[ROOT / "docs/engines.md"], "run scripts/reference"
 
 
 def test_each_link_leads_somewhere():

@@ -1,8 +1,9 @@
-"""Writes the reference's table of options from dbmcp.settings.options. scripts/reference runs it."""
+"""Writes the manual's tables of options and of engines from the code. scripts/reference runs it."""
 
 import re
 
 from dbmcp.settings.options import OPTIONS
+from tests.support import engine_table
 from tests.support.client import ROOT
 
 PAGE = ROOT / "docs/reference.md"
@@ -17,5 +18,11 @@ def options_table():
     return "\n".join(lines) + "\n"
 
 
+def _rewrite(page, heading, table):
+    text = page.read_text(encoding="utf-8")
+    page.write_text(re.sub(rf"{re.escape(heading)}.*\n(\|.*\n)+", lambda _: table, text, count=1), encoding="utf-8")
+
+
 if __name__ == "__main__":
-    PAGE.write_text(re.sub(r"\| Option \|.*\n(\|.*\n)+", lambda _: options_table(), PAGE.read_text(), count=1))
+    _rewrite(PAGE, "| Option |", options_table())
+    _rewrite(engine_table.PAGE, "| Engine | Writes |", engine_table.engines_table())
