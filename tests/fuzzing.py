@@ -12,7 +12,8 @@ with atheris.instrument_imports(include=["dbmcp"]):
     from dbmcp.sources.registry import driver_classes, driver_for, target_for
     from dbmcp.sql.rules import Rules
     from dbmcp.sql.statements import read_statements
-    from dbmcp.sql.writes import row_change, writes_of
+    from dbmcp.sql.write_parts import one_table_write
+    from dbmcp.sql.writes import writes_of
 
     RULES = [driver.rules for driver in driver_classes() if isinstance(getattr(driver, "rules", None), Rules)]
 
@@ -45,7 +46,7 @@ def split(sql, rules):
         assert first.start < first.end <= second.start
     for statement in statements:
         writes_of(statement)
-        row_change(statement)
+        one_table_write(statement)
         query = statement.bind({"a": 1, "ids": []})
         if not statement.placeholders:  # What is sent needs no more than what was judged.
             (again,) = read_statements(query.text(str), rules, parse=False)

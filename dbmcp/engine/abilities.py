@@ -6,7 +6,7 @@ Each default does nothing. Where calling one would cost a transaction for nothin
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbmcp.catalog.model import Table, TableKey
 from dbmcp.errors import NotAvailable, Timeout, Unavailable
@@ -17,23 +17,12 @@ from dbmcp.sql.rules import Token
 from dbmcp.sql.statements import Statement
 
 if TYPE_CHECKING:
+    from dbmcp.engine.changes.contract import Changes
     from dbmcp.engine.definitions import DefinitionsReader, Witness
     from dbmcp.engine.health import Checkup
     from dbmcp.engine.indexing import IndexRules, Planner, Recorded, Statistics
     from dbmcp.engine.objects import ObjectReader
     from dbmcp.engine.roles import Readable, RoleRules
-
-_T = TypeVar("_T")
-
-_known: dict[tuple[type, object], bool] = {}
-
-
-def has(owner: object, ability: type[_T]) -> TypeGuard[_T]:
-    """`isinstance`, remembered by class, because checking a protocol costs a tenth of a point query."""
-    key = type(owner), ability
-    if key not in _known:
-        _known[key] = isinstance(owner, ability)
-    return _known[key]
 
 
 def gives(owner: object, method: Callable[..., object]) -> bool:
@@ -144,6 +133,12 @@ class SqlAbilities:
     ) -> AbstractContextManager[Rows]:
         """Looks before or after a write, to tell truly what it did. `running` sends `query` when it is entered."""
         return running
+
+    def changes(self) -> "Changes":
+        """Changes. What the engine can tell of the writes of one call, for their bounds, dry runs and undo."""
+        from dbmcp.engine.changes.contract import Changes
+
+        return Changes()
 
     def lock_holders(self, words: Collection[str], waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
         """Inside a read, after a statement with these words has waited in vain. The oldest comes first."""

@@ -149,10 +149,6 @@ class SqlConnection(Connection, SqlAbilities):
     def read_only_enforced_by(self) -> Sequence[str]:
         return ("guard", "rollback") if self.rules.transactional_writes else ("guard",)
 
-    def rows_changed(self) -> int | None:
-        """A running total of the rows changed on this connection by any route, where the engine keeps one."""
-        return None
-
     def fetch(self, query: Query | str) -> list[Sequence[Any]]:
         """All the rows of a driver's own query."""
         with self.execute(Query.of(query) if isinstance(query, str) else query) as result:

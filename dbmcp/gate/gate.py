@@ -29,14 +29,15 @@ from dbmcp.sources.catalog_cache import Fresh
 from dbmcp.sources.pool import Lease
 from dbmcp.sql.classify import refuse_local_files
 from dbmcp.sql.logged import renumbered
-from dbmcp.sql.parameters import Query
+from dbmcp.sql.parameters import Query, bind
 from dbmcp.sql.plans import has_own_markers
 from dbmcp.sql.refusals import ModeTooLow
-from dbmcp.sql.rules import Rules
+from dbmcp.sql.rules import Rules, Token
 from dbmcp.sql.statements import Planning, Statement, admit, check_text
 
 if TYPE_CHECKING:
     from dbmcp.access.policy.masking import Masks
+    from dbmcp.engine.changes.contract import Changes
 
 _NOTHING_TO_CONFIRM = nullcontext()
 _ERROR_MESSAGES_BYTES = 4000
@@ -49,7 +50,12 @@ class Admitted:
     statement: Statement
     query: Query
     masks: "Masks | None"
+    params: Mapping[str, Any]
     censor: PlanCensor | None = None  # For an EXPLAIN in the text.
+
+    def span(self, tokens: Sequence[Token]) -> Query:
+        """The statement's text from the first of these tokens to the last, with its parameters."""
+        return bind(self.statement.sql, tokens, self.params, self.statement.rules)
 
     def masked(self, result: Rows) -> Rows:
         if self.censor:
@@ -74,6 +80,11 @@ class Gate:
     def needs(self) -> Mode:
         return max(each.statement.verdict.needs for each in self.statements)
 
+    @cached_property
+    def changes(self) -> "Changes":
+        """What the engine can tell of this call's writes."""
+        return self.connection.changes()
+
     def admit(self, statement: Statement, params: Mapping[str, Any]) -> Admitted:
         """Binds a statement that the guard has passed, and holds it to the policy."""
         if self.request.source.is_confined and statement.verdict.needs is Mode.FULL:
@@ -82,7 +93,7 @@ class Gate:
         if statement.verdict.needs is Mode.FULL:
             query = self.connection.adapt(statement.tokens, query)
         masks = self._masks(statement) if self.request.source.visibility.active else None
-        admitted = Admitted(statement, query, masks)
+        admitted = Admitted(statement, query, masks, params)
         if statement.verdict.explained_at:
             admitted.censor = self.censor(admitted)
         return admitted
@@ -94,7 +105,7 @@ class Gate:
         which takes a transaction of its own.
         """
         (statement,) = admit(sql, self.connection.rules, self.request.mode, allow_multi=False, reads_only=False)
-        return Admitted(statement, statement.bind(params), None)
+        return Admitted(statement, statement.bind(params), None, params)
 
     def _masks(self, statement: Statement) -> "Masks":
         try:

@@ -34,7 +34,7 @@ class WriteParts(WriteReader):
         self.verb = self._verb
         # It is the whole statement but for a WITH list, and no comment hides any of it.
         self.is_plain = self._is_plain and len(verdict.writes_at) == 1 and self._level[-1] == len(self._tokens) - 1
-        self._end = self._find("returning")
+        self._end = self._find("returning", *self._rules.returning_synonyms)
         self.with_list: Span = self._tokens[: self._start]
         self.body: Span = self._tokens[self._start : self._end]
         self.returning: Span = self._tokens[self._end + 1 :]
@@ -49,7 +49,45 @@ class WriteParts(WriteReader):
     @cached_property
     def selection(self) -> Span:
         """An UPDATE's or a DELETE's WHERE, ORDER BY and LIMIT."""
-        return self._tokens[self._find("where", "order", "limit", "returning") : self._end]
+        return self._tokens[self._selection_at : self._end]
+
+    @cached_property
+    def _selection_at(self) -> int:
+        openers = self._clauses - {"set", "returning"} - self._rules.output_clauses
+        return min(self._find(*openers), self._end)
+
+    @property
+    def condition(self) -> Span:
+        """The `selection` without its ORDER BY and LIMIT."""
+        end = self._find("order", "limit", after=self._selection_at - 1)
+        return self._tokens[self._selection_at : min(end, self._end)]
+
+    @property
+    def table(self) -> Span:
+        """The table of an UPDATE or a DELETE, with its alias."""
+        has_only = self._tokens[self._table_at - 1].key == "only"
+        return self._tokens[self._table_at - has_only : self._find(*self._clauses)]
+
+    @property
+    def is_of_one_table(self) -> bool:
+        """Whether it is an UPDATE or a DELETE whose rows a SELECT of its `table` and its `selection` can find."""
+        if self.verb not in ("update", "delete") or not self._is_plain or len(self.writes()) != 1:
+            return False
+        if self._rules.write_limits.intersection(self._keys[:2]):
+            return False
+        last = self._level[-1]
+        if self.verb == "update" and self._find("from") <= last:
+            return False
+        return self._find("limit", after=self._end) > last  # Some engines put LIMIT after RETURNING.
+
+    def names_a_column(self, columns: Collection[str]) -> bool:
+        """Whether its `condition` certainly reads one of these, which are in lower case."""
+        for token in self.condition:
+            if token.key == "select":
+                break
+            if token.kind in ("word", "quoted") and token.name.lower() in columns:
+                return True
+        return False
 
     @property
     def before_selection(self) -> Span:
@@ -194,6 +232,14 @@ class WriteParts(WriteReader):
 
     def _after_brackets(self, opening: int) -> int:
         return next(place for place in self._level if place > opening) + 1
+
+
+def one_table_write(statement: Statement) -> WriteParts | None:
+    verdict = statement.verdict
+    if verdict.verb not in ("update", "delete") or not verdict.counted:
+        return None
+    parts = WriteParts(statement)
+    return parts if parts.is_of_one_table else None
 
 
 class Proposed(NamedTuple):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from dbmcp.sql.rules import Token
 from dbmcp.sql.split import outline
 
 if TYPE_CHECKING:
@@ -28,29 +27,9 @@ class Write(NamedTuple):
     replaces: bool = False  # A conflict deletes the rows that are in the way.
 
 
-class RowChange(NamedTuple):
-    """A one-table UPDATE or DELETE, as spans of its tokens from which a query of the same rows can be made."""
-
-    write: Write
-    with_list: Sequence[Token]
-    table: Sequence[Token]  # With its alias.
-    selection: Sequence[Token]  # WHERE, ORDER BY and LIMIT.
-    condition: Sequence[Token]  # The WHERE alone.
-    body: Sequence[Token]  # From the verb up to RETURNING.
-    returning: Sequence[Token]  # What follows RETURNING.
-
-
 def writes_of(statement: "Statement") -> list[Write]:
     """Each table that the statement names as one to write, at any depth. Cascades and triggers are not followed."""
     return [write for start in statement.verdict.writes_at for write in WriteReader(statement, start).writes()]
-
-
-def row_change(statement: "Statement") -> RowChange | None:
-    """None unless the statement is an UPDATE or a DELETE of one table, whose rows a SELECT can find."""
-    verdict = statement.verdict
-    if verdict.verb not in ("update", "delete") or not verdict.counted:
-        return None
-    return WriteReader(statement, verdict.writes_at[0]).row_change()
 
 
 class WriteReader:
@@ -189,26 +168,3 @@ class WriteReader:
                 return None
             names |= columns
         return frozenset(names)
-
-    def row_change(self) -> RowChange | None:
-        writes = self.writes()
-        if len(writes) != 1 or not self._is_plain or self._rules.write_limits.intersection(self._keys[:2]):
-            return None
-        table_end = self._first(self._clauses, self._table_at)
-        if self._verb == "update" and self._first(frozenset({"from"}), table_end) <= self._level[-1]:
-            return None
-        start = self._first(self._clauses - {"set", "returning"} - self._rules.output_clauses, table_end - 1)
-        end = self._first(self._rules.returning_synonyms | {"returning"}, self._table_at)
-        if self._first(frozenset({"limit"}), end) <= self._level[-1]:  # Some engines put LIMIT after RETURNING.
-            return None
-        tokens = self._tokens
-        table_start = self._table_at - 1 if tokens[self._table_at - 1].key == "only" else self._table_at
-        return RowChange(
-            writes[0],
-            with_list=tokens[: self._start],
-            table=tokens[table_start:table_end],
-            selection=tokens[start:end],
-            condition=tokens[start : min(end, self._first(frozenset({"order", "limit"}), start - 1))],
-            body=tokens[self._start : end],
-            returning=tokens[end + 1 :],
-        )

@@ -3,15 +3,15 @@
 import re
 from typing import TYPE_CHECKING
 
-from dbmcp.plugin import Details, Query, ServerInfo, SqlError, Table
+from dbmcp.plugin import Details, Query, ServerInfo, SqlConnection, SqlError, Table
 from dbmcp.plugin.objects import ObjectReader
 
 from . import catalog
 from .plans import plan_text
 from .rules import RULES
-from .writes import DuckDBWrites
 
 if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
     from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = [
@@ -59,11 +59,16 @@ _MISSING_COLUMN = re.compile(
 _SUGGESTIONS = re.compile(r"\n+(Did you mean|Candidate bindings|Candidate tables).*")
 
 
-class DuckDBDialect(DuckDBWrites):
+class DuckDBDialect(SqlConnection):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
     measures_plans = True
     rules = RULES
+
+    def changes(self) -> "Changes":
+        from .writes import DuckDBChanges
+
+        return DuckDBChanges()
 
     def explain(self, query: Query, *, analyze: bool = False) -> str:
         return plan_text(self, query, analyze=analyze)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from firebird.driver import (
     CHARSET_MAP,
@@ -29,7 +29,9 @@ from dbmcp.plugin import (
 )
 
 from . import charsets, dialect, internals, values
-from .writes import FirebirdWrites
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
 
 _CHANGES = (ReqInfoCode.INSERT_COUNT, ReqInfoCode.UPDATE_COUNT, ReqInfoCode.DELETE_COUNT)
 
@@ -47,7 +49,7 @@ def attach(address: str, library: str | None, *, charset: str, **login: Any) -> 
     return internals.attach(address, charset, **login)
 
 
-class FirebirdConnection(FirebirdWrites, dialect.FirebirdDialect):
+class FirebirdConnection(dialect.FirebirdDialect):
     """A connection through firebird-driver. An `embedded` one has the file open in this process, with no server.
 
     `has_charset` says that the user chose the character set, which then also holds for columns that have none.
@@ -65,6 +67,11 @@ class FirebirdConnection(FirebirdWrites, dialect.FirebirdDialect):
         self._may_write = False
         with self.reading(1000):
             self.rules = dialect.session_rules(self, self.raw.charset)
+
+    def changes(self) -> "Changes":
+        from .writes import FirebirdChanges
+
+        return FirebirdChanges(self, self.raw)
 
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
         self._may_write = not read_only

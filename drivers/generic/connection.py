@@ -5,11 +5,11 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
 from sqlalchemy import Engine, event
-from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError, StatementError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError, StatementError
 
 from dbmcp.plugin import (
     ConnectionLost,
@@ -31,6 +31,9 @@ from ..dbapi import batches, first_rows, scalar, shut_down
 from . import catalog
 from .reflection import reflect_details
 from .rules import rules_for
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
 
 _MARKERS = {
     "qmark": "?",
@@ -141,15 +144,10 @@ class GenericConnection(SqlConnection):
             return sql, {f"p{slot}": value for slot, value in enumerate(values, 1)} or None
         return sql, tuple(values) or None
 
-    def check_deferred(self) -> None:
-        """The statement is standard SQL. An engine that defers no constraint may not know it."""
-        try:
-            self.fetch("SET CONSTRAINTS ALL IMMEDIATE")
-        except IntegrityError:
-            raise
-        except DBAPIError as error:
-            if not isinstance(self.translate(error), SqlError):
-                raise
+    def changes(self) -> "Changes":
+        from .writes import GenericChanges
+
+        return GenericChanges(self)
 
     def explain(self, query: Query, *, analyze: bool = False) -> str:
         return "\n".join(" | ".join(map(str, row)) for row in self.fetch(query.prefixed("EXPLAIN ")))

@@ -1,21 +1,20 @@
 """What a login with few rights cannot see on MySQL and MariaDB: triggers, and tables that refer to its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from dbmcp.plugin import Query, Rows, Table
-from dbmcp.plugin.changes import Job, Layout, Pair, Sender, picker
-from dbmcp.plugin.writes import NotCaptured, Relation
+from dbmcp.plugin import Table
+from dbmcp.plugin.changes import Job, Layout, LiveRelation, NotCaptured, Pair, Rewrite, Sender, picker
 
-from .writes import MySQLWrites
+from .writes import MySQLChanges
 
 
-def watching_code(connection: MySQLWrites, job: Job) -> Sender:
+def watching_code(changes: MySQLChanges, job: Job) -> Sender:
     """Sends the write, and refuses it if the engine then ran any other."""
 
-    def send(query: Query | None = None, take_rows: Callable[[Rows], None] | None = None) -> int:
-        start = connection.session_totals().writes
-        affected = job.send(query, take_rows)
-        if connection.session_totals().writes != start + 1:
+    def send(rewrite: Rewrite | None = None) -> int:
+        start = changes.session_totals().writes
+        affected = job.send(rewrite)
+        if changes.session_totals().writes != start + 1:
             raise NotCaptured(
                 "It runs code that writes: a view's function, or a trigger that cannot be read without the TRIGGER"
                 " privilege."
@@ -25,9 +24,9 @@ def watching_code(connection: MySQLWrites, job: Job) -> Sender:
     return send
 
 
-def check_referrers(connection: MySQLWrites, layout: Layout) -> None:
+def check_referrers(changes: MySQLChanges, layout: Layout) -> None:
     """The engine lists the foreign keys of those tables alone on which the login has a right."""
-    if connection.may_hide_referrers(Relation(Table(*layout.table), is_on_path=False), None):
+    if changes.may_hide_referrers(LiveRelation(Table(*layout.table), is_on_path=False), None):
         raise NotCaptured(
             "It or its undo may cascade to a table that cannot be seen without SELECT on the whole database."
         )

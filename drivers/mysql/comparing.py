@@ -8,8 +8,19 @@ are read as they are now, and the write runs again.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
-from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, Pair, Row, Tables, Values, Watch, compared, whole_tables
-from dbmcp.plugin.writes import NotCaptured
+from dbmcp.plugin.changes import (
+    MAX_ROWS,
+    Job,
+    Layout,
+    NotCaptured,
+    Pair,
+    Row,
+    Tables,
+    Values,
+    Watch,
+    compared,
+    whole_tables,
+)
 
 from .rows import MySQLRows
 from .splicing import Splicer, Unproved, is_by_chance

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pymysql
 from pymysql.constants import FIELD_TYPE
@@ -13,7 +13,6 @@ from pymysql.constants import FIELD_TYPE
 from dbmcp.plugin import Mode, Pending, Query, Rows, SqlError, TooManyConnections
 
 from ..batching import raise_first_error
-from ..dbapi import query_with
 from . import cuts, dialect, killing, prepared, wire
 from .floats import must_run_prepared
 from .login import log_in
@@ -21,9 +20,6 @@ from .prepared import Prepared
 from .results import Results
 from .session import MySQLSession
 from .wire import Field, Reply
-
-if TYPE_CHECKING:
-    from dbmcp.plugin.changes import RowStore
 
 _LOGINS_FOR_A_STOP = 3  # About what it costs to stop a statement from a second connection, and to log in again.
 _QUERY = re.compile(r"[\W\d]*(select|with|table|values)\b", re.IGNORECASE)
@@ -38,13 +34,9 @@ class MySQLConnection(MySQLSession):
     _following: Sequence[Pending] = ()  # What was sent behind the running statement: SHOW WARNINGS, and then others.
     _ending_of_read: Sequence[Pending] = ()  # Those of them that reset and lock the session.
 
-    def row_store(self) -> "RowStore":
-        from .recording import MySQLRecorder
-
-        return MySQLRecorder(self, self._target.host)
-
-    def look_up(self, sql: str, *names: Any) -> list[Sequence[Any]]:
-        return self.fetch(query_with(sql, *names))
+    @property
+    def host(self) -> str:
+        return self._target.host
 
     @contextmanager
     def packets(self, sql: str) -> Iterator[tuple[Iterator[bytes], Rows]]:

@@ -16,6 +16,7 @@ from dbmcp.plugin import (
     Query,
     Rows,
     ServerInfo,
+    SqlConnection,
     SqlError,
     Statement,
     Table,
@@ -24,14 +25,14 @@ from dbmcp.plugin import (
 from dbmcp.plugin.indexes import Recorded
 from dbmcp.plugin.objects import ObjectReader
 
-from ..dbapi import conflict, server_is_read_only, stopped_by_lock
+from ..dbapi import conflict, query_with, server_is_read_only, stopped_by_lock
 from . import catalog, cuts, killing, privileges, sampling, waits
 from .geometry import latitude_first_systems
 from .optional import fetch_if_able
 from .rules import RULES, session_rules
-from .writes import MySQLWrites
 
 if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
     from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = ["RULES", "MySQLDialect", "error_meaning", "row_limit", "session_rules"]
@@ -62,10 +63,11 @@ _DUPLICATE_KEY = 1062
 _WITHOUT_VALUES = (1044, 1048, 1051, 1052, 1054, 1064, 1136, 1142, 1146, 1213, 1264, 1364, 1406, 1451, 1452, 3819, 4025)
 
 
-class MySQLDialect(MySQLWrites):
+class MySQLDialect(SqlConnection):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
     measures_plans = True
+    _is_mariadb = False
     session: killing.Session | None = None
     is_locked = False  # Whether the engine has confirmed that a read's transaction is read-only.
     isolation = ""  # The level at which a write begins, if not the session's.
@@ -174,6 +176,15 @@ class MySQLDialect(MySQLWrites):
             if self.keeps_session and self._own_limits and self._lowered_limits:
                 with suppress(Exception):  # The connection is lost, and the write's own outcome says more.
                     self.fetch(waits.restoring_statement(self._own_limits, self._lowered_limits))
+
+    def changes(self) -> "Changes":
+        from .writes import MySQLChanges
+
+        return MySQLChanges(self)
+
+    def look_up(self, sql: str, *names: Any) -> list[Sequence[Any]]:
+        """A query of the catalog, with a ? for each name."""
+        return self.fetch(query_with(sql, *names))
 
     def lock_holders(self, words: Collection[str], waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
         return waits.lock_holders(self, words, waited_ms, readers_too=readers_too)

@@ -18,6 +18,10 @@ class RecordableConnection(MySQLDialect):
     last_counts: Sequence[int] = ()  # The numbers in the last statement's "Rows matched: 2  Changed: 1" or its like.
     layouts: dict[tuple[str, str], tuple[str, "Layout"]]  # Each with the definition of its table.
 
+    @property
+    @abstractmethod
+    def host(self) -> str: ...
+
     @abstractmethod
     def with_literals(self, query: Query) -> str:
         """The statement with its values quoted."""

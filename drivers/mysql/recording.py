@@ -15,7 +15,9 @@ from dbmcp.plugin.changes import (
     MAX_ROWS,
     Job,
     Layout,
+    NotCaptured,
     Pair,
+    Rewrite,
     Row,
     RowLost,
     Shelved,
@@ -27,7 +29,6 @@ from dbmcp.plugin.changes import (
     changed,
     compare_whole_tables,
 )
-from dbmcp.plugin.writes import NotCaptured
 
 from .blind_spots import check_referrers, may_cascade, watching_code
 from .comparing import Changes, compare_snapshots, is_upsert_proved
@@ -43,13 +44,13 @@ _Batches = Iterable[tuple[Layout, Sequence[Pair]]]
 
 
 class MySQLRecorder(MySQLRows):
-    watches_unread_triggers = True
+    reads_beforehand = watches_unread_triggers = True
 
     def record(self, job: Job) -> None:
         scope = job.scope
         self.only_counts = not scope.is_for_undo
         if scope.is_for_undo and (scope.may_hide_triggers or scope.may_read_views):
-            job = job._replace(send=watching_code(self.connection, job))
+            job = job._replace(send=watching_code(self.changes, job))
         with self._repeatable(job) as roll_back:
             for way in self._ways(job):
                 try:
@@ -116,7 +117,7 @@ class MySQLRecorder(MySQLRows):
                     cascading[layout.table[0]] = layout
             job.sink.add(layout, pairs)
         for layout in cascading.values():
-            check_referrers(self.connection, layout)
+            check_referrers(self.changes, layout)
 
     def _pairs(self, watch: Watch, moves: Mapping[Layout, Mapping[Values, Values]]) -> dict[Layout, list[Pair]]:
         try:
@@ -174,7 +175,7 @@ class MySQLRecorder(MySQLRows):
             selected[layout] |= keys
             watch.add_named(layout, self.find(layout, list(keys)))
         is_pinned = is_by_chance(parts.selection) and not parts.is_joined
-        affected = job.send(self._pinned(job, selected), _take_nothing) if is_pinned else job.send()
+        affected = job.send(Rewrite(self._pinned(job, selected))) if is_pinned else job.send()
         counts = self.connection.last_counts
         moves = {layout: _moved_keys(keys) for layout, keys in selected.items()}
         found = self._pairs(watch, moves)
@@ -223,7 +224,7 @@ class MySQLRecorder(MySQLRows):
         query = job.query(parts.body).then(Query.of("RETURNING"))
         if parts.returning:
             query = query.then(job.query(parts.returning)).then(Query.of(","))
-        job.send(query.then(Query.of(as_array(self.key_texts(layout)))), take_rows)
+        job.send(Rewrite(query.then(Query.of(as_array(self.key_texts(layout)))), take_rows))
         for start in range(0, len(keys), TERMS_PER_STATEMENT):
             some = keys[start : start + TERMS_PER_STATEMENT]
             rows = self.peek(layout, some)
@@ -267,10 +268,6 @@ class MySQLRecorder(MySQLRows):
             packets = self.packets(f"{source} WHERE {condition} LIMIT {2 * MAX_ROWS + 1}")
             keys.update((tuple(array_in(packet)), None) for packet in list(packets))
         return keys
-
-
-def _take_nothing(result: Rows) -> None:
-    """The result is the write's own."""
 
 
 def _moved_keys(keys: Mapping[Values, Values]) -> dict[Values, Values]:

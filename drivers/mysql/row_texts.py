@@ -10,8 +10,7 @@ from typing import Any
 
 import orjson
 
-from dbmcp.plugin.changes import Field, Row
-from dbmcp.plugin.writes import NotCaptured
+from dbmcp.plugin.changes import Field, NotCaptured, Row
 
 IN_BYTES = " in bytes of "  # In a field's type, before the character set of a text that is kept as its bytes.
 INTEGER = re.compile(r"(tiny|small|medium|big)?int\b")

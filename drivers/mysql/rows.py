@@ -10,14 +10,26 @@ from typing import Any
 
 import pymysql
 
-from dbmcp.plugin.changes import Field, Layout, Link, Origin, Row, RowStore, Values, batches, size_of
-from dbmcp.plugin.writes import NotCaptured, Relation
+from dbmcp.plugin.changes import (
+    Field,
+    Layout,
+    Link,
+    LiveRelation,
+    NotCaptured,
+    Origin,
+    Row,
+    RowStore,
+    Values,
+    batches,
+    size_of,
+)
 
 from ..dbapi import query_with
 from . import catalog, row_texts
 from .blind_spots import check_referrers
 from .recordable import RecordableConnection
 from .row_texts import BINARY, IN_BYTES, INTEGER, RowReader
+from .writes import MySQLChanges
 
 _COLUMNS = """
     SELECT column_name, column_type, character_set_name, is_nullable, extra FROM information_schema.columns
@@ -53,8 +65,8 @@ class MySQLRows(RowStore):
     The lock is exclusive at once. Going from a shared one to that would deadlock with whoever waits in between.
     """
 
-    def __init__(self, connection: RecordableConnection, host: str) -> None:
-        self.connection, self._host = connection, host
+    def __init__(self, changes: MySQLChanges, connection: RecordableConnection, host: str) -> None:
+        self.changes, self.connection, self._host = changes, connection, host
         self.quote = connection.rules.quote
         server = connection.raw.get_server_info()
         self.is_mariadb = "mariadb" in server.lower()
@@ -92,7 +104,7 @@ class MySQLRows(RowStore):
     def should_retry(self, error: Exception) -> bool:
         """The locks that recording takes can meet another write's in a deadlock."""
         if isinstance(error, pymysql.MySQLError):
-            return self.connection.is_rolled_back_by(error)
+            return self.changes.is_rolled_back_by(error)
         return isinstance(error, _NeedsSnapshot)
 
     def is_conflict(self, error: Exception) -> bool:
@@ -113,7 +125,7 @@ class MySQLRows(RowStore):
     def name(self, layout: Layout) -> str:
         return ".".join(map(self.quote, layout.table))
 
-    def layout(self, relation: Relation) -> Layout:
+    def layout(self, relation: LiveRelation) -> Layout:
         """Reading it takes longer than a small write, so it is kept while the engine gives the same definition."""
         table, definition = relation.table.key, _NEXT_NUMBER.sub("", relation.definition or "")
         known, layout = self.connection.layouts.get(table, ("", None))
@@ -126,7 +138,7 @@ class MySQLRows(RowStore):
             self._with_unread_triggers.add(layout)
         return layout
 
-    def _read_layout(self, relation: Relation) -> Layout:
+    def _read_layout(self, relation: LiveRelation) -> Layout:
         layout = _IndexedLayout(relation.table.key, (), ())
         layout.fields = [_field(*row) for row in self.connection.look_up(_COLUMNS, *layout.table)]
         if relation.definition and relation.definition.startswith("CREATE TEMPORARY"):
@@ -272,11 +284,11 @@ class MySQLRows(RowStore):
         zone = self._own_settings[1] if layout in self._with_triggers else "+00:00"
         self.connection.fetch(query_with("SET time_zone = ?", zone))
         is_watched = layout in self._with_unread_triggers
-        expected = self.connection.session_totals().writes if is_watched else 0
+        expected = self.changes.session_totals().writes if is_watched else 0
         for statement in statements:
             self.run(statement)
             expected += 1
-        if is_watched and self.connection.session_totals().writes != expected:
+        if is_watched and self.changes.session_totals().writes != expected:
             raise NotCaptured(
                 "Putting its rows back fires a trigger that writes, and that cannot be read without the TRIGGER"
                 " privilege."
@@ -349,7 +361,7 @@ class MySQLRows(RowStore):
         return f"UPDATE {table} SET {', '.join(assignments)} WHERE {' OR '.join(conditions)}"
 
     def delete(self, layout: Layout, keys: Sequence[Values]) -> None:
-        check_referrers(self.connection, layout)
+        check_referrers(self.changes, layout)
         self._write(layout, (f"DELETE FROM {self.name(layout)} WHERE {each}" for each in self.by_keys(layout, keys)))
 
     def is_constraint_error(self, error: Exception) -> bool:

@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dbmcp.plugin import Column, ForeignKey, SqlConnection, SqlError, Table
-from dbmcp.plugin.writes import Capture, Code, Relation, RowWrite, SessionTotals, Tally
+from dbmcp.plugin import Column, ForeignKey, SqlError, Table
+from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, RowStore, SessionTotals, Tally
 
 from ..dbapi import query_with
-from ..returning import DeletedRows
+
+if TYPE_CHECKING:
+    from .dialect import MySQLDialect
 
 _INCOMPLETE_ROLLBACK = 1196
 _DEADLOCK = re.compile(r"\(1213[,)]")  # Its number, as PyMySQL and pyodbc word it.
@@ -68,39 +70,44 @@ _SCHEMA_GRANT = re.compile(r"GRANT (?:ALL PRIVILEGES|SELECT)[^`(]*? ON (\*|[`\"]
 _TRIGGER_GRANT = re.compile(r"GRANT (?:ALL PRIVILEGES|[^`]*\bTRIGGER\b.*?) ON (\S+)\.(\S+) TO ")
 
 
-class MySQLWrites(SqlConnection):
+class MySQLChanges(Changes, Relations):
     row_lock = "FOR UPDATE"
+    counts_replaced_rows = marks_transactions = True
     drop_deletes_rows = False
     writes_joined_tables = True
-    _is_mariadb = False
 
-    @property
-    def cascades_fire_triggers(self) -> bool:
-        """Never on MariaDB. On MySQL they are taken to, as its newest versions can be set to fire them."""
-        return not self._is_mariadb
+    def __init__(self, connection: "MySQLDialect") -> None:
+        self.connection = connection
+        self._is_mariadb = connection.is_mariadb
+        self.cascades_fire_triggers = not self._is_mariadb  # MySQL's newest versions can be set to fire them.
+
+    def row_store(self) -> RowStore | None:
+        from .recordable import RecordableConnection
+
+        if not isinstance(self.connection, RecordableConnection):
+            return None
+        from .recording import MySQLRecorder
+
+        return MySQLRecorder(self, self.connection, self.connection.host)
 
     def _rows_or_none(self, sql: str) -> list[tuple[Any, ...]] | None:
         """None if the engine rejects the statement, which leaves the transaction open."""
         try:
-            return list(map(tuple, self.fetch(sql)))
+            return list(map(tuple, self.connection.fetch(sql)))
         except Exception as error:
-            if not isinstance(self.translate(error), SqlError) or self.is_rolled_back_by(error):
+            if not isinstance(self.connection.translate(error), SqlError) or self.is_rolled_back_by(error):
                 raise
             return None
 
-    def look_up(self, sql: str, *names: Any) -> list[Sequence[Any]]:
-        """A query of the catalog, with a ? for each name."""
-        return self.fetch(query_with(sql, *names))
-
     def _quoted(self, name: Sequence[str]) -> str:
-        return ".".join(map(self.rules.quote, name))
+        return ".".join(map(self.connection.rules.quote, name))
 
     def _definition(self, name: Sequence[str]) -> str:
         """Empty if the login may not read it."""
         rows = self._rows_or_none(f"SHOW CREATE TABLE {self._quoted(name)}")
         return str(rows[0][1]) if rows else ""
 
-    def relation(self, name: Sequence[str]) -> Relation | None:
+    def relation(self, name: Sequence[str]) -> LiveRelation | None:
         name = name[-2:]
         # The lock that this takes keeps ALTER TABLE and CREATE TRIGGER out until the transaction ends.
         self._rows_or_none(f"SELECT 1 FROM {self._quoted(name)} LIMIT 0")
@@ -110,9 +117,9 @@ class MySQLWrites(SqlConnection):
             return None
         schema, table, kind, engine, transactions, database = next((row for row in rows if row[1] == name[-1]), rows[0])
         if "VIEW" in kind:
-            return Relation(Table(schema, table, "view"), schema == database, definition=definition or None)
+            return LiveRelation(Table(schema, table, "view"), schema == database, definition=definition or None)
         triggers = self._triggers(schema, table)
-        return Relation(
+        return LiveRelation(
             Table(schema, table),
             schema == database,
             triggers,
@@ -124,16 +131,16 @@ class MySQLWrites(SqlConnection):
     def _table_rows(self, name: Sequence[str], definition: str) -> Sequence[Sequence[Any]]:
         """What the catalog says of the tables of that name. A temporary table hides any other."""
         in_schema = "?" if len(name) > 1 else "database()"
-        rows = self.look_up(_TABLE.format(schema=in_schema), *name)
+        rows = self.connection.look_up(_TABLE.format(schema=in_schema), *name)
         if definition.startswith("CREATE TEMPORARY") or (definition and not rows):
             engine = "".join(re.findall(r"(?m)^\) ENGINE=(\w+)", definition))
-            return self.fetch(query_with(_TEMPORARY.format(schema=in_schema), *name, engine, engine))
+            return self.connection.fetch(query_with(_TEMPORARY.format(schema=in_schema), *name, engine, engine))
         return rows
 
     def _triggers(self, schema: str, table: str) -> list[Code]:
         return [
             Code(f"trigger {trigger}", body or None, [schema], [event])
-            for trigger, event, body in self.look_up(_TRIGGERS, schema, table)
+            for trigger, event, body in self.connection.look_up(_TRIGGERS, schema, table)
         ]
 
     def _sees_triggers(self, schema: str, table: str) -> bool:
@@ -141,9 +148,9 @@ class MySQLWrites(SqlConnection):
         scopes = [[re.sub(r'[`"\\]', "", part) for part in grant.groups()] for grant in grants if grant]
         return any(scope in (["*", "*"], [schema, "*"], [schema, table]) for scope in scopes)
 
-    def referrers(self, relation: Relation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
+    def referrers(self, relation: LiveRelation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
         target = relation.table.key
-        rows = sorted(self.look_up(_REFERRERS, *target, target[0]), key=itemgetter(0, 1, 2, 3))
+        rows = sorted(self.connection.look_up(_REFERRERS, *target, target[0]), key=itemgetter(0, 1, 2, 3))
         found = []
         for (schema, table, constraint), group in groupby(rows, itemgetter(0, 1, 2)):
             pairs = list(group)
@@ -152,10 +159,10 @@ class MySQLWrites(SqlConnection):
             found.append(((schema, table), key))
         return found
 
-    def may_hide_referrers(self, relation: Relation, columns: frozenset[str] | None) -> bool:
+    def may_hide_referrers(self, relation: LiveRelation, columns: frozenset[str] | None) -> bool:
         if columns is not None and relation.definition:
             keys = " ".join(_UNIQUE_KEY.findall(relation.definition)).lower()
-            if not any(self.rules.quote(name) in keys or f'"{name}"' in keys for name in columns):
+            if not any(self.connection.rules.quote(name) in keys or f'"{name}"' in keys for name in columns):
                 return False
         return not self._has_grant_on(relation.table.schema)
 
@@ -165,7 +172,7 @@ class MySQLWrites(SqlConnection):
         return any(fnmatchcase(schema, glob) for glob in globs)
 
     def session_totals(self) -> SessionTotals:
-        totals = {name.lower(): int(value) for name, value in self.fetch(_SESSION_TOTALS)}
+        totals = {name.lower(): int(value) for name, value in self.connection.fetch(_SESSION_TOTALS)}
         inserted, updated, deleted = (totals[name] for name in _ROWS)
         writes = sum(totals[name] for name in _WRITING)
         inserts = sum(totals[name] for name in _INSERTING)
@@ -177,38 +184,38 @@ class MySQLWrites(SqlConnection):
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         found = defaultdict(list)
         sql = _ROUTINES.format(names=", ".join("?" * len(names)))
-        for name, kind, schema, body in self.fetch(query_with(sql, *names)):
+        for name, kind, schema, body in self.connection.fetch(query_with(sql, *names)):
             found[name.lower()].append(Code(f"{kind.lower()} {name}", body or None, [schema]))
         return found
 
-    def with_columns(self, relation: Relation) -> Table:
+    def with_columns(self, relation: LiveRelation) -> Table:
         key = relation.table.key
         columns = [
             Column(name, kind.lower(), in_star="invisible" not in (extra or "").lower())
-            for name, kind, extra in self.fetch(query_with(_COLUMNS, *key))
+            for name, kind, extra in self.connection.fetch(query_with(_COLUMNS, *key))
         ]
-        primary_key = [row[0] for row in self.fetch(query_with(_PRIMARY_KEY, *key))]
+        primary_key = [row[0] for row in self.connection.fetch(query_with(_PRIMARY_KEY, *key))]
         return Table(*key, relation.table.type, columns=columns, primary_key=primary_key)
 
     def has_irreversible_tables(self) -> bool:
-        return bool(self.fetch(_WITHOUT_TRANSACTIONS))
+        return bool(self.connection.fetch(_WITHOUT_TRANSACTIONS))
 
-    def capture(self, write: RowWrite, limit: int) -> Capture | None:
-        """Only MariaDB has RETURNING, and not for an UPDATE."""
-        return DeletedRows(write, self.rules, limit) if self._is_mariadb and DeletedRows.is_needed_for(write) else None
+    def returns_deleted_rows(self, table: Table) -> bool:
+        return self._is_mariadb and table.type == "table"
 
     def roll_back_and_tell(self) -> str:
-        warnings = self.fetch("SHOW WARNINGS")  # After a deadlock, the engine has already rolled back.
-        self.fetch("ROLLBACK")
-        warnings += self.fetch("SHOW WARNINGS")
+        warnings = self.connection.fetch("SHOW WARNINGS")  # After a deadlock, the engine has already rolled back.
+        self.connection.fetch("ROLLBACK")
+        warnings += self.connection.fetch("SHOW WARNINGS")
         texts = [text for _, code, text in warnings if int(code) == _INCOMPLETE_ROLLBACK]
         if not texts:
             return ""
-        self.fetch("SELECT 1 FROM (SELECT 1) one")  # MariaDB keeps its warnings until a statement uses a table.
+        # MariaDB keeps its warnings until a statement uses a table.
+        self.connection.fetch("SELECT 1 FROM (SELECT 1) one")
         return f"{texts[0]} (warning {_INCOMPLETE_ROLLBACK})."
 
     def mark_transaction(self) -> None:
-        self.fetch(_MARK)
+        self.connection.fetch(_MARK)
 
     def is_mark_kept(self) -> bool:
         return self._rows_or_none(f"RELEASE {_MARK}") is not None

@@ -93,13 +93,15 @@ class SQLiteSource(dialect.SQLiteDialect, SourceConnection):
         """The driver goes by a statement's first word: it drops the rows of some, and the count of one with WITH."""
         if _MAY_RETURN_ROWS.match(query.text(lambda _: "?")):
             query = query.prefixed("WITH dbmcp_unused AS (SELECT 1) ")
-        before = self.rows_changed() if self._may_write else None
+        before = self._total_changes() if self._may_write else None
         with super().execute(query, limit) as result:
             # The driver has run the statement to its end by now.
-            changed = self._number(dialect.LAST_CHANGES) if before is not None and self.rows_changed() != before else 0
+            changed = (
+                self._number(dialect.LAST_CHANGES) if before is not None and self._total_changes() != before else 0
+            )
             yield Rows(result.columns, result.rows, changed)
 
-    def rows_changed(self) -> int:
+    def _total_changes(self) -> int:
         return self._number(dialect.TOTAL_CHANGES)
 
     def _number(self, sql: str) -> int:

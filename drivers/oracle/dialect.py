@@ -11,6 +11,7 @@ from . import catalog, privileges
 from .rules import RULES
 
 if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
     from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = [
@@ -85,8 +86,10 @@ class OracleDialect(SqlConnection):
 
         return OracleObjects(self)
 
-    def check_deferred(self) -> None:
-        self.fetch("SET CONSTRAINTS ALL IMMEDIATE")
+    def changes(self) -> "Changes":
+        from .writes import OracleChanges
+
+        return OracleChanges(self)
 
     def excess_privileges(self, mode: Mode) -> list[str]:
         return privileges.excess(self, mode)

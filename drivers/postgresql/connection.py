@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -29,10 +29,6 @@ from .error_places import add_place
 from .session import PostgreSQLSession
 from .statements import needs_literals
 
-if TYPE_CHECKING:
-    from dbmcp.plugin.changes import RowStore
-
-
 _UNDO = b"ROLLBACK TO SAVEPOINT dbmcp"
 _REJECTED = ("22", "42", "55P02")  # A role or a setting: unknown, not allowed, or not for a session to change.
 _IS_QUERY = re.compile(r"(?i)[\s(]*(select|with|values|table)\b")
@@ -41,11 +37,6 @@ _GIVES_NO_ROWS = re.compile(r"(?is)(insert|update|delete|merge|create|alter|drop
 
 class PostgreSQLConnection(PostgreSQLSession):
     """A connection through psycopg, to a backend that is ours alone."""
-
-    def row_store(self) -> "RowStore":
-        from .recording import PostgreSQLRecorder
-
-        return PostgreSQLRecorder(self, self.raw.info)
 
     @contextmanager
     def read(self, query: Query, limit: int | None, timeout_ms: int) -> Iterator[Rows]:

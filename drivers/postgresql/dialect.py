@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from dbmcp.plugin import DbmcpError, LockHolder, LockTimeout, Query, Refused, Rows, Rules, SqlError, Statement, Timeout
 
@@ -10,7 +11,9 @@ from ..dbapi import conflict, server_is_read_only, stopped_by_lock
 from . import invalid_indexes, waits
 from .introspection import PostgreSQLIntrospection
 from .rules import BACKSLASH_RULES, RULES
-from .writes import PostgreSQLWrites
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
 
 __all__ = ["BACKSLASH_RULES", "RULES", "PostgreSQLDialect", "session_rules"]
 
@@ -34,7 +37,7 @@ _MISSING_NAME = re.compile(r'(?:relation|column) "?(.+?)"? (?:does not|of rel)')
 _WITHOUT_VALUES = ("0A", "21", "23", "25", "40", "42", "44", "22001", "22012")
 
 
-class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
+class PostgreSQLDialect(PostgreSQLIntrospection):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
     measures_plans = True
@@ -47,6 +50,11 @@ class PostgreSQLDialect(PostgreSQLIntrospection, PostgreSQLWrites):
     _own_limits: Mapping[str, int] = {}  # The login's time limits, of those that the server has.
     _output_settings: Sequence[str] = ()
     further_settings: Sequence[str] = ()  # Statements with which each transaction begins while they are set.
+
+    def changes(self) -> "Changes":
+        from .writes import PostgreSQLChanges
+
+        return PostgreSQLChanges(self)
 
     def prepare_session(self) -> None:
         """Has dates sent in ISO form and floats with all their digits, on a session that is ours alone."""

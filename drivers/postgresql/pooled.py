@@ -15,6 +15,7 @@ from .remembered import RememberedSettings
 from .session_state import SettingChange
 from .sharing import Sharing
 from .statements import Statements
+from .writes import PostgreSQLChanges
 
 _NAMES_AND_ROLE = "SELECT current_schemas(false)::text, current_user::text"
 _WHAT_WORKS = "SET, SET LOCAL, ON COMMIT DROP and pg_advisory_xact_lock work here."
@@ -175,7 +176,7 @@ class PooledConnection(PostgreSQLConnection):
         if not (name := session_state.called_procedure(query.parts[0])):
             return session_state.may_commit(" ".join(query.parts))
         with self.reading(timeout_ms):
-            procedures = self.routines([name]).get(name)
+            procedures = PostgreSQLChanges(self).routines([name]).get(name)
         return not procedures or any(session_state.may_commit(procedure.body) for procedure in procedures)
 
     def _needs_settings(self, timeout_ms: int) -> bool:

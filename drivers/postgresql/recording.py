@@ -5,9 +5,23 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from dbmcp.plugin.changes import Job, Layout, Pair, Scope, Values, Watch, changed, compare_whole_tables, values_of
-from dbmcp.plugin.writes import NotCaptured, Tally
+from dbmcp.plugin.changes import (
+    MAX_ROWS,
+    Job,
+    Layout,
+    NotCaptured,
+    Pair,
+    Row,
+    Tally,
+    Values,
+    Watch,
+    WriteScope,
+    changed,
+    compare_whole_tables,
+    values_of,
+)
 
+from .previewed import Previewed
 from .returned import Returned, row_lock, sets_key
 from .rows import Overtaken, PostgreSQLRows
 
@@ -24,12 +38,16 @@ class _Unproved(Exception):
 
 class PostgreSQLRecorder(PostgreSQLRows):
     follows_own_row_updates = True
+    _previewed: Previewed | None = None
 
     def record(self, job: Job) -> None:
         scope = job.scope
         target = next(iter(scope.named))
+        if not scope.is_for_undo:
+            self._preview(job, target)
+            return
         _check_sets_no_counter(job, target)
-        if scope.is_for_undo and self._may_run_unseen_code(job):
+        if self._may_run_unseen_code(job):
             scope.runs_compiled_code = True
         is_returnable = _is_returnable(job, target)
         if not is_returnable or not self._can_lock(job, target):
@@ -40,6 +58,41 @@ class PostgreSQLRecorder(PostgreSQLRows):
                 return
             for layout, pairs in self._changes(job, target, is_returnable=is_returnable).items():
                 job.sink.add(layout, self._read_again(layout, pairs) if scope.has_late_triggers else pairs)
+
+    def shows_rows(self, job: Job) -> bool:
+        target = next(iter(job.scope.named))
+        has_identity = bool(target.key) or job.parts.verb == "delete"
+        return has_identity and target not in self.unreadable and _is_returnable(job, target)
+
+    def shown_rows(self, layout: Layout, rows: Sequence[Row]) -> list[Pair]:
+        if not self._previewed or not self._previewed.are_first_proved:
+            raise NotCaptured("A row's key is not unique or was changed, or another transaction used it meanwhile.")
+        return super().shown_rows(layout, rows) if rows else []
+
+    def _preview(self, job: Job, target: Layout) -> None:
+        if not self.unreadable.isdisjoint(job.scope.named):
+            raise NotCaptured("Its table has no key by which a row is found again, or cannot be read.")
+        if not _is_returnable(job, target):
+            self._preview_by_comparing(job, target)
+            return
+        is_read_again = job.scope.has_late_triggers and job.parts.verb == "update"
+        held: list[Pair] = []
+
+        def hold(pairs: list[Pair]) -> None:
+            held.extend(self.held_pairs(target, pairs))
+
+        self._previewed = Previewed(self, job, target, hold if is_read_again else partial(job.sink.add, target))
+        self._previewed.run()
+        if held:
+            job.sink.add(target, self._read_again(target, held))
+        self._previewed.check_all_given()
+
+    def _preview_by_comparing(self, job: Job, target: Layout) -> None:
+        if self.most_rows < MAX_ROWS or any(each.is_system for each in target.fields):
+            raise NotCaptured("This engine gives too few of its rows to count the changes.")
+        compare = partial(compare_whole_tables, self, job)
+        for layout, pairs in self._tallied(job.scope, compare, may_miss_rows=target.is_filtered).items():
+            job.sink.add(layout, pairs)
 
     def _may_run_unseen_code(self, job: Job) -> bool:
         scope = job.scope
@@ -93,7 +146,7 @@ class PostgreSQLRecorder(PostgreSQLRows):
 
     def _net_inserts(self, layout: Layout) -> int:
         """An insert that meets another transaction's is tallied, and then deleted."""
-        tallies = self.connection.tallies()
+        tallies = self.changes.tallies()
         if tallies is None:
             self.need_snapshot()
         tally = (tallies or {}).get(self._root(layout), Tally())
@@ -144,17 +197,17 @@ class PostgreSQLRecorder(PostgreSQLRows):
         changes = {each: changed(each, found[each], met if each is target else ()) for each in found}
         return changes | {target: [*changes.get(target, ()), *inserted]}
 
-    def _tallied(self, scope: Scope, run: Callable[[], _Changes], *, may_miss_rows: bool = False) -> _Changes:
+    def _tallied(self, scope: WriteScope, run: Callable[[], _Changes], *, may_miss_rows: bool = False) -> _Changes:
         """Holds the rows that were seen against the engine's own totals, where some could have gone unseen."""
         if not may_miss_rows and not _needs_tallies(scope):
             return run()
-        start, changes, end = self.connection.tallies(), run(), self.connection.tallies()
+        start, changes, end = self.changes.tallies(), run(), self.changes.tallies()
         if start is None or end is None:
             raise NotCaptured("With track_counts off, nothing proves that all its rows were seen.")
         self._check_all_seen(scope, changes, start, end)
         return changes
 
-    def _check_all_seen(self, scope: Scope, changes: _Changes, start: _Tallies, end: _Tallies) -> None:
+    def _check_all_seen(self, scope: WriteScope, changes: _Changes, start: _Tallies, end: _Tallies) -> None:
         roots = {layout: self._root(layout) for layout in scope.events}
         seen = Counter[tuple[str, str]]()
         for layout, pairs in changes.items():
@@ -166,7 +219,7 @@ class PostgreSQLRecorder(PostgreSQLRows):
                 raise NotCaptured("It changes rows that cannot be followed, through a cascade, code or row security.")
 
     def _root(self, layout: Layout) -> tuple[str, str]:
-        relation = self.connection.relation(layout.table)
+        relation = self.changes.relation(layout.table)
         return (relation and relation.table.parent) or layout.table
 
 
@@ -175,19 +228,14 @@ def _narrows(target: Layout, job: Job) -> bool:
     parts, names = job.parts, {each.name.lower() for each in target.fields}
     if not target.is_filtered or parts.returning or parts.verb == "insert":
         return False
-    for token in parts.selection:
-        if token.key == "select":
-            break
-        if token.kind in ("word", "quoted") and token.name.lower() in names:
-            return False
-    return True
+    return not parts.names_a_column(names)
 
 
-def _needs_tallies(scope: Scope) -> bool:
+def _needs_tallies(scope: WriteScope) -> bool:
     return scope.runs_compiled_code or any(link.child.is_filtered for link in scope.links)
 
 
-def _is_simple(scope: Scope) -> bool:
+def _is_simple(scope: WriteScope) -> bool:
     """Whether what the write returns is certainly all."""
     return not (scope.links or scope.runs_compiled_code or scope.has_late_triggers)
 
@@ -208,7 +256,7 @@ def _upsert_sets_key(job: Job, target: Layout) -> bool:
 
 def _is_returnable(job: Job, target: Layout) -> bool:
     """Whether the write itself can give the rows that it changes."""
-    if not job.scope.is_direct or job.parts.verb == "merge":
+    if not job.scope.is_direct or job.scope.has_rules or job.parts.verb == "merge":
         return False
     return not _narrows(target, job) and not _upsert_sets_key(job, target)
 
@@ -225,7 +273,7 @@ def _rows_changed(start: Tally, end: Tally) -> int:
     return inserted + updated + deleted - moved
 
 
-def _cascades(scope: Scope, target: Layout, before: Sequence[Any] | None, after: Sequence[Any] | None) -> bool:
+def _cascades(scope: WriteScope, target: Layout, before: Sequence[Any] | None, after: Sequence[Any] | None) -> bool:
     links = [link for link in scope.links if link.parent is target]
     if not before or not after:
         return bool(before) and any(link.on_delete for link in links)

@@ -5,8 +5,7 @@ from functools import reduce
 from typing import Any
 
 from dbmcp.plugin import Query, Rows
-from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, Pair, TooManyRows, batches, size_of
-from dbmcp.plugin.writes import NotCaptured
+from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, NotCaptured, Pair, Rewrite, TooManyRows, batches, size_of
 
 from .rows import PostgreSQLRows
 
@@ -36,13 +35,14 @@ class Returned:
     def __init__(self, store: PostgreSQLRows, job: Job, layout: Layout, take: Callable[[list[Pair]], None]) -> None:
         self._store, self._job, self._layout, self._take = store, job, layout, take
         events, width = job.scope.named[layout], len(layout.fields)
-        self._is_joined = "UPDATE" in events
+        self._is_joined = "UPDATE" in events and job.parts.verb != "delete"
         self._own_at = 2 * width if self._is_joined else width
         self._is_delete = job.parts.verb == "delete"
+        self._is_rekeying = job.parts.verb == "update" and sets_key(job, layout)
 
     def run(self) -> None:
         is_locking = self._store.takes_locks and self._job.parts.verb == "update"
-        self._job.send(self._locking_query() if is_locking else self._query(), self._take_rows)
+        self._job.send(Rewrite(self._locking_query() if is_locking else self._query(), self._take_rows))
 
     def _with(self) -> list[Query]:
         with_list = self._job.parts.with_list
@@ -76,26 +76,37 @@ class Returned:
         return reduce(Query.then, [*self._with(), *locking, *writing, Query.of(") SELECT * FROM dbmcp_written")])
 
     def _query(self) -> Query:
-        store, job, layout, parts = self._store, self._job, self._layout, self._job.parts
-        handle = job.query(parts.target.handle).parts[0]
-        keys = [store.column(layout, place) for place in layout.key]
-        is_rekeying = parts.verb == "update" and sets_key(job, layout)
-        returned = [f"{text} AS dbmcp_new{place}" for place, text in enumerate(store.texts(layout, handle))]
-        old, join = [], ""
+        job, layout = self._job, self._layout
+        handle = job.query(job.parts.target.handle).parts[0]
+        keys = [self._store.column(layout, place) for place in layout.key]
+        returned = [f"{value} AS dbmcp_new{place}" for place, value in enumerate(self._new_values(handle))]
         if self._is_joined:
-            returned += _returned_keys(handle, keys, is_rekeying=is_rekeying)
-            old = store.texts(layout, "o")
-            same = " AND ".join(f"o.{key} = w.dbmcp_key{n}" for n, key in enumerate(keys))
-            join = f"LEFT JOIN {store.name(layout)} o ON {same}"
-        shown = ["w.*"] if parts.returning else [f"w.dbmcp_new{place}" for place in range(len(layout.fields))]
+            returned += _returned_keys(handle, keys, is_rekeying=self._is_rekeying)
         pieces = [
             *self._with(),
             Query.of("dbmcp_written AS ("),
-            *(self._with_old_keys(handle, keys) if is_rekeying else [job.query(parts.body)]),
+            *(self._with_old_keys(handle, keys) if self._is_rekeying else [job.query(job.parts.body)]),
             *self._returning(returned),
-            Query.of(f") SELECT {', '.join([*old, *shown])} FROM dbmcp_written w {join}"),
+            Query.of(f") {self._outer_query()}"),
         ]
         return reduce(Query.then, pieces)
+
+    def _new_values(self, handle: str) -> list[str]:
+        return self._store.texts(self._layout, handle)
+
+    def _outer_query(self) -> str:
+        new = [f"w.dbmcp_new{place}" for place in range(len(self._layout.fields))]
+        old = self._store.texts(self._layout, "o") if self._is_joined else []
+        values = [*old, "w.*"] if self._job.parts.returning else [*old, *new]
+        return f"SELECT {', '.join(values)} FROM dbmcp_written w {self._old_rows()}"
+
+    def _old_rows(self, condition: str = "true") -> str:
+        """Joins each written row `w` to the row `o` that it replaced."""
+        store, layout = self._store, self._layout
+        if not self._is_joined:
+            return ""
+        same = [f"o.{store.column(layout, place)} = w.dbmcp_key{n}" for n, place in enumerate(layout.key)]
+        return f"LEFT JOIN {store.name(layout)} o ON {condition} AND {' AND '.join(same)}"
 
     def _with_old_keys(self, handle: str, keys: Sequence[str]) -> list[Query]:
         """RETURNING has only the new key, so the table is joined to itself."""
@@ -109,7 +120,7 @@ class Returned:
 
     def _take_rows(self, result: Rows) -> None:
         columns = list(enumerate(result.columns))[self._own_at :]
-        own = [place for place, column in columns if not column.name.startswith(("dbmcp_key", _OLD))]
+        own = [place for place, column in columns if not column.name.startswith("dbmcp_")]
         result.columns, result.rows = [result.columns[place] for place in own], self._own_rows(result, result.rows, own)
 
     def _own_rows(self, result: Rows, rows: Iterator[Sequence[Any]], own: Sequence[int]) -> Iterator[Sequence[Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
 from psycopg.pq import Escaping, ExecStatus, TransactionStatus
@@ -20,6 +20,9 @@ from ..batching import BatchingConnection
 from . import dialect, leftovers, roles
 from .kept_plans import KeptPlans, Recurring
 from .statements import Statements
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
 
 _T = TypeVar("_T")
 
@@ -105,6 +108,11 @@ class PostgreSQLSession(dialect.PostgreSQLDialect, BatchingConnection):
 
     def _is_lost(self, error: psycopg.Error) -> bool:
         return self.raw.closed or self.raw.broken or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
+
+    def changes(self) -> "Changes":
+        from .writes import PostgreSQLChanges
+
+        return PostgreSQLChanges(self, self.raw.info)
 
     def readable(self) -> Readable:
         return roles.readable(self.catalog_reader)

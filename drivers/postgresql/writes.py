@@ -9,13 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, Table
-from dbmcp.plugin.writes import Capture, Code, Relation, RowWrite, Tally
+from dbmcp.plugin.changes import MAX_ROWS, SHOWN_ROWS, Changes, Code, LiveRelation, Recorder, Relations, RowStore, Tally
 
 from ..dbapi import query_with
-from .capture import WrittenRows
+
+if TYPE_CHECKING:
+    from psycopg import ConnectionInfo
 
 _KINDS = {"v": "view", "m": "materialized view", "f": "foreign table"}
 _ACTIONS = {"c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
@@ -100,6 +102,33 @@ _COLUMNS = f"""
     LEFT JOIN pg_catalog.pg_constraint k ON k.conrelid = attrelid AND k.contype = 'p'
     WHERE attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+# What is said of the table stands in each row. A function that is not built in has an oid from 16384 on.
+LAYOUT = f"""
+    WITH {_NAMED}
+    SELECT attname, format_type(atttypid, atttypmod), NOT attnotnull,
+        coalesce(to_jsonb(a) ->> 'attgenerated', '') <> '', coalesce(to_jsonb(a) ->> 'attidentity', '') = 'a',
+        attnum, has_column_privilege(attrelid, attnum, 'SELECT'), row_security_active(attrelid),
+        has_column_privilege(attrelid, attnum, 'UPDATE'),
+        CASE WHEN atthasdef THEN (
+            SELECT adbin::text ~ ':funcid ([2-9][0-9]{{4}}|1[6-9][0-9]{{3}}|[0-9]{{6}})' FROM pg_catalog.pg_attrdef
+            WHERE adrelid = attrelid AND adnum = attnum
+        ) END,
+        (
+            SELECT string_agg(
+                concat(coalesce(to_jsonb(i) ->> 'indnkeyatts', indnatts::text), ' ', indkey), ','
+                ORDER BY NOT indisprimary, indexrelid
+            )
+            FROM pg_catalog.pg_index i WHERE indrelid = (SELECT oid FROM named)
+                AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+        ),
+        EXISTS (
+            SELECT 1 FROM pg_catalog.pg_trigger
+            WHERE tgrelid = (SELECT oid FROM named) AND tgfoid::regproc::text ~ 'FKey_(cascade|set)'
+        ),
+        (SELECT relkind = 'p' FROM named)
+    FROM pg_catalog.pg_attribute a WHERE attrelid = (SELECT oid FROM named) AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum
+"""
 _WRITABLE_FOREIGN_TABLES = """
     SELECT 1 FROM pg_catalog.pg_foreign_table JOIN pg_catalog.pg_foreign_server s ON s.oid = ftserver
     JOIN pg_catalog.pg_foreign_data_wrapper w ON w.oid = s.srvfdw
@@ -136,21 +165,27 @@ _ANCESTORS = """
 """
 
 
-class PostgreSQLWrites(SqlConnection):
+class PostgreSQLChanges(Changes, Relations):
+    defers_triggers = True
     cascades_fire_triggers = True
     drop_deletes_rows = False
     writes_joined_tables = False
 
-    def _about(self, sql: str, name: Sequence[str]) -> list[Sequence[Any]]:
-        schema = name[-2] if len(name) > 1 else ""
-        return self.fetch(query_with(sql, name[-1], schema, schema))
+    def __init__(self, connection: SqlConnection, info: "ConnectionInfo | None" = None) -> None:
+        """`info` is psycopg's, which undo needs."""
+        self.connection = connection
+        self._info = info
 
-    def relation(self, name: Sequence[str]) -> Relation | None:
-        if not (family := self._about(_FAMILY, name)):
+    def about(self, sql: str, name: Sequence[str]) -> list[Sequence[Any]]:
+        schema = name[-2] if len(name) > 1 else ""
+        return self.connection.fetch(query_with(sql, name[-1], schema, schema))
+
+    def relation(self, name: Sequence[str]) -> LiveRelation | None:
+        if not (family := self.about(_FAMILY, name)):
             return None
         schema, table, kind, is_visible, definition, _, parent, oid = family[0]
         obstacle = "stores rows in a foreign table" if any(row[2] == "f" for row in family) else ""
-        return Relation(
+        return LiveRelation(
             Table(schema, table, _KINDS.get(kind, "table"), parents=[self._roots([oid])[oid][0]] if parent else ()),
             is_visible,
             self._triggers((schema, table)) if any(row[5] for row in family) else (),
@@ -161,20 +196,20 @@ class PostgreSQLWrites(SqlConnection):
 
     def _roots(self, oids: Sequence[str]) -> dict[str, tuple[tuple[str, str], bool]]:
         """For each table, the topmost that it is a partition of, or else itself, and whether that is partitioned."""
-        rows = self.fetch(query_with(_ANCESTORS, " ".join(oids))) if oids else []
+        rows = self.connection.fetch(query_with(_ANCESTORS, " ".join(oids))) if oids else []
         return {oid: ((schema, name), kind == "p") for oid, schema, name, kind in rows}
 
     def _triggers(self, name: Sequence[str]) -> list[Code]:
-        rows = self._about(_TRIGGERS, name)
+        rows = self.about(_TRIGGERS, name)
         skipped = reduce(or_, (_skipped_events(bits, body) for _, bits, body, _ in rows), 0)
         return [_trigger(row, skipped) for row in rows] + [
             Code(f"rule {rule}", text.partition(" DO ")[2], (), [_RULE_EVENTS[event]], instead, instead and always)
-            for rule, event, instead, always, text in self._about(_RULES, name)
+            for rule, event, instead, always, text in self.about(_RULES, name)
         ]
 
-    def referrers(self, relation: Relation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
+    def referrers(self, relation: LiveRelation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
         target, found = relation.table.key, []
-        for schema, table, columns, references, *actions, enforced in self._about(_REFERRERS, target):
+        for schema, table, columns, references, *actions, enforced in self.about(_REFERRERS, target):
             on_delete, on_update = (_ACTIONS.get(action, "NO ACTION") for action in actions)
             key = ForeignKey(json.loads(columns), target, json.loads(references), on_delete, on_update)
             found.append(((schema, table), key._replace(enforced=enforced == "true")))
@@ -182,22 +217,22 @@ class PostgreSQLWrites(SqlConnection):
 
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         found = defaultdict(list)
-        for name, body, path in self.fetch(query_with(_ROUTINES, json.dumps(list(names)))):
+        for name, body, path in self.connection.fetch(query_with(_ROUTINES, json.dumps(list(names)))):
             code = Code(f"function {name}", body, _schemas(path), escapes=name.startswith("dblink"))
             found[name.lower()].append(code)
         return found
 
-    def with_columns(self, relation: Relation) -> Table:
+    def with_columns(self, relation: LiveRelation) -> Table:
         table = relation.table
-        rows = self._about(_COLUMNS, table.key)
+        rows = self.about(_COLUMNS, table.key)
         key = [row[0] for row in sorted((row for row in rows if row[2]), key=lambda row: row[2])]
         return Table(*table.key, table.type, columns=[Column(row[0], row[1]) for row in rows], primary_key=key)
 
     def has_irreversible_tables(self) -> bool:
-        return bool(self.fetch(_WRITABLE_FOREIGN_TABLES))
+        return bool(self.connection.fetch(_WRITABLE_FOREIGN_TABLES))
 
     def tallies(self) -> Mapping[tuple[str, str], Tally] | None:
-        rows = self.fetch(_TALLIES)
+        rows = self.connection.fetch(_TALLIES)
         if any(row[0] is None for row in rows):
             return None
         roots = self._roots([row[0] for row in rows])
@@ -209,24 +244,37 @@ class PostgreSQLWrites(SqlConnection):
         return found
 
     def watch_discards(self) -> Callable[[], Sequence[tuple[str, str]]]:
-        before = self.fetch(_STORAGE)
+        before = self.connection.fetch(_STORAGE)
 
         def discarded() -> Sequence[tuple[str, str]]:
-            files = {row[1] for row in self.fetch(_STORAGE)}
+            files = {row[1] for row in self.connection.fetch(_STORAGE)}
             gone = {oid: (schema, name) for oid, file, schema, name in before if file not in files}
             if not gone:
                 return []
             # The lock tells this transaction's doing from another session's.
-            return [gone[oid] for (oid,) in self.fetch(_OWN_EXCLUSIVE_LOCKS) if oid in gone]
+            return [gone[oid] for (oid,) in self.connection.fetch(_OWN_EXCLUSIVE_LOCKS) if oid in gone]
 
         return discarded
 
-    def capture(self, write: RowWrite, limit: int) -> Capture | None:
-        return WrittenRows.of(self, write, limit)
+    def recorder(self) -> Recorder:
+        from .recording import PostgreSQLRecorder
+
+        most_rows = MAX_ROWS if self._info else SHOWN_ROWS  # ODBC would hold them all at once.
+        return PostgreSQLRecorder(self, most_rows=most_rows)
+
+    def row_store(self) -> RowStore | None:
+        if not self._info:
+            return None
+        from .row_store import PostgreSQLRowStore
+
+        return PostgreSQLRowStore(self, self._info)
+
+    def returns_deleted_rows(self, table: Table) -> bool:
+        return table.type == "view"
 
     def check_deferred(self) -> None:
-        if self.fetch(_DEFERRABLE):  # An engine that only speaks the protocol may lack the statement.
-            self.fetch("SET CONSTRAINTS ALL IMMEDIATE")
+        if self.connection.fetch(_DEFERRABLE):  # An engine that only speaks the protocol may lack the statement.
+            self.connection.fetch("SET CONSTRAINTS ALL IMMEDIATE")
 
 
 def _comes_before_row(bits: int) -> bool:

@@ -31,7 +31,7 @@ from .opening import OpenFile
 from .rules import REPORT_PRAGMAS, SETTING_PRAGMAS
 
 if TYPE_CHECKING:
-    from dbmcp.plugin.changes import RowStore
+    from dbmcp.plugin.changes import Changes
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _CHANGING_ROWS = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
@@ -178,18 +178,15 @@ class SQLiteConnection(dialect.SQLiteDialect):
         with self._without_authorizer():
             return super().details(table)
 
-    def row_store(self) -> "RowStore":
-        from .recording import SQLiteRecorder
+    def changes(self) -> "Changes":
+        from .writes import SQLiteChanges
 
-        return SQLiteRecorder(self, self.raw, self._run_own, self._file)
+        return SQLiteChanges(self, self.raw, self._file)
 
     def planner(self, timeout_ms: int) -> AbstractContextManager[Planner]:
         from .indexing import planner
 
         return planner(self, timeout_ms)
-
-    def rows_changed(self) -> int:
-        return self.raw.total_changes
 
     def info(self) -> ServerInfo:
         return ServerInfo(sqlite3.sqlite_version, self._file.name if self._file else ":memory:", self.search_path())

@@ -11,8 +11,10 @@ from dbmcp.plugin import (
     Details,
     InvalidArgument,
     LockTimeout,
+    Mode,
     Query,
     Rows,
+    SqlConnection,
     SqlError,
     Statement,
     Table,
@@ -24,9 +26,9 @@ from dbmcp.plugin.objects import ObjectReader
 from ..dbapi import scalar, stopped_by_lock
 from . import catalog, inserts, sampling
 from .rules import RULES
-from .writes import SQLiteWrites
 
 if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
     from dbmcp.plugin.lineage import DefinitionsReader
 
 __all__ = [
@@ -50,10 +52,26 @@ _CONSTRAINT, _RAISED_BY_TRIGGER = 19, 1811
 _MISSING = re.compile(r"no such (table|column): (.+)|table .+ has no column named (.+)")
 
 
-class SQLiteDialect(SQLiteWrites):
+class SQLiteDialect(SqlConnection):
     """The part of a connection that is plain SQL. A subclass adds the client library."""
 
     read_only_enforced_by = ("guard", "engine")
+
+    _allowed = Mode.FULL  # What the connection's authorizer lets through, if it has one.
+
+    def run_own(self, *statements: str) -> None:
+        """DDL of the driver's own, which the authorizer must let through."""
+        allowed, self._allowed = self._allowed, Mode.FULL
+        try:
+            for statement in statements:
+                self.fetch(statement)
+        finally:
+            self._allowed = allowed
+
+    def changes(self) -> "Changes":
+        from .writes import SQLiteChanges
+
+        return SQLiteChanges(self)
 
     def watched(
         self, statement: Statement, query: Query, running: AbstractContextManager[Rows]

@@ -1,45 +1,90 @@
-"""Records a write's rows on SQLite, with temporary triggers that log them. The file never holds any of it."""
+"""Records a write's rows on SQLite, from the logs of temporary triggers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, groupby
-from operator import itemgetter
+from itertools import chain, islice
 
-from dbmcp.plugin.changes import MAX_ROWS, Job, Layout, Pair, Row, Scope, TooManyRows, Values, batches, picker, size_of
-from dbmcp.plugin.writes import NotCaptured
+from dbmcp.plugin.changes import (
+    MAX_ROWS,
+    SHOWN_ROWS,
+    Job,
+    Layout,
+    NotCaptured,
+    Pair,
+    Row,
+    TooManyRows,
+    Values,
+    WriteScope,
+)
 
+from .log import Log, PreviewLog, unique_keys
 from .rows import SQLiteRows
-
-_MAX_ENTRIES = 4 * MAX_ROWS  # Triggers and cascades can log one row several times.
 
 
 class SQLiteRecorder(SQLiteRows):
     def record(self, job: Job) -> None:
+        if job.scope.is_for_undo:
+            self._record_whole(job)
+        else:
+            self._preview(job)
+
+    def _record_whole(self, job: Job) -> None:
         scope = job.scope
         if any(layout.obstacle for layout in scope.events):
             raise NotCaptured("It writes a virtual table, or one outside the main database.")
-        logs = [_Log(self, scope, layout, number) for number, layout in enumerate(scope.events)]
+        logs = [Log(self, scope, layout, number) for number, layout in enumerate(scope.events)]
         with self._logging_replaced_rows(job):
-            self.run_own(*chain.from_iterable(log.creation() for log in logs))
-            job.send()
+            self._send_logged(job, logs)
         for log in logs:
-            if scope.is_for_undo:
-                log.check_keys()
-            self._hand_over(job, log)
-        self.run_own(*chain.from_iterable(log.removal() for log in logs))
+            log.check_keys()
+            if log.is_overfull:
+                raise TooManyRows
+            self._hand_over(job, log.layout, log.batches())
+        self._remove(logs)
 
-    def _hand_over(self, job: Job, log: "_Log") -> None:
-        layout = log.layout
-        if layout.key and _may_change_twice(job.scope, layout):
-            entries = [pair for pairs in log.batches() for pair in self.held_pairs(layout, pairs)]
-            job.sink.add(layout, _netted(layout, entries))
+    def shows_rows(self, job: Job) -> bool:
+        layout = next(iter(job.scope.named))
+        rival_keys = unique_keys(self, layout) if _may_replace(job) else []
+        return bool(layout.key) and all(column for key in rival_keys for column, _ in key)
+
+    def _preview(self, job: Job) -> None:
+        scope, is_delete = job.scope, job.parts.verb == "delete"
+        logs = [PreviewLog(self, scope, each, n, is_delete=is_delete) for n, each in enumerate(scope.events)]
+        if _may_replace(job) and self.shows_rows(job):
+            logs[0].rival_keys = unique_keys(self, logs[0].layout)
+        affected = self._send_logged(job, logs)
+        is_too_large = affected > MAX_ROWS or any(log.is_overfull for log in logs)
+        for log in logs:
+            self._hand_over(job, log.layout, islice(log.batches(), SHOWN_ROWS) if is_too_large else log.batches())
+        self._remove(logs)
+        if is_too_large:
+            raise TooManyRows
+
+    def _send_logged(self, job: Job, logs: Sequence[Log]) -> int:
+        """What `_remove` does not remove goes with the rollback."""
+        self.connection.run_own(*chain.from_iterable(log.creation() for log in logs))
+        return job.send()
+
+    def _remove(self, logs: Sequence[Log]) -> None:
+        self.connection.run_own(*chain.from_iterable(log.removal() for log in logs))
+
+    def _hand_over(self, job: Job, layout: Layout, batches: Iterable[list[Pair]]) -> None:
+        if layout.key and job.scope.may_change_twice(layout):
+            entries = [pair for pairs in batches for pair in self.held_pairs(layout, pairs)]
+            pairs = _netted(layout, entries)
+            if job.scope.is_for_undo:
+                job.sink.add(layout, pairs)
+            elif job.parts.verb == "delete":
+                job.sink.add(layout, _in_order_of_deletion(layout, pairs, entries))
+            else:
+                job.sink.add(layout, _with_rivals_behind(pairs))
         else:
-            for pairs in log.batches():
+            for pairs in batches:
                 job.sink.add(layout, pairs)
 
-    def _would_fire_again(self, scope: Scope, layout: Layout) -> bool:
+    def _would_fire_again(self, scope: WriteScope, layout: Layout) -> bool:
         """Whether recursive triggers would fire one of the table's own that matters."""
-        relation = self.connection.relation(layout.table)
+        relation = self.changes.relation(layout.table)
         if not relation:
             return False
         fired = [trigger for trigger in relation.triggers if scope.events[layout] & {*trigger.events}]
@@ -49,113 +94,47 @@ class SQLiteRecorder(SQLiteRows):
     def _logging_replaced_rows(self, job: Job) -> Iterator[None]:
         """REPLACE fires no DELETE trigger unless triggers are recursive, which changes what the table's own do."""
         scope = job.scope
-        may_replace = job.parts.verb != "delete" and any("DELETE" in events for events in scope.named.values())
-        if not may_replace or self.read("PRAGMA recursive_triggers")[0][0]:
+        if not _may_replace(job) or self.read("PRAGMA recursive_triggers")[0][0]:
             yield
             return
         for layout in scope.triggered:
             if self._would_fire_again(scope, layout):
                 raise NotCaptured("The rows that it replaces cannot be logged without firing a trigger once more.")
-        self.run("PRAGMA recursive_triggers = ON")
+        self.connection.run_own("PRAGMA recursive_triggers = ON")
         try:
             yield
         finally:
-            self.run("PRAGMA recursive_triggers = OFF")
+            self.connection.run_own("PRAGMA recursive_triggers = OFF")
+
+
+def _may_replace(job: Job) -> bool:
+    return job.parts.verb != "delete" and any("DELETE" in events for events in job.scope.named.values())
 
 
 def _may_matter(events: Sequence[str], body: str | None) -> bool:
     return "DELETE" in events or "update" in (body or "update").lower()
 
 
-def _may_change_twice(scope: Scope, layout: Layout) -> bool:
-    routes = sum(link.child is layout for link in scope.links) + (layout in scope.named)
-    return routes > 1 or len(scope.events[layout]) > 1 or bool(scope.triggered)
+def _in_order_of_deletion(layout: Layout, pairs: Sequence[Pair], entries: Sequence[Pair]) -> list[Pair]:
+    """A foreign key can change a row, and so log it, before the write gets to it."""
+    deleted = [layout.key_of(before) for before, after in entries if before and not after]
+    places = {key: place for place, key in enumerate(deleted)}
+    existing = [(before, after) for before, after in pairs if before]
+    existing.sort(key=lambda pair: places.get(layout.key_of(pair[0]), len(places)))
+    return list(existing)
 
 
-def _may_be_set(scope: Scope, layout: Layout) -> list[int]:
-    """The columns that an UPDATE can change."""
-    is_foretold = layout in scope.named and not _may_change_twice(scope, layout)
-    return sorted(layout.among(scope.assigned if is_foretold else None))
-
-
-class _Log:
-    """One table's changes, in their order. A column of the log has no type, and so leaves each value as it is."""
-
-    def __init__(self, store: SQLiteRows, scope: Scope, layout: Layout, number: int) -> None:
-        self._store, self.layout, self._events = store, layout, sorted(scope.events[layout])
-        self._name = f"dbmcp_undo{number}"
-        self._width = len(layout.fields)
-        self._set = _may_be_set(scope, layout)
-        # An update is logged as the old row, and the columns that it may have set. These are the new row's places.
-        following = {place: self._width + n for n, place in enumerate(self._set)}
-        self._updated = [following.get(place, place) for place in range(self._width)]
-
-    def _values(self, event: str) -> list[str]:
-        if event == "INSERT":
-            return self._store.columns(self.layout, "NEW.")
-        old = self._store.columns(self.layout, "OLD.")
-        if event == "UPDATE":
-            return [*old, *self._store.columns(self.layout, "NEW.", self._set)]
-        return [*old, f"OLD.{rowid}"] if (rowid := self._store.rowids.get(self.layout)) else old
-
-    def creation(self) -> Iterator[str]:
-        width = max(len(self._values(event)) for event in self._events)
-        yield f"CREATE TEMP TABLE {self._name} (event, {', '.join(f'c{place}' for place in range(width))})"
-        for number, event in enumerate(self._events):
-            values = self._values(event)
-            listed = ", ".join([str(number), *values, *["NULL"] * (width - len(values))])
-            yield (
-                f"CREATE TEMP TRIGGER {self._name}_{event} AFTER {event} ON {self._store.name(self.layout)}"
-                f" BEGIN INSERT INTO {self._name} VALUES ({listed}); END"
-            )
-
-    def removal(self) -> list[str]:
-        return [*(f"DROP TRIGGER temp.{self._name}_{event}" for event in self._events), f"DROP TABLE temp.{self._name}"]
-
-    def batches(self) -> Iterator[list[Pair]]:
-        count = self._store.read(f"SELECT max(rowid) FROM temp.{self._name}")[0][0] or 0
-        if count > _MAX_ENTRIES:
-            raise TooManyRows
-        start = 0
-        while start < count:
-            source = f"FROM temp.{self._name} WHERE rowid > {start}"
-            pairs = self._of_one_event(source) if len(self._events) == 1 else self._of_any_event(source)
-            start += len(pairs)
-            yield pairs
-
-    def _of_one_event(self, source: str) -> list[Pair]:
-        (event,) = self._events
-        names = ", ".join(f"c{place}" for place in range(len(self._values(event))))
-        return self._pairs(event, self._store.read(f"SELECT {names} {source}", take=_first_batch))
-
-    def _of_any_event(self, source: str) -> list[Pair]:
-        ends = [len(self._values(event)) + 1 for event in self._events]
-        return [
-            pair
-            for number, rows in groupby(self._store.read(f"SELECT * {source}", take=_first_batch), itemgetter(0))
-            for pair in self._pairs(self._events[number], [row[1 : ends[number]] for row in rows])
-        ]
-
-    def _pairs(self, event: str, rows: Sequence[Row]) -> list[Pair]:
-        if event == "UPDATE":
-            before, after = itemgetter(slice(self._width)), picker(self._updated)
-            return list(zip(map(before, rows), map(after, rows), strict=True))
-        return [(None, row) for row in rows] if event == "INSERT" else [(row, None) for row in rows]
-
-    def check_keys(self) -> None:
-        """SQLite lets most primary keys be null."""
-        key, log = self.layout.key, f"SELECT 1 FROM temp.{self._name}"
-        if not key and self._store.read(f"{log} LIMIT 1"):
-            raise NotCaptured("It cascades to a table that has no key, by which a row is found again.")
-        nulls = [f"c{place} IS NULL" for place in key]
-        if "UPDATE" in self._events:
-            nulls += [f"event = {self._events.index('UPDATE')} AND c{self._updated[n]} IS NULL" for n in key]
-        if key and self.layout in self._store.rowids and self._store.read(f"{log} WHERE {' OR '.join(nulls)} LIMIT 1"):
-            raise NotCaptured("A row's primary key is null, so the row cannot be found again.")
-
-
-def _first_batch(rows: Iterable[Row]) -> list[Row]:
-    return next(batches(rows, size_of))
+def _with_rivals_behind(pairs: Sequence[Pair]) -> list[Pair]:
+    """A row that is replaced is logged before the row that takes its place, and shown after it."""
+    ordered: list[Pair] = []
+    rivals: list[Pair] = []
+    for before, after in pairs:
+        if after:
+            ordered += [(before, after), *rivals]
+            rivals = []
+        else:
+            rivals.append((before, after))
+    return [*ordered, *rivals]
 
 
 def _netted(layout: Layout, entries: Sequence[Pair]) -> list[Pair]:

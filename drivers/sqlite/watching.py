@@ -8,10 +8,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.writes import SOME_TABLE, Tally, Written
+from dbmcp.plugin import SqlConnection, SqlError, Table
+from dbmcp.plugin.changes import SOME_TABLE, Tally, Written
 
-from .capture import row_identity
+from .rows import ROWID_NAMES
 
 _LOG = "dbmcp_changed"
 _EVENTS = {"INSERT": "NEW", "UPDATE": "OLD", "DELETE": "OLD"}  # Each with the row by which it is known.
@@ -21,6 +21,21 @@ _INDEX_ONLY = re.compile(r"(?is)create\s+virtual\b.*\busing\s+fts\d.*\bcontent\s
 _OWN_TABLES = r"SELECT name FROM temp.sqlite_master WHERE type = 'table' AND name LIKE 'dbmcp\_%' ESCAPE '\'"
 
 _Counts = Counter[tuple[int, str]]  # By a table's number and an event.
+
+
+def _row_identity(connection: SqlConnection, table: Table) -> list[str]:
+    """The rowid where there is one, as a primary key may then hold nulls. Empty if nothing tells its rows apart."""
+    quote = connection.rules.quote
+    taken = {column.name.lower() for column in table.columns}
+    rowid = next((name for name in ROWID_NAMES if name not in taken), None)
+    try:
+        if rowid:
+            connection.fetch(f"SELECT {rowid} FROM {'.'.join(map(quote, table.key))} LIMIT 0")
+            return [rowid]
+    except Exception as error:
+        if not isinstance(connection.translate(error), SqlError):
+            raise
+    return list(map(quote, table.primary_key))
 
 
 def _known_by(row: str, identity: Sequence[str]) -> str:
@@ -74,7 +89,7 @@ class TableWatch:
     def _definitions(self, number: int) -> Iterator[tuple[str, str]]:
         table = self._tables[number]
         name = self._name(table)
-        identity = row_identity(self._connection, table)
+        identity = _row_identity(self._connection, table)
         for event, row in _EVENTS.items():
             entry = f"INSERT INTO {_LOG} VALUES ({number}, '{event}', {_known_by(row, identity)})"
             yield f"{_LOG}{number}_{event}", f"AFTER {event} ON {name} BEGIN {entry}; END"

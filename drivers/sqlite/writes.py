@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
+from pathlib import Path
+from sqlite3 import Connection
 from typing import Any
 
-from dbmcp.plugin import Column, ForeignKey, Mode, SqlConnection, SqlError, Table
-from dbmcp.plugin.writes import Capture, Code, Relation, RowWrite, Tally, Written
+from dbmcp.plugin import Column, ForeignKey, SqlError, Table
+from dbmcp.plugin.changes import SOME_TABLE, Changes, Code, LiveRelation, Recorder, Relations, RowStore, Tally, Written
 
 from ..dbapi import query_with
-from .capture import LoggedRows
+from .dialect import TOTAL_CHANGES, SQLiteDialect
 from .watching import TableWatch
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.DOTALL)
@@ -27,36 +29,32 @@ _REFERRERS = """
 """
 
 
-class SQLiteWrites(SqlConnection):
+class SQLiteChanges(Changes, Relations):
     cascades_fire_triggers = True
     drop_deletes_rows = True
     writes_joined_tables = False
-    _allowed = Mode.FULL  # What the connection's authorizer lets through, if it has one.
+    watches_tables = True
 
-    def _run_own(self, *statements: str) -> None:
-        """DDL of the driver's own, which the authorizer must let through."""
-        allowed, self._allowed = self._allowed, Mode.FULL
-        try:
-            for statement in statements:
-                self.fetch(statement)
-        finally:
-            self._allowed = allowed
+    def __init__(self, connection: SQLiteDialect, raw: Connection | None = None, file: Path | None = None) -> None:
+        """Undo needs the `raw` connection, which ODBC does not have."""
+        self.connection = connection
+        self._raw, self._file = raw, file
 
     def _schemas(self) -> list[str]:
         """In the order in which a name is looked for."""
-        return ["temp", *(row[1] for row in self.fetch("PRAGMA database_list") if row[1] != "temp")]
+        return ["temp", *(row[1] for row in self.connection.fetch("PRAGMA database_list") if row[1] != "temp")]
 
     def _master(self, schema: str) -> str:
-        return f"{self.rules.quote(schema)}.sqlite_master"
+        return f"{self.connection.rules.quote(schema)}.sqlite_master"
 
     def _objects(self, schema: str, table: str) -> list[Sequence[Any]]:
         """A table or a view, and its triggers."""
         sql = (
             f"SELECT type, name, sql FROM {self._master(schema)} WHERE tbl_name = ? COLLATE NOCASE AND type <> 'index'"
         )
-        return self.fetch(query_with(sql, table))
+        return self.connection.fetch(query_with(sql, table))
 
-    def relation(self, name: Sequence[str]) -> Relation | None:
+    def relation(self, name: Sequence[str]) -> LiveRelation | None:
         objects = {schema: self._objects(schema, name[-1]) for schema in self._schemas()}
         found = [(schema, row) for schema, rows in objects.items() for row in rows if row[0] != "trigger"]
         for schema, (kind, table, sql) in found:
@@ -65,18 +63,18 @@ class SQLiteWrites(SqlConnection):
                 triggers = _triggers(schema, own)
                 is_on_path, definition = schema == found[0][0], _text(sql)
                 replaces = bool(_REPLACES.search(definition))
-                return Relation(Table(schema, table, kind), is_on_path, triggers, definition, replaces=replaces)
+                return LiveRelation(Table(schema, table, kind), is_on_path, triggers, definition, replaces=replaces)
         return None
 
     def _is_on(self, pragma: str) -> bool:
-        return bool(int(self.fetch(f"PRAGMA {pragma}")[0][0]))
+        return bool(int(self.connection.fetch(f"PRAGMA {pragma}")[0][0]))
 
-    def referrers(self, relation: Relation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
+    def referrers(self, relation: LiveRelation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
         if not self._is_on("foreign_keys"):
             return []
         schema, name = target = relation.table.key
         found = []
-        rows = self.fetch(query_with(_REFERRERS.format(master=self._master(schema)), schema, name))
+        rows = self.connection.fetch(query_with(_REFERRERS.format(master=self._master(schema)), schema, name))
         for (table, _), group in groupby(rows, itemgetter(0, 1)):
             pairs = list(group)
             references = [row[3] for row in pairs if row[3]] or self.with_columns(relation).primary_key
@@ -86,9 +84,9 @@ class SQLiteWrites(SqlConnection):
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         return {}
 
-    def with_columns(self, relation: Relation) -> Table:
+    def with_columns(self, relation: LiveRelation) -> Table:
         schema, name = relation.table.key
-        rows = self.fetch(
+        rows = self.connection.fetch(
             query_with("SELECT name, lower(type), pk, hidden FROM pragma_table_xinfo(?, ?)", name, schema)
         )
         columns = [Column(_text(row[0]), _text(row[1]), in_star=int(row[3]) != 1) for row in rows]
@@ -99,18 +97,27 @@ class SQLiteWrites(SqlConnection):
     def has_irreversible_tables(self) -> bool:
         return False
 
-    def capture(self, write: RowWrite, limit: int) -> Capture | None:
-        """A view and a virtual table take no AFTER trigger."""
-        return LoggedRows(self, self._run_own, write, limit) if write.table.type == "table" else None
+    def recorder(self) -> Recorder:
+        from .recording import SQLiteRecorder
+
+        return SQLiteRecorder(self)
+
+    def row_store(self) -> RowStore | None:
+        from .row_store import SQLiteRowStore
+
+        return SQLiteRowStore(self, self._raw, self._file) if self._raw else None
+
+    def tallies(self) -> Mapping[tuple[str, str], Tally]:
+        return {SOME_TABLE: Tally(updated=int(self.connection.fetch(TOTAL_CHANGES)[0][0]))}
 
     def watch(self, tables: Sequence[Written]) -> Callable[[], Mapping[tuple[str, str], Tally]]:
         described = [(self.with_columns(written.relation), written) for written in tables]
-        return TableWatch(self, self._run_own, described).stop
+        return TableWatch(self.connection, self.connection.run_own, described).stop
 
     def check_deferred(self) -> None:
         """SQLite checks at the commit alone, and does not mind the rows that broke a key before the transaction."""
         if self._is_on("foreign_keys") and (violations := self._deferred_violations()):
-            self.rollback()
+            self.connection.rollback()
             if violations - self._deferred_violations():
                 raise SqlError("FOREIGN KEY constraint failed", without_values="FOREIGN KEY constraint failed")
 
@@ -119,13 +126,15 @@ class SQLiteWrites(SqlConnection):
         violations = Counter[tuple[Any, ...]]()
         for schema in self._schemas():
             tables = f"SELECT name FROM {self._master(schema)} WHERE type = 'table' AND sql LIKE ?"
-            for (table,) in self.fetch(query_with(tables, wording)):
+            for (table,) in self.connection.fetch(query_with(tables, wording)):
                 violations.update((schema, *row) for row in self._violations(schema, _text(table)))
         return violations
 
     def _violations(self, schema: str, table: str) -> list[Sequence[Any]]:
         try:
-            return self.fetch(f"PRAGMA {self.rules.quote(schema)}.foreign_key_check({self.rules.quote(table)})")
+            return self.connection.fetch(
+                f"PRAGMA {self.connection.rules.quote(schema)}.foreign_key_check({self.connection.rules.quote(table)})"
+            )
         except Exception as error:
             if "foreign key mismatch" not in str(error):  # No write can reach a table whose key is declared wrongly.
                 raise

@@ -1,1 +1,1 @@
-"""What a driver needs in order to record the rows that a write changes."""
+"""The optional part of a driver that tells what a write changes: `contract.py` is where it begins."""

@@ -10,12 +10,13 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
 
-from dbmcp.engine.writes import NotCaptured
+from dbmcp.engine.changes.contract import NotCaptured
 
 MAX_BYTES = 256_000_000
 _BATCH_BYTES = 1_000_000
 _BATCH_ROWS = 1000
 _IN_MEMORY_BYTES = 8_000_000
+_KEPT_BYTES = 32_000_000  # Without a folder. A dry run shows only its first rows.
 _SHORT = 200  # A value up to this length takes no more room than what would stand for it.
 
 _T = TypeVar("_T")
@@ -29,6 +30,10 @@ class TooManyBytes(NotCaptured):
 def size_of(row: Iterable[Any]) -> int:
     """The length of its texts and blobs."""
     return sum(map(length_hint, row))
+
+
+def unshelved(row: Sequence[Any]) -> list[Any]:
+    return [value.value() if isinstance(value, Shelved) else value for value in row]
 
 
 def batches(
@@ -63,18 +68,19 @@ class Shelved:
         return self._length
 
     def value(self) -> Any:
-        assert self._file
+        if not self._file:
+            raise NotCaptured("Its rows are too large to show.")
         self._file.seek(self._offset)
         return marshal.load(self._file)
 
 
 class Shelf:
-    """Holds one statement's long values in a file that has no name, or only their digests if there is no `folder`."""
+    """Holds one statement's long values in a file that has no name. With no `folder`, later ones keep only a digest."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._files = ExitStack()
-        self._values = self._new_file() if folder else None
+        self._values = self._new_file()
         self._known: dict[tuple[type, bytes], Shelved] = {}
 
     def close(self) -> None:
@@ -98,8 +104,9 @@ class Shelf:
         data = value.encode(errors="surrogatepass") if isinstance(value, str) else value
         key = type(value), hashlib.sha256(data).digest()
         if key not in self._known:
-            self._known[key] = Shelved(value, self._values)
-            if self._values:
+            is_kept = self._folder is not None or self._values.tell() < _KEPT_BYTES
+            self._known[key] = Shelved(value, self._values if is_kept else None)
+            if is_kept:
                 marshal.dump(str(value) if isinstance(value, str) else value, self._values)
                 self._check(self._values)
         return self._known[key]

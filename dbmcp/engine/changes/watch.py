@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from dbmcp.engine.changes.contract import NotCaptured
 from dbmcp.engine.changes.model import (
     MAX_ROWS,
     Job,
@@ -10,14 +11,13 @@ from dbmcp.engine.changes.model import (
     Link,
     Pair,
     Row,
-    RowStore,
-    Scope,
     TooManyRows,
     Values,
+    WriteScope,
     values_of,
 )
 from dbmcp.engine.changes.order import parents_first
-from dbmcp.engine.writes import NotCaptured
+from dbmcp.engine.changes.recorder import RowFinder
 
 _KEYS_PER_READ = 10_000
 
@@ -40,7 +40,7 @@ class _TooLargeToCompare(NotCaptured):
 class Watch:
     """Holds rows that the statement may change. Those that it leaves alone do no harm."""
 
-    def __init__(self, store: RowStore, scope: Scope) -> None:
+    def __init__(self, store: RowFinder, scope: WriteScope) -> None:
         self._store, self._scope = store, scope
         self.rows: dict[Layout, dict[Values, Row]] = defaultdict(dict)
         self._followed: dict[tuple[Link, bool], set[Values]] = defaultdict(set)
@@ -130,7 +130,7 @@ def changed(layout: Layout, pairs: Iterable[Pair], kept: Collection[Values] = ()
     return [pair for pair in pairs if not layout.is_same(*pair) or (pair[0] and layout.key_of(pair[0]) in kept)]
 
 
-def whole_tables(store: RowStore, scope: Scope, most: int = MAX_ROWS) -> Tables:
+def whole_tables(store: RowFinder, scope: WriteScope, most: int = MAX_ROWS) -> Tables:
     """All the rows of the tables that the statement writes itself."""
     scope.is_compared = True
     tables = {}
@@ -142,7 +142,7 @@ def whole_tables(store: RowStore, scope: Scope, most: int = MAX_ROWS) -> Tables:
     return tables
 
 
-def compare_whole_tables(store: RowStore, job: Job) -> dict[Layout, list[Pair]]:
+def compare_whole_tables(store: RowFinder, job: Job) -> dict[Layout, list[Pair]]:
     """Runs a statement whose rows can be learned in no cheaper way. No other transaction's changes may show."""
     scope, watch = job.scope, Watch(store, job.scope)
     try:
@@ -155,7 +155,7 @@ def compare_whole_tables(store: RowStore, job: Job) -> dict[Layout, list[Pair]]:
     return compared(scope, watch, now, now)
 
 
-def compared(scope: Scope, watch: Watch, written: Tables, now: Tables) -> dict[Layout, list[Pair]]:
+def compared(scope: WriteScope, watch: Watch, written: Tables, now: Tables) -> dict[Layout, list[Pair]]:
     """The changes of a statement that has run. `written` has all its new rows, and `now` those that kept their keys."""
     moves, inserted = {}, {}
     for layout, events in scope.named.items():
@@ -187,13 +187,13 @@ def _renamed_references(link: Link, parents: Sequence[Pair]) -> dict[Values, Val
     }
 
 
-def _steady_places(layout: Layout, scope: Scope) -> list[int]:
+def _steady_places(layout: Layout, scope: WriteScope) -> list[int]:
     """The columns that neither the statement, a cascade nor the engine sets."""
     assigned = layout.among(scope.assigned) | {place for link in scope.links for place in link.columns}
     return [place for place, each in enumerate(layout.fields) if place not in assigned and not each.is_stamped]
 
 
-def _paired_by_likeness(layout: Layout, gone: Mapping[Values, Row], new: dict[Values, Row], scope: Scope) -> Moves:
+def _paired_by_likeness(layout: Layout, gone: Mapping[Values, Row], new: dict[Values, Row], scope: WriteScope) -> Moves:
     """A row whose key changed still has the values that were not set. Its partner is taken out of `new`."""
     steady = _steady_places(layout, scope)
     alike = defaultdict(list)

@@ -89,7 +89,8 @@ def add(workload: Workload, position: int, text: Recorded, gate: Gate, reader: R
         if _seeks_expression(member.accesses) and (whole := without_limit(read)):
             read = _admitted(whole, gate, Mode.READONLY)
             member.accesses = reader.accesses(read)
-        member.read = Admitted(read, read.bind(dict.fromkeys(read.placeholders)), None)
+        params = dict.fromkeys(read.placeholders)
+        member.read = Admitted(read, read.bind(params), None, params)
     written = _note_writes(workload, statement, text, reader)
     if member.accesses or written or not workload.is_recorded:
         workload.members.append(member)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Aid = Literal["tracing", "tallying", "cascades", "capturing", "reading"]
+Aid = Literal["tracing", "tallying", "cascades", "recording", "reading"]
 
 
 class Aids:
@@ -15,9 +15,9 @@ class Aids:
     @contextmanager
     def using(self, aid: Aid | None) -> Iterator[None]:
         """An error that leaves the block is blamed on the aid."""
-        self._in_use = aid
+        outer, self._in_use = self._in_use, aid
         yield
-        self._in_use = None
+        self._in_use = outer
 
     def give_up(self) -> bool:
         """After an error: whether an aid caused it, which is then no longer used."""

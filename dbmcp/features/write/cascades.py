@@ -1,4 +1,4 @@
-"""Counts the rows that foreign keys delete or change, on an engine that does not count them itself.
+"""Counts the rows that foreign keys delete or parts, on an engine that does not count them itself.
 
 Where the statement's own rows can be read beforehand, their keys are followed from table to table.
 Otherwise each table that a cascade can reach is compared before and after. Neither way locks a row
@@ -10,13 +10,12 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
-from dbmcp.engine.writes import NotCaptured
-from dbmcp.features.write.own_reads import OwnReads, Row, is_repeatable
+from dbmcp.engine.changes.contract import NotCaptured
+from dbmcp.engine.changes.model import MAX_ROWS, Row
+from dbmcp.features.write.own_reads import OwnReads, is_repeatable
 from dbmcp.features.write.side_effects import Reach, Route, Step, Tracer
 from dbmcp.sql.statements import Statement
-from dbmcp.sql.writes import RowChange, row_change
-
-MAX_ROWS = 100_000  # Whose keys are held in memory.
+from dbmcp.sql.write_parts import WriteParts, one_table_write
 
 
 class Cascaded(NamedTuple):
@@ -30,21 +29,21 @@ def begin_count(
     """Comes just before the statement. Without `at_any_cost`, no large table is scanned. Raises NotCaptured."""
     if any(step.via.endswith(" UNKNOWN") for step in reach.cascades):
         raise NotCaptured("The login may not read what a foreign key to its table does.")
-    change = row_change(statement)
-    if change and _is_only_cause(reach):
-        is_steady = is_repeatable(statement, change, tracer)
-        if is_steady or _can_be_proved(change, at_any_cost=at_any_cost):
+    parts = one_table_write(statement)
+    if parts and _is_only_cause(reach):
+        is_steady = is_repeatable(statement, parts, tracer)
+        if is_steady or _can_be_proved(parts, at_any_cost=at_any_cost):
             try:
-                return FollowedKeys(reads, change, reach, tracer, is_steady=is_steady)
+                return FollowedKeys(reads, parts, reach, tracer, is_steady=is_steady)
             except NotCaptured:
                 pass
     return ComparedTables(reads, statement, reach, tracer, at_any_cost=at_any_cost)
 
 
-def _can_be_proved(change: RowChange, *, at_any_cost: bool) -> bool:
+def _can_be_proved(parts: WriteParts, *, at_any_cost: bool) -> bool:
     """Whether it can be shown afterwards that the write took the rows which were read."""
-    is_ordered = any(token.key == "order" for token in change.selection)
-    return change.write.events[0] == "DELETE" and (is_ordered or not at_any_cost)
+    is_ordered = any(token.key == "order" for token in parts.selection)
+    return parts.verb == "delete" and (is_ordered or not at_any_cost)
 
 
 def _is_only_cause(reach: Reach) -> bool:
@@ -71,7 +70,7 @@ class _Reached(NamedTuple):
 
 
 class FollowedKeys:
-    def __init__(self, reads: OwnReads, change: RowChange, reach: Reach, tracer: Tracer, *, is_steady: bool) -> None:
+    def __init__(self, reads: OwnReads, parts: WriteParts, reach: Reach, tracer: Tracer, *, is_steady: bool) -> None:
         self._reads = reads
         self._is_steady = is_steady
         self._own = reach.steps[0]
@@ -81,7 +80,7 @@ class FollowedKeys:
         self._fates: dict[tuple[TableKey, Hashable], _Reached] = {}
         self._followed: dict[int, set[str]] = defaultdict(set)
 
-        self._selected = reads.selected(change, self._select_list(self._own.key), MAX_ROWS + 1)
+        self._selected = reads.selected(parts, self._select_list(self._own.key), MAX_ROWS + 1)
         pending = [_Reached(self._own, self._selected, None)]
         self._note(pending[0])
         while pending:

@@ -2,25 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.writes import (
-    HidesReferrers,
-    NotCaptured,
-    NoticesDiscards,
-    SessionTotals,
-    Tally,
-    TotalsSession,
-    WatchesTables,
-)
+from dbmcp.engine.changes.contract import NotCaptured, SessionTotals, Tally
 from dbmcp.features.write.cascades import Cascaded, ComparedTables, FollowedKeys, begin_count
 from dbmcp.features.write.counting import Meter, rise, rows_of, tallied_as
 from dbmcp.features.write.own_reads import OwnReads
 from dbmcp.features.write.side_effects import Reach, Route, Step, Tracer
-from dbmcp.gate.gate import Gate
-from dbmcp.sql.statements import Statement
+from dbmcp.gate.gate import Admitted, Gate
 from dbmcp.sql.write_parts import WriteParts
 
 _Vias = Mapping[tuple[TableKey, str], set[str]]  # The ways by which each table meets each event.
@@ -29,10 +18,10 @@ _Vias = Mapping[tuple[TableKey, str], set[str]]  # The ways by which each table 
 class ChangeCount:
     """`start` and `stop` surround the statement closely. `finish` follows, and may read tables."""
 
-    def __init__(self, gate: Gate, statement: Statement, params: Mapping[str, Any], reach: Reach) -> None:
-        self._connection = gate.connection
-        self._statement = statement
-        self._reads = OwnReads(gate, statement, params)
+    def __init__(self, gate: Gate, admitted: Admitted, reach: Reach) -> None:
+        self._changes = gate.changes
+        self._statement = admitted.statement
+        self._reads = OwnReads(gate, admitted)
         self._reach = reach
         self.meter: Meter | None = None
         self.doubt = ""  # Why some of its rows may be missing from the count.
@@ -56,13 +45,13 @@ class ChangeCount:
         return self.is_metered or self._session is not None
 
     def start(self) -> None:
-        if self._reach.may_run_ddl and has(self._connection, NoticesDiscards):
-            self._discards = self._connection.watch_discards()
-        if has(self._connection, WatchesTables) and not self._reach.goes_further:
+        if self._reach.may_run_ddl:
+            self._discards = self._changes.watch_discards()
+        if self._changes.watches_tables and not self._reach.goes_further:
             return
-        self.meter = Meter(self._connection, self._reach)
-        if not self.is_metered and self._reach.may_run_code and has(self._connection, TotalsSession):
-            self._session = self._connection.session_totals()
+        self.meter = Meter(self._changes, self._reach)
+        if not self.is_metered and self._reach.may_run_code:
+            self._session = self._changes.session_totals()
 
     def read_beforehand(self, tracer: Tracer, *, at_any_cost: bool) -> None:
         """For what the engine does not count itself."""
@@ -72,7 +61,7 @@ class ChangeCount:
         try:
             if reach.cascades:
                 self._cascades = begin_count(self._reads, self._statement, reach, tracer, at_any_cost=at_any_cost)
-            if at_any_cost and reach.replacing and not has(self._connection, TotalsSession):
+            if at_any_cost and reach.replacing and not self._changes.counts_replaced_rows:
                 self._rows_before = self._own_table_rows()
         except NotCaptured as reason:
             self.doubt = str(reason)
@@ -97,12 +86,10 @@ class ChangeCount:
         return ""
 
     def _may_cascade_unseen(self) -> bool:
-        if not has(connection := self._connection, HidesReferrers):
-            return False
         for step in self._reach.steps:
             if step.is_write and step.event != "INSERT" and step.relation.table.type != "view":
                 columns = step.columns if step.event == "UPDATE" else None
-                if connection.may_hide_referrers(step.relation, columns):
+                if self._changes.may_hide_referrers(step.relation, columns):
                     return True
         return False
 
@@ -113,8 +100,8 @@ class ChangeCount:
             self.discarded = self._discards()
         if self.discarded:
             self.doubt = "A trigger or a function truncates, rewrites or drops a table."
-        if self._session and has(self._connection, TotalsSession):
-            self._note_code(self._session, self._connection.session_totals(), affected)
+        if self._session and (now := self._changes.session_totals()):
+            self._note_code(self._session, now, affected)
 
     def _note_code(self, before: SessionTotals, now: SessionTotals, affected: int) -> None:
         verdict = self._statement.verdict

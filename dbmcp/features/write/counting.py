@@ -3,9 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.driver import SqlConnection
-from dbmcp.engine.writes import SOME_TABLE, TalliesTables, Tally, WatchesTables, Written
+from dbmcp.engine.changes.contract import SOME_TABLE, Changes, Tally, Written
 from dbmcp.features.write.side_effects import Reach, Step
 
 _Tallies = Mapping[TableKey, Tally]
@@ -14,32 +12,26 @@ _Tallies = Mapping[TableKey, Tally]
 class Meter:
     """Is made just before a statement runs, and stopped just after it."""
 
-    def __init__(self, connection: SqlConnection, reach: Reach) -> None:
-        self._connection = connection
+    def __init__(self, changes: Changes, reach: Reach) -> None:
+        self._changes = changes
         self._reach = reach
         self._watch: Callable[[], _Tallies] | None = None
         self._start: _Tallies | None = None
         self.changed: dict[TableKey, Tally] = {}
-        if has(connection, WatchesTables) and not any(step.event == "DROP" for step in reach.steps):
-            self._watch = connection.watch(_written(reach))
+        if changes.watches_tables and not any(step.event == "DROP" for step in reach.steps):
+            self._watch = changes.watch(_written(reach))
         else:
-            self._start = self._totals()
+            self._start = changes.tallies()
         self.is_working = self._watch is not None or self._start is not None
-        self.sees_every_table = self.is_working and has(self._connection, TalliesTables)
+        self.sees_every_table = self._start is not None and SOME_TABLE not in self._start
         self.is_by_table = self.sees_every_table or self._watch is not None
-
-    def _totals(self) -> _Tallies | None:
-        if has(self._connection, TalliesTables):
-            return self._connection.tallies()
-        total = self._connection.rows_changed()
-        return None if total is None else {SOME_TABLE: Tally(updated=total)}
 
     def stop(self) -> None:
         if self._watch:
             self.changed = dict(self._watch())
         if self._start is None:
             return
-        for key, now in (self._totals() or {}).items():
+        for key, now in (self._changes.tallies() or {}).items():
             risen = rise(self._start.get(key, Tally()), now)
             if rows_of(risen):
                 self.changed[key] = risen

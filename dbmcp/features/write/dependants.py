@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.engine.writes import Relation
+from dbmcp.engine.changes.contract import LiveRelation
 from dbmcp.features.write.counting import Meter, tallied_as
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.side_effects import Reach, Tracer
 from dbmcp.gate.request import Answer
 
-Affected = tuple[Relation, str]  # A table, and through what it is reached.
+Affected = tuple[LiveRelation, str]  # A table, and through what it is reached.
 
 
 def foreseen(reach: Reach) -> list[Affected]:
@@ -36,11 +36,11 @@ def observed(reach: Reach, meter: Meter, tracer: Tracer) -> list[Affected]:
 def discarded(reach: Reach, tables: Sequence[TableKey], tracer: Tracer) -> list[Affected]:
     """The tables that code truncated or dropped, and that no text foretold."""
     known = {key for step in reach.steps if step.event == "TRUNCATE" for key in (step.key, *step.relation.members)}
-    relations = [tracer.find(key) or Relation(Table(*key), is_on_path=False) for key in tables if key not in known]
+    relations = [tracer.find(key) or LiveRelation(Table(*key), is_on_path=False) for key in tables if key not in known]
     return [(relation, "DDL in a trigger or a function") for relation in relations]
 
 
-def replaced(reach: Reach, meter: Meter) -> list[tuple[Relation, int]]:
+def replaced(reach: Reach, meter: Meter) -> list[tuple[LiveRelation, int]]:
     """The tables in which a conflict removed rows, each with their number."""
     relations = {step.key: step.relation for step in reach.steps}
     return [(relations[key], tally.replaced) for key, tally in meter.changed.items() if tally.replaced]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.writes import Relation
+from dbmcp.engine.changes.contract import LiveRelation
 from dbmcp.sql.names import spelling
 from dbmcp.sql.rules import Rules
 
@@ -16,7 +16,7 @@ class Disclosure:
         self._catalog = catalog
         self.has_policy = catalog is not None
 
-    def name(self, relation: Relation) -> str | None:
+    def name(self, relation: LiveRelation) -> str | None:
         """The shortest name that reaches it in SQL; None if it is hidden."""
         table = relation.table
         if self._catalog and not self._catalog.get(table.key):
@@ -33,7 +33,7 @@ class Disclosure:
         """It may belong to a hidden table."""
         return "a trigger or a routine" if self.has_policy else label
 
-    def masked(self, relation: Relation, columns: Sequence[str]) -> set[str]:
+    def masked(self, relation: LiveRelation, columns: Sequence[str]) -> set[str]:
         """A row may be stored in any member, and a column may be newer than the catalog."""
         if not (catalog := self._catalog):
             return set()

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table, TableKey
 from dbmcp.catalog.visibility import Visibility
-from dbmcp.engine.writes import SOME_TABLE
+from dbmcp.engine.changes.contract import SOME_TABLE
 from dbmcp.errors import Refused
 from dbmcp.features.write.change_count import ChangeCount
 from dbmcp.features.write.counting import Meter, tallied_as

@@ -6,19 +6,17 @@ from itertools import islice
 from typing import Any
 
 from dbmcp.catalog.model import Table
-from dbmcp.engine.abilities import has
-from dbmcp.engine.writes import LocksRows, NotCaptured
+from dbmcp.engine.changes.contract import NotCaptured
+from dbmcp.engine.changes.model import Row
 from dbmcp.errors import DbmcpError
 from dbmcp.features.write.side_effects import Tracer
-from dbmcp.gate.gate import Gate
+from dbmcp.gate.gate import Admitted, Gate
 from dbmcp.settings.modes import Mode
 from dbmcp.sql.bodies import body_actions, sources
 from dbmcp.sql.parameters import Query
 from dbmcp.sql.rules import Token
 from dbmcp.sql.statements import Statement
-from dbmcp.sql.writes import RowChange
-
-Row = Sequence[Any]
+from dbmcp.sql.write_parts import WriteParts
 
 _VALUES_PER_QUERY = 500
 _SHORT_FLOATS = ("float", "real")
@@ -32,9 +30,9 @@ _STEADY = frozenset(
 )
 
 
-def is_repeatable(statement: Statement, change: RowChange, tracer: Tracer) -> bool:
+def is_repeatable(statement: Statement, parts: WriteParts, tracer: Tracer) -> bool:
     """Whether a query with the write's WHERE finds the same rows each time."""
-    tokens = [*change.with_list, *change.selection]
+    tokens = [*parts.with_list, *parts.selection]
     if any(token.key in _BY_CHANCE for token in tokens):
         return False
     if not _STEADY.issuperset(body_actions(tokens, statement.rules).functions):
@@ -46,15 +44,15 @@ def is_repeatable(statement: Statement, change: RowChange, tracer: Tracer) -> bo
 class OwnReads:
     """For one statement. Each method raises NotCaptured if its query would be more than a read."""
 
-    def __init__(self, gate: Gate, statement: Statement, params: Mapping[str, Any]) -> None:
+    def __init__(self, gate: Gate, admitted: Admitted) -> None:
         self._gate = gate
-        self._statement = statement
-        self._params = params
-        self.quote = statement.rules.quote
+        self._statement = admitted.statement
+        self._params = admitted.params
+        self.quote = admitted.statement.rules.quote
 
     @property
     def can_lock(self) -> bool:
-        return has(self._gate.connection, LocksRows)
+        return bool(self._gate.changes.row_lock)
 
     def name(self, table: Table) -> str:
         return ".".join(self.quote(part) for part in table.key if part)
@@ -64,18 +62,18 @@ class OwnReads:
         floats = {column.name for column in table.columns if column.type.startswith(_SHORT_FLOATS)}
         return [f"{self.quote(name)} + 0e0" if name in floats else self.quote(name) for name in names]
 
-    def selected(self, change: RowChange, select_list: str, limit: int) -> list[Row]:
+    def selected(self, parts: WriteParts, select_list: str, limit: int) -> list[Row]:
         """The rows that the write will choose, with the locks that it will take on them."""
-        sql = f"{self._text(change.with_list)} {self._selection(change, select_list, change.selection)}"
+        sql = f"{self._text(parts.with_list)} {self._selection(parts, select_list, parts.selection)}"
         return self.rows(sql, limit, self._params, lock=True)
 
-    def count_selected(self, change: RowChange) -> int:
+    def count_selected(self, parts: WriteParts) -> int:
         """It takes no lock, as it leaves out the write's LIMIT."""
-        sql = f"{self._text(change.with_list)} {self._selection(change, 'count(*)', change.condition)}"
+        sql = f"{self._text(parts.with_list)} {self._selection(parts, 'count(*)', parts.condition)}"
         return int(self.rows(sql, 1, self._params)[0][0])
 
-    def _selection(self, change: RowChange, select_list: str, clauses: Sequence[Token]) -> str:
-        return f"SELECT {select_list} FROM {self._text(change.table)} {self._text(clauses)}"
+    def _selection(self, parts: WriteParts, select_list: str, clauses: Sequence[Token]) -> str:
+        return f"SELECT {select_list} FROM {self._text(parts.table)} {self._text(clauses)}"
 
     def _text(self, tokens: Sequence[Token]) -> str:
         return self._statement.sql[tokens[0].start : tokens[-1].end] if tokens else ""
@@ -113,7 +111,7 @@ class OwnReads:
         statement = admitted.statement
         if statement.verdict.needs > Mode.READONLY or any(token.key == ":=" for token in statement.tokens):
             raise NotCaptured("Its condition changes something, so its rows cannot be read beforehand.")
-        if lock and has(connection := self._gate.connection, LocksRows):
-            admitted = replace(admitted, query=admitted.query.then(Query.of(connection.row_lock)))
+        if lock and self.can_lock:
+            admitted = replace(admitted, query=admitted.query.then(Query.of(self._gate.changes.row_lock)))
         with self._gate.look(admitted, limit) as result:
             return list(islice(result.rows, limit))

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dbmcp.engine.abilities import has
-from dbmcp.engine.writes import RollsBackInPart
+from dbmcp.engine.changes.contract import Changes
 from dbmcp.errors import DbmcpError, SqlError
 from dbmcp.gate.gate import Admitted, Gate
 
 _RUNS_CODE = ("call", "execute", "begin")  # Code can end a transaction either way, where DDL always commits it.
 
 
-class Aftermath:
+class PartialCommit:
     """Follows the statements of one call, so that its error can say which of them stay."""
 
     def __init__(self) -> None:
@@ -33,8 +32,8 @@ class Aftermath:
         may_commit = not verdict.undoable and len(gate.statements) > 1
         self._has_outside_effects |= may_commit
         self._commits_each |= not rules.transactional_writes
-        if may_commit and has(connection := gate.connection, RollsBackInPart):
-            with self._asking(connection, runs_code=verdict.verb in _RUNS_CODE):
+        if may_commit and gate.changes.marks_transactions:
+            with self._asking(gate.changes, runs_code=verdict.verb in _RUNS_CODE):
                 yield
         else:
             cannot_tell = may_commit and not rules.transactional_ddl and not self._commits_each
@@ -46,29 +45,29 @@ class Aftermath:
             self._committed = self._finished
 
     @contextmanager
-    def _asking(self, connection: RollsBackInPart, *, runs_code: bool) -> Iterator[None]:
+    def _asking(self, changes: Changes, *, runs_code: bool) -> Iterator[None]:
         """DDL commits what came before it even if it then fails, but not if its syntax is wrong."""
         was_in_doubt, may_undo = self._is_in_doubt, runs_code and self._committed < self._finished
-        connection.mark_transaction()
+        changes.mark_transaction()
         try:
             yield
         except Exception as error:
             self._is_in_doubt = True  # Unless the engine can still be asked.
             with suppress(Exception):
-                is_kept = connection.is_mark_kept()
+                is_kept = changes.is_mark_kept()
                 if not is_kept:
                     self._committed = self._finished
-                self._is_in_doubt = was_in_doubt or (not is_kept and (may_undo or connection.is_rolled_back_by(error)))
+                self._is_in_doubt = was_in_doubt or (not is_kept and (may_undo or changes.is_rolled_back_by(error)))
             raise
-        if not connection.is_mark_kept():
+        if not changes.is_mark_kept():
             self._committed, self._is_in_doubt = self._finished + 1, was_in_doubt or may_undo
-            connection.mark_transaction()
-            self._commits_each = not connection.is_mark_kept()
+            changes.mark_transaction()
+            self._commits_each = not changes.is_mark_kept()
 
     def roll_back(self, gate: Gate) -> None:
         """Hears the engine's warning, which a driver's plain rollback would drop."""
-        if gate.request.call.wrote and has(connection := gate.connection, RollsBackInPart):
-            self.warning = connection.roll_back_and_tell() or self.warning
+        if gate.request.call.wrote:
+            self.warning = gate.changes.roll_back_and_tell() or self.warning
 
     def amend(self, error: DbmcpError, *, is_commit_in_doubt: bool) -> None:
         if self.warning:

@@ -36,6 +36,7 @@ TOOL = Tool(
             minimum=0,
             is_safeguard=True,
         ),
+        Argument("format", "string", choices=("json", "compact")),
     ],
     run_statement,
     changes="data",

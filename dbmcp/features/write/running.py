@@ -1,22 +1,22 @@
 """Runs the statements of a write, one at a time and inside its transaction, and says what each one did."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from dbmcp.engine.abilities import has
-from dbmcp.engine.writes import DefersConstraints, Rewrite, TalliesTables, TracesWrites
+from dbmcp.engine.changes.contract import Relations
 from dbmcp.errors import RolledBack
 from dbmcp.features.write.aids import Aids
 from dbmcp.features.write.bounds import Bounds, counted_rows
+from dbmcp.features.write.catalog_relations import CatalogRelations
 from dbmcp.features.write.change_count import ChangeCount
 from dbmcp.features.write.counting import Meter
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.hidden_reach import HiddenTables, unseen_code
 from dbmcp.features.write.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text
 from dbmcp.features.write.side_effects import Reach, Tracer
-from dbmcp.features.write.tracing import CatalogTracer
 from dbmcp.gate.answers import default_shape, page_of, with_messages, with_more_results
 from dbmcp.gate.gate import Admitted, Gate
 from dbmcp.gate.request import Answer, Request
@@ -27,10 +27,13 @@ from dbmcp.settings.modes import Mode
 from dbmcp.sources.catalog_cache import Fresh
 from dbmcp.sql.discards import uncounted_loss
 
+if TYPE_CHECKING:
+    from dbmcp.engine.changes.model import Rewrite
+
 FRAME_BYTES = 120  # An answer's own keys.
 
-_Send = Callable[[Rewrite | None], Answer]
-_Recorder = Callable[[_Send], Answer]  # Runs a statement with what it is given, perhaps more than once.
+Send = Callable[["Rewrite | None"], Answer]  # Runs one statement, or what stands in its place.
+Observer = Callable[[Send], Answer]  # Has a statement sent, perhaps more than once, and learns of its rows.
 
 
 def category(needs: Mode) -> str:
@@ -51,11 +54,11 @@ class Outcome:
 
 
 class Runner:
-    def __init__(self, gate: Gate, bounds: Bounds, params: Mapping[str, Any], bound_name: str = "") -> None:
+    def __init__(self, gate: Gate, bounds: Bounds, bound_name: str = "") -> None:
         """`bound_name` is what a refusal blames, if not the first of the bounds."""
         request = gate.request
         self.gate = gate
-        self.params = params
+        self.is_compact = (request.arguments.get("format") or request.options.format) == "compact"
         self.aids = Aids()
         self.result_bytes = (request.answer_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
         self.disclosure = Disclosure(gate.connection.rules, None)
@@ -115,10 +118,10 @@ class Runner:
     def _choose_tracer(self, *, has_hidden_tables: bool) -> None:
         connection = self.gate.connection
         needs_reach = self._bounds.dry_run or self._counts_others or has_hidden_tables
-        if has(self.gate.connection, TracesWrites) and "tracing" not in self.aids.failed:
-            self.tracer = Tracer(self.gate.connection, sees_every_schema=True)
+        if isinstance(self.gate.changes, Relations) and "tracing" not in self.aids.failed:
+            self.tracer = Tracer(self.gate.changes, sees_every_schema=True)
         elif needs_reach or self.aids.failed or connection.rules.mixed_storage:
-            source = CatalogTracer(self._request.catalog(connection, Fresh.ALL), connection)
+            source = CatalogRelations(self._request.catalog(connection, Fresh.ALL), connection)
             self.tracer = Tracer(source, sees_every_schema=False)
 
     def fall_back(self) -> bool:
@@ -155,25 +158,16 @@ class Runner:
         is_wanted = bool(self._bounds.name or self._request.approved) or verdict.needs is Mode.READWRITE
         return is_wanted and verdict.undoable and not verdict.counted and verdict.verb != "truncate"
 
-    def run_alone(self, admitted: Admitted) -> Answer:
-        return self.send(admitted, None)
-
-    def run(self, admitted: Admitted, recorder: _Recorder | None = None) -> Answer:
-        return self._run(admitted, recorder or (lambda send: send(None))).answer
-
-    def observe(self, admitted: Admitted, capture: Rewrite | None) -> Outcome:
-        """For a dry run."""
-        return self._run(admitted, lambda send: send(capture))
-
-    def _run(self, admitted: Admitted, recorder: _Recorder) -> Outcome:
+    def run(self, admitted: Admitted, observer: Observer | None = None) -> Outcome:
         statement = admitted.statement
         reach = self.reach(admitted)
         self._has_run_code |= reach.may_run_code
 
         count = None
         if self._wants_count(admitted, reach):
-            count = ChangeCount(self.gate, statement, self.params, reach)
-        answer = recorder(lambda rewrite: self._send_counted(admitted, reach, count, rewrite))
+            count = ChangeCount(self.gate, admitted, reach)
+        send = partial(self._send_counted, admitted, reach, count)
+        answer = observer(send) if observer else send(None)
         if count:
             self._finish_count(count, answer)
 
@@ -191,7 +185,7 @@ class Runner:
         return self._bounds.dry_run and reach.goes_further
 
     def _send_counted(
-        self, admitted: Admitted, reach: Reach, count: ChangeCount | None, rewrite: Rewrite | None
+        self, admitted: Admitted, reach: Reach, count: ChangeCount | None, rewrite: "Rewrite | None"
     ) -> Answer:
         if not count:
             return self.send(admitted, rewrite)
@@ -255,14 +249,13 @@ class Runner:
 
     def run_deferred_triggers(self) -> None:
         """After the last statement. At the commit, what they write could no longer be checked."""
-        deferring: object = self.gate.connection
         if not self._has_run_code or not (self._counts_others or self._hidden) or "tallying" in self.aids.failed:
             return
-        if not has(deferring, TalliesTables) or not has(deferring, DefersConstraints):
+        if not self.gate.changes.defers_triggers:
             return
         reach = Reach([step for each in self._reaches.values() for step in each.steps])
-        meter = Meter(self.gate.connection, reach)
-        deferring.check_deferred()
+        meter = Meter(self.gate.changes, reach)
+        self.gate.changes.check_deferred()
         meter.stop()
         if self._hidden:
             self._hidden.check_meter(meter, reach)
@@ -276,12 +269,11 @@ class Runner:
         else:
             answer.pop(key, None)
 
-    def send(self, admitted: Admitted, capture: Rewrite | None) -> Answer:
-        is_rewritten = capture is not None and capture.query is not admitted.query
-        sent = replace(admitted, query=capture.query) if capture else admitted
-        with self.aids.using("capturing" if is_rewritten else None), self.gate.write(sent) as result:
-            if capture:
-                capture.take_rows(result)
+    def send(self, admitted: Admitted, rewrite: "Rewrite | None" = None) -> Answer:
+        sent = replace(admitted, query=rewrite.query) if rewrite else admitted
+        with self.aids.using("recording" if rewrite else None), self.gate.write(sent) as result:
+            if rewrite and rewrite.take_rows:
+                rewrite.take_rows(result)
             answer = self._result(admitted, result)
         self._add_figures(answer, admitted, result)
         return with_messages(self._request, answer, result, self._page_bytes)
@@ -302,7 +294,7 @@ class Runner:
 
     def _result(self, admitted: Admitted, result: Rows) -> Answer:
         verdict = admitted.statement.verdict
-        shape = default_shape(self._request)
+        shape = default_shape(self._request)._replace(compact=self.is_compact)
         page = page_of(admitted.masked(result), shape, self._page_bytes) if result.columns else {}
         deque(result.rows, maxlen=0)  # A write runs to its end.
         page = with_more_results(self._request, page, result, shape, self._page_bytes)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
-from dbmcp.engine.writes import Code, Relation, TracesWrites
+from dbmcp.engine.changes.contract import Code, LiveRelation, Relations
 from dbmcp.errors import DbmcpError
 from dbmcp.sql.bodies import Actions, body_actions, sources, statement_actions
 from dbmcp.sql.lexer import tokenize
@@ -27,7 +27,7 @@ Route = tuple[TableKey, str]  # A table, and through what it is reached.
 class Step(NamedTuple):
     """One way in which a table is written."""
 
-    relation: Relation
+    relation: LiveRelation
     event: str  # INSERT, UPDATE, DELETE, TRUNCATE or DROP.
     columns: frozenset[str] | None = None  # Those that an UPDATE sets, in lower case, where they are known.
     via: str = ""  # Empty for a table that the statement names.
@@ -118,7 +118,7 @@ def _cascade_of(event: str, action: str) -> tuple[str, str]:
 class Tracer:
     """Asks a driver about each name once, until DDL has run."""
 
-    def __init__(self, source: TracesWrites, *, sees_every_schema: bool) -> None:
+    def __init__(self, source: Relations, *, sees_every_schema: bool) -> None:
         self.source = source
         self.sees_every_schema = sees_every_schema
         self.forget()
@@ -130,18 +130,18 @@ class Tracer:
         self._referrers: dict[TableKey, Sequence[tuple[TableKey, ForeignKey]]] = {}
         self._tables: dict[TableKey, Table] = {}
 
-    def referrers(self, relation: Relation) -> Sequence[tuple[TableKey, ForeignKey]]:
+    def referrers(self, relation: LiveRelation) -> Sequence[tuple[TableKey, ForeignKey]]:
         if relation.table.key not in self._referrers:
             self._referrers[relation.table.key] = self.source.referrers(relation)
         return self._referrers[relation.table.key]
 
-    def columns(self, relation: Relation) -> Table:
+    def columns(self, relation: LiveRelation) -> Table:
         """The table with its columns and its primary key."""
         if relation.table.key not in self._tables:
             self._tables[relation.table.key] = self.source.with_columns(relation)
         return self._tables[relation.table.key]
 
-    def find(self, name: Sequence[str], schemas: Sequence[str] = ()) -> Relation | None:
+    def find(self, name: Sequence[str], schemas: Sequence[str] = ()) -> LiveRelation | None:
         names = [(schema, *name) for schema in schemas if len(name) == 1] + [tuple(name)]
         return next(filter(None, map(self.relation, names)), None)
 
@@ -215,7 +215,7 @@ class _Walk:
         if not write.doubtful and (via or may_be_in_unseen_schema):
             self._reach.unfound.append(".".join(write.table))
 
-    def _add_steps(self, write: Write, relation: Relation, via: str, *, is_own: bool) -> None:
+    def _add_steps(self, write: Write, relation: LiveRelation, via: str, *, is_own: bool) -> None:
         events = list(write.events)
         if write.replaces or (relation.replaces and {"INSERT", "UPDATE"}.intersection(events)):
             self._reach.replacing.add(relation.table.key)

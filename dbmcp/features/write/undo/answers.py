@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dbmcp.engine.changes.model import Field, Layout, RowStore, Values
+from dbmcp.engine.changes.model import Field, Layout, Values
+from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import DbmcpError, RolledBack
 from dbmcp.features.write.bounds import rows
 from dbmcp.features.write.disclosure import Disclosure
-from dbmcp.features.write.preview.rows import short
+from dbmcp.features.write.preview.answers import short
 from dbmcp.features.write.undo.record import Header, Record, Summary
-from dbmcp.features.write.undo.scope import Survey
+from dbmcp.features.write.undo.scope import UndoScope
 from dbmcp.gate.client import Question
 from dbmcp.gate.gate import Gate
 from dbmcp.gate.request import Answer, Request
@@ -70,12 +71,14 @@ def listing(request: Request, writes: Sequence[Answer], damaged: Sequence[str], 
     return {"writes": shown} | answer | ({"truncated": True} if len(shown) < len(writes) else {})
 
 
-def outcome(request: Request, survey: Survey, record: Record, changed_again: Mapping[Layout, Counter[str]]) -> Answer:
-    answer: Answer = {"success": True, "restored": shown_rows(survey.disclosure, record.summary)}
+def outcome(
+    request: Request, undo_scope: UndoScope, record: Record, changed_again: Mapping[Layout, Counter[str]]
+) -> Answer:
+    answer: Answer = {"success": True, "restored": shown_rows(undo_scope.disclosure, record.summary)}
     again = [
         {"table": name, "column": column, "rows": count}
         for layout, columns in changed_again.items()
-        if (name := survey.disclosure.name(survey.relations[layout]))
+        if (name := undo_scope.disclosure.name(undo_scope.relations[layout]))
         for column, count in columns.items()
     ]
     if again:
@@ -93,9 +96,11 @@ def question(request: Request, write: Answer, trial: Answer) -> Question:
     return Question("\n\n".join(lines), trial["restored"])
 
 
-def conflict(store: RowStore, survey: Survey, changed: Sequence[Place], dependants: Sequence[Place]) -> RolledBack:
+def conflict(
+    store: RowStore, undo_scope: UndoScope, changed: Sequence[Place], dependants: Sequence[Place]
+) -> RolledBack:
     """Rows of a hidden table are neither named nor counted."""
-    shown = {layout for layout, relation in survey.relations.items() if survey.disclosure.name(relation)}
+    shown = {layout for layout, relation in undo_scope.relations.items() if undo_scope.disclosure.name(relation)}
     changed = [place for place in changed if place[0] in shown]
     dependants = [place for place in dependants if place[0] in shown]
     if not changed and not dependants:
@@ -106,7 +111,10 @@ def conflict(store: RowStore, survey: Survey, changed: Sequence[Place], dependan
         "Undo the later writes first, or correct the rows by hand.",
     )
     places = [*changed, *dependants]
-    error.fields |= {"conflicts": len(places), "keys": [_key(store, survey, *place) for place in places[:_MAX_KEYS]]}
+    error.fields |= {
+        "conflicts": len(places),
+        "keys": [_key(store, undo_scope, *place) for place in places[:_MAX_KEYS]],
+    }
     return error
 
 
@@ -131,15 +139,15 @@ def overwritten() -> RolledBack:
     )
 
 
-def not_restored(survey: Survey, layout: Layout) -> RolledBack:
+def not_restored(undo_scope: UndoScope, layout: Layout) -> RolledBack:
     return RolledBack(
-        f"The database did not take back a row of {survey.name(layout)} exactly as it was.",
+        f"The database did not take back a row of {undo_scope.name(layout)} exactly as it was.",
         "Nothing changed. A trigger, a policy or a setting may stand in the way.",
     )
 
 
-def changed_by_trigger(survey: Survey, layout: Layout, column: Field) -> RolledBack:
-    table = survey.disclosure.name(survey.relations[layout])
+def changed_by_trigger(undo_scope: UndoScope, layout: Layout, column: Field) -> RolledBack:
+    table = undo_scope.disclosure.name(undo_scope.relations[layout])
     if not table:
         return in_hidden_table()
     return RolledBack(
@@ -148,10 +156,10 @@ def changed_by_trigger(survey: Survey, layout: Layout, column: Field) -> RolledB
     )
 
 
-def _key(store: RowStore, survey: Survey, layout: Layout, key: Values) -> Answer:
-    relation, columns = survey.relations[layout], [layout.fields[place] for place in layout.key]
-    table = survey.name(layout)
-    masked = survey.disclosure.masked(relation, [column.name for column in columns])
+def _key(store: RowStore, undo_scope: UndoScope, layout: Layout, key: Values) -> Answer:
+    relation, columns = undo_scope.relations[layout], [layout.fields[place] for place in layout.key]
+    table = undo_scope.name(layout)
+    masked = undo_scope.disclosure.masked(relation, [column.name for column in columns])
     values = zip(columns, key, strict=True)
     shown = {each.name: HIDDEN if each.name in masked else short(store.shown(each, value)) for each, value in values}
     return {"table": table, "key": shown}

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from dbmcp.engine.changes.model import InProgress, Layout, Origin, RowStore
+from dbmcp.engine.changes.model import Layout
+from dbmcp.engine.changes.recorder import InProgress, Origin, RowStore
 from dbmcp.errors import SqlError, Unavailable
 from dbmcp.features.write.undo import net
 from dbmcp.features.write.undo.journal import Busy, Journal, claimed, let_go, new_id
 from dbmcp.features.write.undo.record import Damaged, Header, Record, RecordWriter, Step, read_header, read_record
-from dbmcp.features.write.undo.scope import Survey
+from dbmcp.features.write.undo.scope import UndoScope
 from dbmcp.gate.gate import Gate
 from dbmcp.gate.redaction.recorded_sql import recorded
 from dbmcp.gate.request import Request
@@ -102,7 +103,7 @@ def new_entry(gate: Gate, origin: Origin, sql: str, undoes: str | None = None) -
                     journal.discard(header.id)
 
 
-def settle(journal: Journal, store: RowStore, survey: Survey, origin: Origin) -> None:
+def settle(journal: Journal, store: RowStore, undo_scope: UndoScope, origin: Origin) -> None:
     """Decides about the records whose calls were cut off around their commits, before a new write blurs the signs."""
     for record_id in journal.pending_ids():
         with suppress(Busy, InProgress, OSError, Damaged), claimed(journal.pending_path(record_id)) as file:
@@ -113,7 +114,7 @@ def settle(journal: Journal, store: RowStore, survey: Survey, origin: Origin) ->
             except Damaged:  # It was never finished, so no commit was sent.
                 record = None
             is_draft = journal.is_draft(record_id)
-            is_committed = record is not None and _is_committed(record, store, survey, is_draft=is_draft)
+            is_committed = record is not None and _is_committed(record, store, undo_scope, is_draft=is_draft)
             let_go(file)
             if record and is_committed:
                 journal.confirm(record_id, record.header.undoes)
@@ -123,7 +124,7 @@ def settle(journal: Journal, store: RowStore, survey: Survey, origin: Origin) ->
                 journal.discard(record_id)
 
 
-def _is_committed(record: Record, store: RowStore, survey: Survey, *, is_draft: bool) -> bool | None:
+def _is_committed(record: Record, store: RowStore, undo_scope: UndoScope, *, is_draft: bool) -> bool | None:
     """If the engine remembers no transactions, the rows tell: all are as the write left them, or as it found them.
 
     If a draft's rows have changed, another program has changed them, or a power cut has lost the record's new name.
@@ -131,7 +132,7 @@ def _is_committed(record: Record, store: RowStore, survey: Survey, *, is_draft: 
     if (known := store.is_committed(record.header.origin)) is not None:
         return known
     try:
-        first, last = net.ends(live_steps(record, survey))
+        first, last = net.ends(live_steps(record, undo_scope))
     except Reshaped:
         return None
     now = net.present(store, last)
@@ -140,11 +141,11 @@ def _is_committed(record: Record, store: RowStore, survey: Survey, *, is_draft: 
     return None if is_draft or any(net.mismatches(last, now)) else True
 
 
-def live_steps(record: Record, survey: Survey) -> list[Step]:
+def live_steps(record: Record, undo_scope: UndoScope) -> list[Step]:
     """The record's steps, on the tables as they are now. Raises Reshaped."""
     live = {}
     for stored in {layout for step in record.steps for layout in step}:
-        layout = survey.find(stored.table)
+        layout = undo_scope.find(stored.table)
         if not layout or layout.obstacle or _shape(layout) != _shape(stored):
             raise Reshaped(layout)
         live[stored] = layout

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 import orjson
+from filelock import lock_descriptor
 
 from dbmcp.catalog.model import TableKey
 
@@ -199,8 +200,6 @@ def _private(name: str, flags: int) -> int:
 
 def _lock(file: BinaryIO) -> None:
     """The system lifts the lock when the process ends, however that happens."""
-    from filelock import lock_descriptor  # A dry run loads this module too, and locks nothing.
-
     if not lock_descriptor(file.fileno(), blocking=False):
         raise Busy
 

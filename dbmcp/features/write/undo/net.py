@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from dbmcp.engine.changes.model import Layout, Row, RowStore, Values
+from dbmcp.engine.changes.model import Layout, Row, Values
+from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.features.write.undo.record import Step
 
 State = dict[Layout, dict[Values, Row | None]]  # By key; None where there is no row.

@@ -15,7 +15,8 @@ from typing import Any, BinaryIO, NamedTuple
 import orjson
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.changes.model import MAX_ROWS, Field, Layout, Origin, Pair, Row, TooManyRows
+from dbmcp.engine.changes.model import MAX_ROWS, Field, Layout, Pair, Row, TooManyRows
+from dbmcp.engine.changes.recorder import Origin
 from dbmcp.engine.changes.shelf import MAX_BYTES, Shelved, TooManyBytes, batches, size_of
 from dbmcp.features.write.undo.journal import time_of
 

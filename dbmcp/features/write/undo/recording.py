@@ -2,61 +2,43 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.changes.model import Job, KeepsUndo, RowStore, Scope, Sink
-from dbmcp.engine.writes import NotCaptured, Rewrite, TracesWrites
+from dbmcp.engine.changes.contract import NotCaptured, Relations
+from dbmcp.engine.changes.model import Job, Rewrite, WriteScope
+from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import DbmcpError, Refused
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.reversibility import obstacle_in_text
+from dbmcp.features.write.running import Send
 from dbmcp.features.write.side_effects import Tracer
 from dbmcp.features.write.undo.entries import Entry, NotSaved, journal_of, new_entry, saving, settle
 from dbmcp.features.write.undo.journal import Unrecorded, new_id
 from dbmcp.features.write.undo.retries import Contended, Retries
 from dbmcp.features.write.undo.reversal import Reversal
-from dbmcp.features.write.undo.scope import Survey
+from dbmcp.features.write.undo.scope import UndoScope
 from dbmcp.gate.gate import Admitted, Gate
 from dbmcp.gate.request import Answer
-from dbmcp.results.rows import Rows
 from dbmcp.settings.modes import Mode
 from dbmcp.sources.catalog_cache import Fresh
-from dbmcp.sql.parameters import Query, bind
 from dbmcp.sql.write_parts import WriteParts
 
 NO_UNDO = (
     "This engine or kind of connection has no undo: PostgreSQL, MySQL, MariaDB and SQLite do, but not through ODBC."
 )
 
-Run = Callable[[Rewrite | None], Answer]  # Runs one statement, or what stands in its place.
-
 
 class Unrecordable(Refused):
     """A write has been refused, or rolled back, as it could not be undone."""
 
 
-class _Rewritten(NamedTuple):
-    query: Query
-    taker: Callable[[Rows], None]
-
-    def take_rows(self, result: Rows) -> None:
-        self.taker(result)
-
-
-def store_of(gate: Gate) -> RowStore | None:
-    return connection.row_store() if has(connection := gate.connection, KeepsUndo) else None
-
-
-def new_survey(gate: Gate, store: RowStore, disclosure: Disclosure) -> Survey:
-    connection, rules = gate.connection, gate.connection.rules
-    assert has(connection, TracesWrites)
-    return Survey(store, Tracer(connection, sees_every_schema=True), rules, disclosure)
+def new_undo_scope(gate: Gate, store: RowStore, disclosure: Disclosure) -> UndoScope:
+    assert isinstance(gate.changes, Relations)
+    return UndoScope(store, Tracer(gate.changes, sees_every_schema=True), gate.connection.rules, disclosure)
 
 
 def disclosure_of(gate: Gate, fresh: Fresh) -> Disclosure:
@@ -65,47 +47,18 @@ def disclosure_of(gate: Gate, fresh: Fresh) -> Disclosure:
     return Disclosure(gate.connection.rules, request.catalog(gate.connection, fresh) if request.hides_tables else None)
 
 
-def record(
-    store: RowStore,
-    admitted: Admitted,
-    params: Mapping[str, Any],
-    scope: Scope,
-    sink: Sink,
-    run: Run,
-    folder: Path | None = None,
-) -> Answer:
-    """Runs one statement, and hands its rows to the sink. Raises NotCaptured.
-
-    Long values wait in `folder`. Without one, the sink can only tell whether they have changed.
-    """
-    statement, answers = admitted.statement, []
-
-    def send(query: Query | None = None, take_rows: Callable[[Rows], None] | None = None) -> int:
-        answers.append(run(_Rewritten(query, take_rows) if query and take_rows else None))
-        return int(answers[-1].get("rowsAffected", 0))
-
-    if not scope.named:  # A read, or a write of no table, which the engine will turn down.
-        if send():
-            raise NotCaptured("The catalog does not show its table.")
-    else:
-        query = partial(bind, statement.sql, params=params, rules=statement.rules)
-        with store.shelving(scope, folder):
-            store.record(Job(WriteParts(statement), scope, query, send, sink))
-    return answers[-1]
-
-
 class Recording:
     """One call of a write under --undo-dir."""
 
-    def __init__(self, gate: Gate, sql: str, params: Mapping[str, Any], *, is_optional: bool) -> None:
-        self._gate, self._sql, self._params = gate, sql, params
+    def __init__(self, gate: Gate, sql: str, *, is_optional: bool) -> None:
+        self._gate, self._sql = gate, sql
         self.is_optional = is_optional  # The call has said without_undo.
         self._foreseen = ""
         self._database: str | None = None
         self._masked_tables: list[TableKey] | None = None  # Those whose masked columns it may set, if they are known.
-        self._store = store_of(gate)
+        self._store = gate.changes.row_store()
         self._retries = Retries(self._store, gate.request.call) if self._store else None
-        self._scopes: dict[int, Scope] = {}
+        self._scopes: dict[int, WriteScope] = {}
 
     def refusal(self, reason: str) -> Refused:
         return Unrecordable(
@@ -182,13 +135,13 @@ class Recording:
     def _foresee(self) -> None:
         """Only a rehearsal of the undo shows what a trigger does to a key, so the write is then tried here too."""
         assert self._store
-        store, survey = self._store, self._survey()
-        if not self._needs_rehearsal(survey):
+        store, undo_scope = self._store, self._read_scopes()
+        if not self._needs_rehearsal(undo_scope):
             return
         store.run("SAVEPOINT dbmcp_foresight")
         obstacle = None
         try:
-            self._try_with_undo(survey)
+            self._try_with_undo(undo_scope)
         except NotCaptured as reason:
             obstacle = reason
         store.run("ROLLBACK TO SAVEPOINT dbmcp_foresight")
@@ -196,37 +149,36 @@ class Recording:
         if obstacle:
             raise obstacle
 
-    def _try_with_undo(self, survey: Survey) -> None:
+    def _try_with_undo(self, undo_scope: UndoScope) -> None:
         assert self._store
         with new_entry(self._gate, self._store.origin(), self._sql) as entry:
             for admitted in self._gate.statements:
                 self.run(admitted, entry, partial(self._send_unseen, admitted))
             self._gate.current = None
             entry.writer.finish(0, [], [])
-            Reversal(self._gate, self._store, survey, entry.read()).rehearse()
+            Reversal(self._gate, self._store, undo_scope, entry.read()).rehearse()
 
     def _send_unseen(self, admitted: Admitted, rewrite: Rewrite | None) -> Answer:
         with self._gate.write(replace(admitted, query=rewrite.query) if rewrite else admitted) as result:
-            if rewrite:
+            if rewrite and rewrite.take_rows:
                 rewrite.take_rows(result)
             deque(result.rows, maxlen=0)
         return {"rowsAffected": max(result.affected or 0, 0)}
 
-    def _needs_rehearsal(self, survey: Survey) -> bool:
-        return any(map(survey.needs_rehearsal, self._scopes.values()))
+    def _needs_rehearsal(self, undo_scope: UndoScope) -> bool:
+        return any(map(undo_scope.needs_rehearsal, self._scopes.values()))
 
-    def _survey(self) -> Survey:
+    def _read_scopes(self) -> UndoScope:
         assert self._store
-        survey = new_survey(self._gate, self._store, self._disclosure)
+        undo_scope = new_undo_scope(self._gate, self._store, self._disclosure)
         if self._gate.request.source.visibility.mask:
-            found = [survey.masked_tables_set_by(each.statement) for each in self._gate.statements]
+            found = [undo_scope.masked_tables_set_by(each.statement) for each in self._gate.statements]
             self._masked_tables = None if None in found else [key for keys in found for key in keys or ()]
         for admitted in self._gate.statements:
-            self._gate.current, statement = admitted, admitted.statement
-            parts = WriteParts(statement) if statement.verdict.writes_at else None
-            self._scopes[id(admitted)] = survey.scope(statement, parts, for_undo=True)
+            self._gate.current = admitted
+            self._scopes[id(admitted)] = undo_scope.scope(admitted.statement)
         self._gate.current = None
-        return survey
+        return undo_scope
 
     @contextmanager
     def entry(self) -> Iterator[Entry]:
@@ -235,19 +187,32 @@ class Recording:
         request, origin = self._gate.request, self._store.origin()
         self._database = origin.database
         try:
-            self._surveyed = self._survey()
-            settle(journal_of(request), self._store, self._surveyed, origin)
+            self._undo_scope = self._read_scopes()
+            settle(journal_of(request), self._store, self._undo_scope, origin)
             with new_entry(self._gate, origin, self._sql) as entry:
                 yield entry
         except NotCaptured as reason:
             raise self.refusal(str(reason)) from None
 
-    def run(self, admitted: Admitted, entry: Entry, run: Run) -> Answer:
+    def run(self, admitted: Admitted, entry: Entry, send: Send) -> Answer:
+        """Runs one statement, and hands its rows to the record."""
         assert self._store
         self._gate.current = admitted
         entry.writer.begin_step()
-        folder = self._gate.request.options.undo_dir
-        return record(self._store, admitted, self._params, self._scopes[id(admitted)], entry.writer, run, folder)
+        scope, answer = self._scopes[id(admitted)], Answer()
+
+        def send_and_count(rewrite: Rewrite | None = None) -> int:
+            nonlocal answer
+            answer = send(rewrite)
+            return int(answer.get("rowsAffected", 0))
+
+        if scope.named:
+            job = Job(WriteParts(admitted.statement), scope, admitted.span, send_and_count, entry.writer)
+            with self._store.shelving(scope, self._gate.request.options.undo_dir):
+                self._store.record(job)
+        elif send_and_count():  # Else it is a read, or a write of no table, which the engine has turned down.
+            raise NotCaptured("The catalog does not show its table.")
+        return answer
 
     def commit(self, entry: Entry, affected: int) -> Answer:
         assert self._store
@@ -256,13 +221,13 @@ class Recording:
             self._gate.connection.commit()
             return {}
         entry.writer.finish(affected, named, self._compared_masked_tables())
-        if self._needs_rehearsal(self._surveyed):
-            Reversal(self._gate, self._store, self._surveyed, entry.read()).rehearse()
+        if self._needs_rehearsal(self._undo_scope):
+            Reversal(self._gate, self._store, self._undo_scope, entry.read()).rehearse()
         entry.commit()
         return {"undoId": entry.id}
 
     def _compared_masked_tables(self) -> list[TableKey]:
         """A comparison records only the rows that changed, which would tell whether a guess at a value was right."""
         compared = [layout for scope in self._scopes.values() if scope.is_compared for layout in scope.named]
-        masked = [layout.table for layout in compared if self._surveyed.masked(layout)]
+        masked = [layout.table for layout in compared if self._undo_scope.masked(layout)]
         return [table for table in masked if self._masked_tables is None or table in self._masked_tables]

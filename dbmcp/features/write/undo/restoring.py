@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from dbmcp.engine.changes.model import Layout, Link, Pair, Row, RowStore, Values, picker, values_of
+from dbmcp.engine.changes.model import Layout, Link, Pair, Row, Values, picker, values_of
 from dbmcp.engine.changes.order import parents_first, referred_rows_first
+from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.features.write.undo.net import State
 from dbmcp.features.write.undo.record import Step
 

@@ -3,7 +3,7 @@
 import random
 import time
 
-from dbmcp.engine.changes.model import RowStore
+from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.sources.call import Call
 
 _PAUSE_SECONDS = (0.01, 0.05, 0.2, 0.5)

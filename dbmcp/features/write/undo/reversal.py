@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.abilities import has
-from dbmcp.engine.changes.model import MAX_ROWS, Layout, Link, Row, RowStore, Values, values_of
-from dbmcp.engine.writes import NotCaptured, TalliesTables, Tally
+from dbmcp.engine.changes.contract import NotCaptured, Tally
+from dbmcp.engine.changes.model import MAX_ROWS, Layout, Link, Row, Values, values_of
+from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import RolledBack, SqlError
 from dbmcp.features.write.counting import rise
 from dbmcp.features.write.undo import answers as undo_answers
@@ -17,7 +17,7 @@ from dbmcp.features.write.undo.entries import journal_of, live_steps
 from dbmcp.features.write.undo.later_writes import later_writes
 from dbmcp.features.write.undo.record import Record, RecordWriter, fingerprint
 from dbmcp.features.write.undo.restoring import Restorer
-from dbmcp.features.write.undo.scope import Survey
+from dbmcp.features.write.undo.scope import UndoScope
 from dbmcp.features.write.undo.stamps import Period, Stamps
 from dbmcp.gate.gate import Gate
 
@@ -42,17 +42,17 @@ def _as_seen(layout: Layout, row: Row | None, end: net.State, seen: net.State) -
 
 
 class Reversal:
-    def __init__(self, gate: Gate, store: RowStore, survey: Survey, record: Record) -> None:
+    def __init__(self, gate: Gate, store: RowStore, undo_scope: UndoScope, record: Record) -> None:
         """Raises Reshaped."""
-        self._gate, self._store, self._survey, self._record = gate, store, survey, record
-        self._steps = live_steps(record, survey)
+        self._gate, self._store, self._undo_scope, self._record = gate, store, undo_scope, record
+        self._steps = live_steps(record, undo_scope)
         self._first, self._last = net.ends(self._steps)
 
     def run(self, aliases: Iterable[tuple[str, str]]) -> Outcome:
         """Raises RolledBack, or NotCaptured if a trigger that writes has been added since."""
-        store, survey = self._store, self._survey
+        store, undo_scope = self._store, self._undo_scope
         store.prepare_restoring(self._record.header.origin)
-        links = survey.links(self._last, to_others_too=True)
+        links = undo_scope.links(self._last, to_others_too=True)
         found = net.present(store, self._last)
         self._check_no_conflict(found, aliases, links)
         unseen = _partly_unseen_children(links)
@@ -74,7 +74,7 @@ class Reversal:
         conflicts = self._conflicts(found, aliases)
         dependants = [each for link in links for each in self._new_dependants(link)]
         if conflicts or dependants:
-            raise undo_answers.conflict(self._store, self._survey, conflicts, list(dict.fromkeys(dependants)))
+            raise undo_answers.conflict(self._store, self._undo_scope, conflicts, list(dict.fromkeys(dependants)))
 
     def rehearse(self) -> None:
         """Just after the write, in its transaction. Raises NotCaptured if a row would not get back to its key."""
@@ -82,7 +82,7 @@ class Reversal:
         with store.savepoint("dbmcp_rehearsal") as roll_back:
             store.prepare_restoring(self._record.header.origin)
             try:
-                self._take_back(self._survey.links(self._last), self._last)
+                self._take_back(self._undo_scope.links(self._last), self._last)
                 left = net.present(store, self._first)
                 rows = ((self._first[each][key], left[each][key]) for each, key in net.mismatches(self._first, left))
                 is_lost = not all(meant and row for meant, row in rows)
@@ -102,7 +102,7 @@ class Reversal:
 
     def _before_writing(self, layout: Layout, event: str) -> None:
         self._gate.request.call.check_deadline()
-        self._survey.check_triggers(self._survey.relations[layout], [event], "That would fire")
+        self._undo_scope.check_triggers(self._undo_scope.relations[layout], [event], "That would fire")
 
     def _conflicts(self, found: net.State, aliases: Iterable[tuple[str, str]]) -> list[tuple[Layout, Values]]:
         conflicts = set(self._changed_since(found, aliases))
@@ -113,7 +113,7 @@ class Reversal:
 
     def _masked_rows_written_since(self) -> list[tuple[Layout, Values]]:
         """By the journal. Raises if a later write may have reached any row."""
-        masked = {layout.table: layout for layout in self._last if self._survey.masked(layout)}
+        masked = {layout.table: layout for layout in self._last if self._undo_scope.masked(layout)}
         compared = self._record.summary.compared
         if not masked and not (compared and self._gate.request.source.visibility.mask):
             return []
@@ -164,14 +164,13 @@ class Reversal:
         return list(dict.fromkeys(going))
 
     def _tallies(self) -> Mapping[TableKey, Tally]:
-        connection = self._gate.connection
-        return (connection.tallies() or {}) if has(connection, TalliesTables) else {}
+        return self._gate.changes.tallies() or {}
 
     def _check_unseen(self, start: Mapping[TableKey, Tally], unseen: set[Layout]) -> None:
         """Where some rows cannot be read, the engine's totals show whether a cascade has reached one."""
         end = self._tallies()
         for layout in unseen:
-            table = self._survey.relations[layout].table
+            table = self._undo_scope.relations[layout].table
             root = table.parent or table.key
             tally = rise(start.get(root, Tally()), end.get(root, Tally()))
             if self._exceeds_own_rows(layout, tally):
@@ -188,9 +187,9 @@ class Reversal:
         drift: _Drift = defaultdict(dict)
         for layout, key in net.mismatches(self._first, left):
             meant, row = self._first[layout][key], left[layout][key]
-            relation = self._survey.relations[layout]
+            relation = self._undo_scope.relations[layout]
             if not meant or not row or not (relation.triggers or relation.may_hide_triggers):
-                raise undo_answers.not_restored(self._survey, layout)
+                raise undo_answers.not_restored(self._undo_scope, layout)
             drift[layout][key] = layout.differences(meant, row)
         return drift
 
@@ -210,7 +209,7 @@ class Reversal:
         return left, drift
 
     def _stamps(self, layout: Layout) -> Stamps:
-        relation = self._survey.relations[layout]
+        relation = self._undo_scope.relations[layout]
         return Stamps([trigger.body for trigger in relation.triggers] or [None])
 
     def _stamped(self, layout: Layout) -> set[int]:
@@ -228,7 +227,7 @@ class Reversal:
             for place in set(places) - stamped:
                 column = layout.fields[place]
                 if not stamps.is_modification_time(column, row[place], period, was_inserted=was_inserted):
-                    raise undo_answers.changed_by_trigger(self._survey, layout, column)
+                    raise undo_answers.changed_by_trigger(self._undo_scope, layout, column)
 
     def write(self, writer: RecordWriter, outcome: Outcome) -> None:
         """The undo's own record: the steps in reverse, which begin and end with the rows that it really saw."""

@@ -5,18 +5,18 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import BinaryIO
 
-from dbmcp.engine.changes.model import RowStore
-from dbmcp.engine.writes import NotCaptured
+from dbmcp.engine.changes.contract import NotCaptured
+from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import InvalidArgument, NotAvailable, Refused, RolledBack, SqlError, Unavailable
 from dbmcp.features.write.bounds import Bounds
 from dbmcp.features.write.undo import answers as undo_answers
 from dbmcp.features.write.undo.entries import Reshaped, journal_of, new_entry, settle
 from dbmcp.features.write.undo.journal import ID, Busy, claimed, let_go
 from dbmcp.features.write.undo.record import Damaged, Header, Record, read_header, read_record, read_summary
-from dbmcp.features.write.undo.recording import NO_UNDO, disclosure_of, new_survey, store_of
+from dbmcp.features.write.undo.recording import NO_UNDO, disclosure_of, new_undo_scope
 from dbmcp.features.write.undo.retries import Contended, Retries
 from dbmcp.features.write.undo.reversal import Reversal
-from dbmcp.features.write.undo.scope import Survey
+from dbmcp.features.write.undo.scope import UndoScope
 from dbmcp.gate.client import NeedsApproval
 from dbmcp.gate.gate import Gate
 from dbmcp.gate.hints import explained
@@ -34,7 +34,7 @@ def undo(request: Request, record_id: str, *, dry_run: bool) -> Answer:
     try:
         with request.lease() as lease:
             gate = Gate(request, lease)
-            if not (store := store_of(gate)):
+            if not (store := gate.changes.row_store()):
                 raise NotAvailable(NO_UNDO, "Writes here need without_undo: true.")
             return _attempts(gate, store, record_id, dry_run)
     except Contended:
@@ -55,7 +55,7 @@ def _attempts(gate: Gate, store: RowStore, record_id: str, dry_run: bool) -> Ans
     while True:
         try:
             with store.transaction(call.remaining_ms()):
-                desk = _Desk(gate, store, new_survey(gate, store, disclosure))
+                desk = _Desk(gate, store, new_undo_scope(gate, store, disclosure))
                 return desk.undo(record_id, dry_run) if record_id else desk.listing()
         except Exception as error:
             if not retries.allow(error):
@@ -65,12 +65,12 @@ def _attempts(gate: Gate, store: RowStore, record_id: str, dry_run: bool) -> Ans
 class _Desk:
     """The caller's records of this database, during one transaction."""
 
-    def __init__(self, gate: Gate, store: RowStore, survey: Survey) -> None:
-        self._gate, self._request, self._store, self._survey = gate, gate.request, store, survey
+    def __init__(self, gate: Gate, store: RowStore, undo_scope: UndoScope) -> None:
+        self._gate, self._request, self._store, self._undo_scope = gate, gate.request, store, undo_scope
         self._origin = store.origin()
         self._journal = journal_of(gate.request)
         self._journal.sweep(at_once=True)
-        settle(self._journal, store, survey, self._origin)
+        settle(self._journal, store, undo_scope, self._origin)
 
     def listing(self) -> Answer:
         writes, damaged = [], []
@@ -79,8 +79,8 @@ class _Desk:
                 with self._journal.path(record_id).open("rb") as file:
                     header = read_header(file)
                     is_ours = header.origin.database == self._origin.database and not self._is_expired(header)
-                    if is_ours and self._survey.disclosure.shows((summary := read_summary(file)).named):
-                        writes.append(undo_answers.listed(self._gate, self._survey.disclosure, header, summary))
+                    if is_ours and self._undo_scope.disclosure.shows((summary := read_summary(file)).named):
+                        writes.append(undo_answers.listed(self._gate, self._undo_scope.disclosure, header, summary))
             except FileNotFoundError:
                 continue
             except (Damaged, OSError):
@@ -101,19 +101,19 @@ class _Desk:
         with self._opened(record_id) as (file, record), self._sparing_hidden_tables(record):
             reversal = self._reversal(record)
             summary = record.summary
-            others = undo_answers.shown_rows(self._survey.disclosure, summary) - summary.affected
+            others = undo_answers.shown_rows(self._undo_scope.disclosure, summary) - summary.affected
             Bounds(most=request.options.max_affected).check(summary.affected, others=max(others, 0))
             self._gate.note_write()
             try:
                 outcome = reversal.run(self._aliases(record_id))
             except NotCaptured as reason:
                 raise Refused(f"The write cannot be undone exactly. {reason}", "Nothing changed.") from None
-            answer = undo_answers.outcome(request, self._survey, record, outcome.changed_again)
+            answer = undo_answers.outcome(request, self._undo_scope, record, outcome.changed_again)
             if dry_run or (request.options.confirm and not request.approved):
                 self._store.check_restored()
                 if dry_run:
                     return answer | {"dryRun": True}
-                listed = undo_answers.listed(self._gate, self._survey.disclosure, record.header, record.summary)
+                listed = undo_answers.listed(self._gate, self._undo_scope.disclosure, record.header, record.summary)
                 raise NeedsApproval(undo_answers.question(request, listed, answer))
             with new_entry(self._gate, self._origin, f"undo {record_id}", undoes=record_id) as entry:
                 reversal.write(entry.writer, outcome)
@@ -124,9 +124,9 @@ class _Desk:
 
     def _reversal(self, record: Record) -> Reversal:
         try:
-            return Reversal(self._gate, self._store, self._survey, record)
+            return Reversal(self._gate, self._store, self._undo_scope, record)
         except Reshaped as reshaped:
-            table = self._survey.name(reshaped.layout) if reshaped.layout else "one of its tables"
+            table = self._undo_scope.name(reshaped.layout) if reshaped.layout else "one of its tables"
             raise Refused(
                 f"The write cannot be undone: {table} has been altered or dropped since, or can no longer be read.",
                 "Nothing changed. It can be undone once the table has its former columns and key.",
@@ -139,7 +139,7 @@ class _Desk:
             yield
         except Exception as error:
             is_rejected = isinstance(self._gate.connection.translate(error), SqlError)
-            has_hidden_rows = not self._survey.disclosure.shows(record.summary.tables)
+            has_hidden_rows = not self._undo_scope.disclosure.shows(record.summary.tables)
             if is_rejected and has_hidden_rows and not self._store.should_retry(error):
                 raise undo_answers.in_hidden_table() from None
             raise
@@ -163,7 +163,7 @@ class _Desk:
                 raise Unavailable(f"The record cannot be read: {error.strerror}.", "Check --undo-dir.") from None
             if record.header.origin.database != self._origin.database:
                 raise Refused("The write was made on another database.", "Undo it on the source that it was made on.")
-            if is_expired or not self._survey.disclosure.shows(record.summary.named):
+            if is_expired or not self._undo_scope.disclosure.shows(record.summary.named):
                 raise self._unknown(record_id)
             yield file, record
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
+from dbmcp.engine.changes.contract import Code, LiveRelation, Relations
 from dbmcp.engine.driver import SqlConnection
-from dbmcp.engine.writes import Code, Relation
 from dbmcp.errors import InvalidArgument
 
 
-class CatalogTracer:
+class CatalogRelations(Relations):
     """Answers from a catalog that was found to be true during this call. It knows no routines."""
 
     cascades_fire_triggers = True
@@ -20,7 +20,7 @@ class CatalogTracer:
         self._catalog = catalog
         self._connection = connection
 
-    def relation(self, name: Sequence[str]) -> Relation | None:
+    def relation(self, name: Sequence[str]) -> LiveRelation | None:
         catalog = self._catalog
         try:
             table = catalog.lookup(name[-2] if len(name) > 1 else None, name[-1], hidden_too=True)
@@ -29,7 +29,7 @@ class CatalogTracer:
         if not table:
             return None
         details = self._connection.details(table)
-        return Relation(
+        return LiveRelation(
             table,
             is_on_path=catalog.sql_name(table) == catalog.spell(table.name),
             triggers=[
@@ -41,13 +41,13 @@ class CatalogTracer:
             obstacle="" if table.transactional else "has no transactions",
         )
 
-    def referrers(self, relation: Relation) -> Sequence[tuple[TableKey, ForeignKey]]:
+    def referrers(self, relation: LiveRelation) -> Sequence[tuple[TableKey, ForeignKey]]:
         return [(table.key, key) for table, key in self._catalog.every_referrer(relation.table.key)]
 
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         return {}
 
-    def with_columns(self, relation: Relation) -> Table:
+    def with_columns(self, relation: LiveRelation) -> Table:
         return relation.table
 
     def has_irreversible_tables(self) -> bool:
