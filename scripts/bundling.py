@@ -4,6 +4,7 @@ Several dependencies are compiled, so one bundle could not hold them for every s
 """
 
 import argparse
+import hashlib
 import json
 import shutil
 import subprocess
@@ -12,10 +13,12 @@ import tempfile
 import tomllib
 import zipfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-EXTRAS = "charts,duckdb,files,firebird,mongodb"
+EXTRAS = "charts,clickhouse,duckdb,files,firebird,mongodb"
+REGISTRY_SCHEMA = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
 SERVER = "from dbmcp.cli.main import main\n\nmain()\n"
 FORM = {
     "connection_string": {
@@ -60,6 +63,33 @@ def manifest(version: str) -> dict[str, object]:
     }
 
 
+def registry_entry(bundle: Path, version: str, url: str) -> dict[str, object]:
+    """The server.json of the MCP registry. The bundle's own form asks for the connection string."""
+    package = {
+        "registryType": "mcpb",
+        "identifier": url,
+        "fileSha256": hashlib.sha256(bundle.read_bytes()).hexdigest(),
+        "transport": {"type": "stdio"},
+    }
+    return {
+        "$schema": REGISTRY_SCHEMA,
+        "name": f"{namespace(url)}/{PROJECT['name']}",
+        "description": PROJECT["description"],
+        "version": version,
+        "packages": [package],
+    }
+
+
+def namespace(url: str) -> str:
+    """The registry names a server after the GitHub account or the domain that its publisher owns."""
+    parts = urlsplit(url)
+    if parts.hostname == "github.com":
+        account = parts.path.strip("/").partition("/")[0]
+        return f"io.github.{account}"
+    labels = (parts.hostname or "localhost").split(".")
+    return ".".join(reversed(labels))
+
+
 def uv_project(wheel: str, version: str, extras: list[str]) -> str:
     """The name dbmcp on PyPI is someone else's, so its source is pinned to the wheel."""
     lines = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
@@ -93,7 +123,10 @@ def main() -> None:
     parser = argparse.ArgumentParser("scripts/bundle", description="Builds a bundle for one-click installs.")
     parser.add_argument("file", nargs="?", type=Path, default=Path("dist/dbmcp.mcpb"), help="default: %(default)s")
     parser.add_argument("--extras", default=EXTRAS, help="default: %(default)s")
+    parser.add_argument("--url", help="where the bundle will be published, for server.json; default: the file itself")
     options = parser.parse_args()
+    if options.url and not options.url.startswith("https://"):
+        parser.error("--url must begin with https://")
     extras = options.extras.lower().replace(",", " ").split()
     for name in set(extras) - set(PROJECT["optional-dependencies"]):
         parser.error(f"there is no extra {name}")
@@ -107,6 +140,8 @@ def main() -> None:
             bundle.writestr("server.py", SERVER)
             bundle.write(wheel, wheel.name)
             bundle.write(ROOT / "LICENSE", "LICENSE")
+    entry = registry_entry(options.file, version, options.url or options.file.resolve().as_uri())
+    options.file.with_name("server.json").write_text(json.dumps(entry, indent=2) + "\n", encoding="utf-8")
     print(options.file.resolve())
 
 

@@ -1,5 +1,6 @@
 """scripts/bundle. These tests need a package index."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -9,14 +10,18 @@ import zipfile
 
 import pytest
 
+from dbmcp import __version__
 from tests.support.client import ROOT
 from tests.support.programs import TOOLS, program
+
+URL = "https://github.com/example/dbmcp/releases/download/v1/a.mcpb"
 
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a bundle")
-    subprocess.run([sys.executable, ROOT / "scripts/bundling.py", folder / "a.mcpb", "--extras", ""], check=True)
+    arguments = [folder / "a.mcpb", "--extras", "", "--url", URL]
+    subprocess.run([sys.executable, ROOT / "scripts/bundling.py", *arguments], check=True)
     with zipfile.ZipFile(folder / "a.mcpb") as bundle:
         bundle.extractall(folder / "un packed")
     return folder / "un packed"
@@ -27,6 +32,15 @@ def test_the_manifest_is_valid(unpacked, installed):
         mcpb = [program("node", TOOLS / "nodejs/bin"), program("mcpb", TOOLS / "mcpb/node_modules/.bin")]
     done = subprocess.run([*mcpb, "validate", unpacked / "manifest.json"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_server_json_names_this_bundle(unpacked):
+    entry = json.loads(unpacked.with_name("server.json").read_text())
+    assert (entry["name"], entry["version"]) == ("io.github.example/dbmcp", __version__)
+    assert len(entry["description"]) <= 100  # The registry's limit.
+    digest = hashlib.sha256(unpacked.with_name("a.mcpb").read_bytes()).hexdigest()
+    package = {"registryType": "mcpb", "identifier": URL, "fileSha256": digest, "transport": {"type": "stdio"}}
+    assert entry["packages"] == [package]
 
 
 @pytest.mark.engines("postgresql")
