@@ -28,6 +28,7 @@ class Visibility:
     allow: Sequence[Sequence[str]] = ()  # A table must match every one of the lists.
     deny: Sequence[str] = ()
     mask: Sequence[str] = ()
+    vouched: Sequence[str] = ()  # The routines into which the policy does not look.
     # What the entries come to in one snapshot of a database.
     closed: Mapping[TableKey, Closure] = field(default_factory=dict)
     followers: Mapping[TableKey, Follower] = field(default_factory=dict)

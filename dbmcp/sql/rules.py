@@ -82,6 +82,8 @@ class Rules:
     privileged_functions: str = ""  # Need full when called.
     privileged_names: str = ""  # Need full wherever they stand.
     privileged_tables: str = ""  # Need full when written. As `schema.table` and as `.table`.
+    call_phrases: tuple[str, ...] = ("call",)  # Stand before a procedure's name, and call it.
+    system_routines: str = ""  # The engine's own, which a bare name reaches.
     sequence_functions: str = ""  # Need readwrite when called.
     dotted_calls: bool = False  # `value.f` calls f(value).
     # Phrases are searched for in a statement's keys joined by spaces, with ' for a string and " for a quoted name.

@@ -15,6 +15,7 @@ from dbmcp.sql.pasted import check_beginning, pasted_line
 from dbmcp.sql.refusals import needs_more, several_statements, transaction_control
 from dbmcp.sql.rules import Rules, Token
 from dbmcp.sql.split import begins, outline, split
+from dbmcp.sql.vouched import Vouched, procedure_call, without_privilege
 from dbmcp.sql.writes import Write, writes_of
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Statement:
     verdict: Verdict
     parsed: "Parsed | None" = None  # sqlglot's reading, if the guard made one. The policy uses it again.
     stands_in_for: str = ""  # The verb of the write in whose place this query is planned.
+    arguments: "Statement | None" = None  # For a call of a vouched procedure: a query of what it is given.
 
     @property
     def placeholders(self) -> list[str]:
@@ -86,20 +88,32 @@ Planning = Callable[[Statement], Statement]
 
 
 def admit(
-    sql: str, rules: Rules, mode: Mode, *, allow_multi: bool, reads_only: bool, planning: Planning | None = None
+    sql: str,
+    rules: Rules,
+    mode: Mode,
+    *,
+    allow_multi: bool,
+    reads_only: bool,
+    planning: Planning | None = None,
+    vouched: Vouched | None = None,
 ) -> list[Statement]:
     """The statements of `sql`, if every one of them may run. What the lexer refuses is never parsed."""
+    if vouched:
+        rules = without_privilege(rules, tuple(vouched.globs))
     try:
         statements = read_statements(sql, rules, parse=False)
     except TransactionControl as error:
         raise _for_whole_script(error, sql, rules, allow_multi) from None
+    if vouched:
+        statements = [_if_vouched(each, vouched) for each in statements]
     if len(statements) > 1 and not allow_multi:
         raise several_statements(statements, mode)
     if planning:
         statements = [planning(each) if each.verdict.needs is Mode.READWRITE else each for each in statements]
     _check_modes(statements, mode, reads_only)
-    if len(statements) == 1 and statements[0].verdict.verb in rules.committing_verbs:
-        return [replace(statements[0], verdict=replace(statements[0].verdict, standalone=True))]
+    first = statements[0]
+    if len(statements) == 1 and first.verdict.verb in rules.committing_verbs and first.verdict.needs is Mode.FULL:
+        return [replace(first, verdict=replace(first.verdict, standalone=True))]
     if _is_for_the_parser(statements):
         statements = _judged_by_parser(statements)
         _check_modes(statements, mode, reads_only)
@@ -150,6 +164,21 @@ def _judged_by_lexer(sql: str, tokens: Sequence[Token], rules: Rules) -> Stateme
     return statement
 
 
+def _if_vouched(statement: Statement, vouched: Vouched) -> Statement:
+    """A vouched procedure's arguments are judged as a query's select list is."""
+    rules = statement.rules
+    call = procedure_call(statement.tokens, rules) if statement.verdict.needs is Mode.FULL else None
+    if not call or not vouched.covers(call.name, rules):
+        return statement
+    listed = statement.sql[call.arguments[0].start : call.arguments[-1].end] if call.arguments else ""
+    arguments, *others = read_statements(f"SELECT dbmcp_call({listed})", rules)
+    if others or arguments.verdict.needs is Mode.FULL:
+        return statement
+    needs = max(vouched.needs, arguments.verdict.needs)
+    verdict = Verdict(needs, statement.tokens[0].name.upper(), statement.verdict.verb, undoable=False)
+    return replace(statement, verdict=verdict, arguments=arguments)
+
+
 def _raised_by_tables(statement: Statement) -> Statement:
     """A row change in the engine's own tables changes its settings or its privileges."""
     names = [".".join(["", *write.table][-2:]) for write in writes_of(statement) if not write.doubtful]
@@ -172,7 +201,7 @@ def _is_for_the_parser(statements: Sequence[Statement]) -> bool:
 def _judged_by_parser(statements: Sequence[Statement]) -> list[Statement]:
     from dbmcp.sql.tree_verdict import raised_by_tree
 
-    return [raised_by_tree(each) if each.verdict.needs < Mode.FULL else each for each in statements]
+    return [each if each.verdict.needs is Mode.FULL or each.arguments else raised_by_tree(each) for each in statements]
 
 
 def _check_modes(statements: Sequence[Statement], mode: Mode, reads_only: bool) -> None:

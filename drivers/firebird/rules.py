@@ -38,6 +38,7 @@ RULES = replace(
     explain_verbs=frozenset(),
     describe_verbs=frozenset(),
     privileged_functions=r"rdb\$set_context",
+    call_phrases=("execute procedure", "call"),
     sequence_functions="gen_id",
     # Deleting a row of a monitoring table ends another connection or its statement.
     privileged_phrases=r"(delete from|update|(insert|merge) into) (mon|rdb|sec)\$\S+|rdb\$(profiler|blob_util) \.",

@@ -34,6 +34,8 @@ RULES = replace(
         r"fn_(get_audit_file\w*|xe_\w+_read_file|msxe_read_event_stream|trace_gettable|dump_dblog\w*|full_dblog)"
         r"|fn_db_backup_file_snapshots|dm_os_(file_exists|enumerate_filesystem)|ai_generate_embeddings"
     ),
+    call_phrases=("exec", "execute"),
+    system_routines=r"[sx]p_.*",
     privileged_phrases=(
         rf"exec(ute)?|openrowset|openquery|opendatasource|update statistics|\{{ (\S+ = )?call|{LINKED_SERVER}"
     ),

@@ -4,7 +4,7 @@ A call may read a secret if the routine, or one that it calls at any depth, read
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from dbmcp.access.lineage.text import CallSite, Text, first_word
 from dbmcp.engine.definitions import Routine, Signature
 from dbmcp.sql.classify import first_match
 from dbmcp.sql.names import RESERVED
+from dbmcp.sql.vouched import is_vouched
 
 _NO_ROUTINES = RESERVED | {"over", "filter", "now", "lateral", "conflict", "some", "varchar", "numeric", "decimal"}
 
@@ -36,8 +37,9 @@ class Secret(NamedTuple):
 class Routines:
     """Names are in lower case. Routines of one name count as one, unless a signature rules one out for a call."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, vouched: Sequence[str] = ()) -> None:
         self._schema = schema
+        self._vouched = vouched
         self._definitions = schema.definitions
         self.bodies: dict[str, list[Body]] = defaultdict(list)
         for routine in self._definitions.routines:
@@ -122,10 +124,17 @@ class Routines:
         bodies = self.bodies.get(name, [])
         signatures = [body.routine.signature for body in bodies if body.routine.signature]
         sites = caller.call_sites(name) if caller and signatures else set()
+        bodies = [body for body in bodies if not self._is_vouched(body.routine)]
         if not sites:
             return [body.text for body in bodies]
         schemas = {signature.schema.lower() for signature in signatures}
         return [text for routine, text in bodies if any(_fits(site, routine.signature, schemas) for site in sites)]
+
+    def _is_vouched(self, routine: Routine) -> bool:
+        if not self._vouched:
+            return False
+        schema = routine.signature.schema if routine.signature else next(iter(routine.schemas), "")
+        return is_vouched(self._vouched, schema, routine.name, self._schema.rules)
 
     def unknown(self, text: Text) -> set[str]:
         """The routines that stored SQL calls, and of which the login is shown nothing. They may read anything."""

@@ -28,7 +28,7 @@ class Lineage:
         self, info: ServerInfo, tables: Sequence[Table], definitions: Definitions, policy: Visibility, rules: Rules
     ) -> None:
         self._schema = schema = Schema(info, tables, definitions, rules)
-        self.routines = Routines(schema)
+        self.routines = Routines(schema, policy.vouched)
         if policy.has_denials:
             policy = replace(policy, followers=Followers(schema, self.routines, policy).find())
         self.policy = policy = replace(policy, routines=self.routines.bodies.keys())

@@ -25,6 +25,9 @@ def check_policy(statement: Statement, catalog: Catalog) -> Masks:
     It runs nothing and keeps nothing, so it can be asked about any query, such as a view's, for its `outputs`.
     """
     verdict, rules = statement.verdict, statement.rules
+    if statement.arguments:
+        check_policy(statement.arguments, catalog)
+        return Masks(catalog, [Output(None)], needs_fresh_catalog=True)
     first = statement.tokens[verdict.explained_at]
     if rules.open_reports and len(statement.tokens) <= _LONGEST_REPORT and is_open_report(statement, catalog):
         return Masks(catalog, [Output(None)], needs_fresh_catalog=True)
