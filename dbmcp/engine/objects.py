@@ -3,10 +3,14 @@
 None of it is part of the catalog. It is read when a call asks for it, inside a read-only transaction.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbmcp.catalog.model import Table, TableKey
+
+if TYPE_CHECKING:
+    from dbmcp.engine.schemas import SchemaReader
 
 KINDS = ("function", "procedure", "sequence", "type", "trigger")
 
@@ -40,15 +44,21 @@ class Unreadable(Exception):
         super().__init__(reason)
 
 
-class ObjectReader(Protocol):
+class ObjectReader(ABC):
+    """What a connection's `object_reader` gives."""
+
+    @abstractmethod
     def objects(self, kinds: Sequence[str]) -> list[StoredObject]:
         """The users' objects of these kinds, without their definitions."""
-        ...
 
+    @abstractmethod
     def definition(self, stored: StoredObject) -> str:
         """The statement that creates it. Raises Unreadable."""
-        ...
 
+    @abstractmethod
     def ddl(self, table: Table) -> Ddl:
         """Raises Unreadable."""
-        ...
+
+    def schema_reader(self) -> "SchemaReader | None":
+        """With None, the core describes a whole schema a table at a time."""
+        return None

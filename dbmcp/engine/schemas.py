@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from dbmcp.catalog.description import Description
 from dbmcp.catalog.model import TableKey
@@ -66,10 +66,3 @@ class SchemaReader(ABC):
     def foresee(self, actions: Sequence[Action], before: Sequence[Description], seen: Impact) -> Impact:
         """What the text and the catalog tell. `seen` is what a trial found, if there was one."""
         return Impact()
-
-
-@runtime_checkable
-class ReadsSchemas(Protocol):
-    """An object reader that has a SchemaReader. Without one, the core describes a table at a time."""
-
-    def schema_reader(self) -> SchemaReader | None: ...

@@ -183,7 +183,10 @@ class Gate:
             return "\n".join(line for (line,) in rows.rows)
         call, self.current = self.request.call, admitted
         with self.reading(timeout_ms):
-            plan = self.connection.explain(admitted.query, analyze=analyze)
+            if analyze:
+                plan = self.connection.explain(admitted.query, analyze=True)
+            else:  # A driver that measures no plans need not take the argument.
+                plan = self.connection.explain(admitted.query)
         call.check_deadline()  # An engine may answer with the plan of a run that it cut short.
         censor = self.censor(admitted)
         return censor.text(plan) if censor else plan

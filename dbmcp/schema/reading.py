@@ -8,7 +8,7 @@ from dbmcp.catalog.model import Column, Details, ForeignKey, Table
 from dbmcp.engine.abilities import gives
 from dbmcp.engine.driver import SqlConnection
 from dbmcp.engine.objects import KINDS, ObjectReader, StoredObject, Unreadable
-from dbmcp.engine.schemas import ReadsSchemas, SchemaReader
+from dbmcp.engine.schemas import SchemaReader
 from dbmcp.errors import NotAvailable
 from dbmcp.sql.names import spelling
 from dbmcp.sql.rules import Rules
@@ -30,7 +30,7 @@ class Schema(NamedTuple):
 def schema_reader(connection: SqlConnection, engine: str) -> SchemaReader:
     """`engine` is its driver's title."""
     objects = connection.object_reader() if gives(connection, SqlConnection.object_reader) else None
-    own = objects.schema_reader() if isinstance(objects, ReadsSchemas) else None
+    own = objects.schema_reader() if objects else None
     return own or _TableByTable(connection, objects, engine)
 
 

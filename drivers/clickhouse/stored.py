@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from dbmcp.plugin import SqlConnection, Table, TableKey
 from dbmcp.plugin.lineage import Definitions, Routine
-from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, ObjectReader, StoredObject, Unreadable
 
 from ..dbapi import query_with
 from .catalog import OF_USERS
@@ -18,7 +18,7 @@ _EXPRESSIONS = f"""SELECT database, table, name, default_expression FROM system.
 _STAMPS = f"SELECT name, database, cityHash64(create_table_query) FROM system.tables WHERE {OF_USERS}"
 
 
-class StoredSql:
+class StoredSql(ObjectReader):
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
 

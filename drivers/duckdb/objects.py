@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, ObjectReader, SchemaReader, StoredObject, Unreadable
 
 from ..ddl import literal, words
 from . import catalog
@@ -27,7 +27,7 @@ _NO_DEFAULTS = "-- A parameter may have a default, which DuckDB does not tell.\n
 _NEXTVAL = re.compile(r"nextval\('((?:[^']|'')*)'")
 
 
-class DuckDBObjects:
+class DuckDBObjects(ObjectReader):
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject
+from dbmcp.plugin.objects import Ddl, ObjectReader, SchemaReader, StoredObject
 
 from . import catalog
 from .ddl import table_ddl
@@ -31,7 +31,7 @@ _LISTS = {
 }
 
 
-class FirebirdObjects:
+class FirebirdObjects(ObjectReader):
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
 

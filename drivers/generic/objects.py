@@ -10,7 +10,7 @@ from sqlalchemy.exc import CompileError, DBAPIError, NoSuchTableError
 from sqlalchemy.sql.ddl import ExecutableDDLElement
 
 from dbmcp.plugin import NotAvailable, Rules, Table
-from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, ObjectReader, StoredObject, Unreadable
 
 from ..ddl import literal, readable, words
 from . import catalog
@@ -19,7 +19,7 @@ from .reflection import optional
 _NEXTVAL = re.compile(r"nextval\('((?:[^']|'')+)'")
 
 
-class GenericObjects:
+class GenericObjects(ObjectReader):
     def __init__(self, connection: Connection, rules: Rules) -> None:
         self._connection = connection
         self._rules = rules

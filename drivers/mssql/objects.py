@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, ObjectReader, StoredObject, Unreadable
 
 from ..ddl import bracketed, words
 from . import catalog, ddl
@@ -35,7 +35,7 @@ _TYPE = """
 """
 
 
-class SQLServerObjects:
+class SQLServerObjects(ObjectReader):
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject
+from dbmcp.plugin.objects import Ddl, ObjectReader, SchemaReader, StoredObject
 
 from ..dbapi import query_with
 from ..ddl import grant_statements, readable
@@ -39,7 +39,7 @@ def _unquoted(name: str) -> str:
     return name[1:-1].replace(name[0] * 2, name[0]) if name[0] in '`"' else name
 
 
-class MySQLObjects:
+class MySQLObjects(ObjectReader):
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import SqlConnection, SqlError, Table
-from dbmcp.plugin.objects import Ddl, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, ObjectReader, StoredObject, Unreadable
 
 from ..dbapi import query_with
 from ..ddl import grant_statements, literal, readable, words
@@ -43,7 +43,7 @@ _INDEXES = """
 _NOT_FOUND = "ORA-31603"  # Also for another user's object, without SELECT_CATALOG_ROLE.
 
 
-class OracleObjects:
+class OracleObjects(ObjectReader):
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import Table
-from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject
+from dbmcp.plugin.objects import Ddl, ObjectReader, SchemaReader, StoredObject
 
 from . import definitions
 from .ddl import table_ddl
@@ -16,7 +16,7 @@ _OWNING_TABLE = """
 """
 
 
-class PostgreSQLObjects:
+class PostgreSQLObjects(ObjectReader):
     def __init__(self, reader: CatalogReader) -> None:
         self._reader = reader
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import SqlConnection, Table
-from dbmcp.plugin.objects import Ddl, SchemaReader, StoredObject, Unreadable
+from dbmcp.plugin.objects import Ddl, ObjectReader, SchemaReader, StoredObject, Unreadable
 
 from . import catalog
 
 
-class SQLiteObjects:
+class SQLiteObjects(ObjectReader):
     def __init__(self, connection: SqlConnection) -> None:
         self._connection = connection
 
