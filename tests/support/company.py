@@ -77,8 +77,8 @@ def write_config(folder, conn, tokens, mode="readwrite"):
 
 
 class Office(Site):
-    def __init__(self, folder, conn, tokens, *arguments, mode="readwrite"):
-        super().__init__(folder, "--config", write_config(folder, conn, tokens, mode), *arguments)
+    def __init__(self, folder, conn, tokens, *arguments, mode="readwrite", env=None):
+        super().__init__(folder, "--config", write_config(folder, conn, tokens, mode), *arguments, env=env)
         self._sessions = {}
 
     def ask(self, caller, method, **params):

@@ -1,16 +1,14 @@
-"""`ledger:///file`: a SQL engine, which is SQLite underneath. It has only what the contract requires."""
+"""`ledger:///file`: a SQL engine, which is SQLite underneath. Its roles are the rows of the table ledger_grants."""
 
+import re
 import sqlite3
 from contextlib import closing, contextmanager
 
 from dbmcp.plugin import (
-    Column,
-    Details,
-    ForeignKey,
-    Index,
-    JsonText,
     Lexicon,
     Mode,
+    Query,
+    Refused,
     ResultColumn,
     Rows,
     Rules,
@@ -18,85 +16,137 @@ from dbmcp.plugin import (
     SqlConnection,
     SqlDriver,
     SqlError,
-    Table,
     Timeout,
-    Trigger,
-    switch,
-    text_or_bytes,
+    exact_json,
 )
+from dbmcp.plugin.roles import RoleRules, cannot_act_for
+
+from . import catalog
+
+RULES = Rules(
+    dialect="sqlite",
+    lexicon=Lexicon(name_quotes='"`['),
+    write_verbs=frozenset({"insert", "update", "delete", "replace"}),
+    system_tables=r".*\.(sqlite_.*|pragma_.*|ledger_grants)",
+    empty_lists=("()", "()"),
+    transactional_ddl=True,
+)
+_ON_A_TABLE = (sqlite3.SQLITE_READ, sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 
 
 class Ledger(SqlDriver):
     id = "Ledger"
     schemes = ("ledger",)
-    safe_options = frozenset({"json"})
-    rules = Rules(dialect="sqlite", lexicon=Lexicon(name_quotes='"`'), privileged_functions="randomblob")
-
-    def __init__(self, target, *, trusted):
-        super().__init__(target, trusted=trusted)
-        self._json = switch("json", target.known_options(self.safe_options).get("json", "no"))
+    rules = RULES
+    role_rules = RoleRules(longest_role=60)
 
     def connect(self, mode, timeout_ms):
-        access = "ro" if mode is Mode.READONLY else "rw"
-        return LedgerConnection(f"file:{self.target.database}?mode={access}", self._json)
+        return LedgerConnection(self.target.database, "ro" if mode is Mode.READONLY else "rw")
+
+    def checkup(self, connection):
+        from .health import LedgerCheckup
+
+        return LedgerCheckup(connection)
 
 
 class LedgerConnection(SqlConnection):
-    rules = Ledger.rules
+    rules = RULES
+    read_only_enforced_by = ("guard", "engine")
 
-    def __init__(self, uri, json):
-        self._raw = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
-        self._raw.text_factory = _json_or_text if json else text_or_bytes
+    def __init__(self, path, access):
+        self.path = path
+        self.raw = sqlite3.connect(
+            f"file:{path}?mode={access}", uri=True, isolation_level=None, check_same_thread=False
+        )
+        self.raw.execute("PRAGMA foreign_keys = ON")
+        self._caller = self._granted = None
 
     def begin(self, *, read_only, timeout_ms):
-        self._raw.execute("BEGIN")
+        self.raw.execute(f"PRAGMA query_only = {read_only}")
+        self.raw.execute("BEGIN" if read_only else "BEGIN IMMEDIATE")
+        if self._caller and self._caller.role:
+            rows = self.raw.execute("SELECT name FROM ledger_grants WHERE role = ?", [self._caller.role])
+            self._granted = {name for (name,) in rows}
+            if not self._granted:
+                self.rollback()
+                raise cannot_act_for(self._caller, "there is no such role")
+            self.raw.set_authorizer(self._authorize)
+
+    def act_for(self, caller):
+        self._caller = caller
+
+    def readable(self):
+        return {("", name): None for name in self._granted}
+
+    def _authorize(self, action, table, *_):
+        is_allowed = action not in _ON_A_TABLE or table in self._granted or table.startswith(("sqlite_", "pragma_"))
+        return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
 
     @contextmanager
     def execute(self, query, limit=None):
-        with closing(self._raw.execute(query.text(lambda _: "?"), query.positional_values())) as cursor:
+        values = [
+            exact_json.dumps(each) if isinstance(each, dict | list) else each for each in query.positional_values()
+        ]
+        with closing(self.raw.execute(query.text(lambda _: "?"), values)) as cursor:
             columns = [ResultColumn(each[0], "any") for each in cursor.description or ()]
-            yield Rows(columns, iter(cursor), None if columns else cursor.rowcount)
+            result = Rows(columns, iter(()))
+            result.rows = self._rows(cursor, result)
+            yield result
+
+    def _rows(self, cursor, result):
+        yield from iter(cursor.fetchone, None)
+        if not result.columns or cursor.rowcount >= 0:
+            result.affected = cursor.rowcount if cursor.rowcount >= 0 else self.fetch("SELECT changes()")[0][0]
+
+    def select(self, sql, *values):
+        return self.fetch(Query(sql.split("?"), range(len(values)), values))
 
     def commit(self):
-        self._raw.commit()
+        self.raw.commit()
 
     def rollback(self):
-        self._raw.rollback()
+        self.raw.set_authorizer(None)
+        self.raw.rollback()
+
+    def explain(self, query):
+        return "\n".join(row[3] for row in self.fetch(query.prefixed("EXPLAIN QUERY PLAN ")))
 
     def info(self):
         return ServerInfo("1.0", "ledger")
 
     def tables(self):
-        return [self._table(name) for (name,) in self.fetch("SELECT name FROM sqlite_master WHERE type = 'table'")]
-
-    def _table(self, name):
-        columns = self.fetch(f"PRAGMA table_info({name})")
-        keys = self.fetch(f"PRAGMA foreign_key_list({name})")
-        return Table(
-            "",
-            name,
-            columns=[Column(column, kind.lower(), not required) for _, column, kind, required, _, _ in columns],
-            primary_key=[row[1] for row in columns if row[5]],
-            foreign_keys=[ForeignKey([row[3]], ("", row[2]), [row[4]], row[6]) for row in keys],
-        )
+        return catalog.tables(self)
 
     def details(self, table):
-        return Details({}, [Index("by_id", ["id"], True)], ["id > 0"], [Trigger("stamp", "AFTER", ["INSERT"], "")])
+        return catalog.details(self, table)
+
+    def object_reader(self):
+        from .stored import StoredSql
+
+        return StoredSql(self)
+
+    def definitions_reader(self):
+        from .stored import StoredSql
+
+        return StoredSql(self)
+
+    def changes(self):
+        from .changes import LedgerChanges
+
+        return LedgerChanges(self)
 
     def translate(self, error):
         if not isinstance(error, sqlite3.Error):
             return None
         if str(error) == "interrupted":
             return Timeout("It was stopped.")
-        _, is_missing, name = str(error).partition("no such table: ")
-        return SqlError(str(error), missing=("table", name) if is_missing else None)
+        if "readonly" in str(error):
+            return Refused("The engine's lock stopped a write.")
+        missing = re.match(r"no such (table|column): (.*)", str(error))
+        return SqlError(str(error), missing=missing.groups() if missing else None)
 
     def cancel(self):
-        self._raw.interrupt()
+        self.raw.interrupt()
 
     def close(self):
-        self._raw.close()
-
-
-def _json_or_text(raw):
-    return JsonText(raw.decode()) if raw.startswith(b"{") else raw.decode()
+        self.raw.close()
