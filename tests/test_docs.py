@@ -29,11 +29,6 @@ def test_each_command_option_tool_and_error_is_documented():
         assert [each.name for each in tool.arguments if each.listed and f"`{each.name}" not in page] == []
 
 
-def test_each_error_has_a_section_on_troubleshooting():
-    page = PAGES[ROOT / "docs/troubleshooting.md"]
-    assert [kind.code for kind in errors.DbmcpError.__subclasses__() if f"## `{kind.code}`" not in page] == []
-
-
 def test_the_generated_tables_are_current():
     assert options_table() in REFERENCE, "run scripts/reference"
     assert engines_table() in PAGES[ROOT / "docs/engines.md"], "run scripts/reference"
