@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import chain, repeat
+from operator import is_
 from typing import Any
 
 import orjson
@@ -22,7 +23,7 @@ _LEAVE_TO_CONVERT = (
     | orjson.OPT_PASSTHROUGH_DATETIME
     | orjson.OPT_PASSTHROUGH_DATACLASS
 )
-_MAY_HOLD_NAN = frozenset({float, list, tuple, dict})  # orjson writes NaN and the infinities as null.
+_MAY_HOLD_NAN = frozenset({float, list, tuple, dict})
 
 
 class JsonText(str):
@@ -65,11 +66,19 @@ def encode_rows(
     convert = partial(to_json, max_binary=max_binary)
     try:
         encoded = orjson.dumps(shaped(rows), convert, _LEAVE_TO_CONVERT)
-        if b"null" not in encoded or _MAY_HOLD_NAN.isdisjoint(map(type, chain.from_iterable(rows))):
+        if not _may_have_lost_a_float(rows, encoded):
             return encoded[1:-1]
     except TypeError:  # A large integer, or a key that is not text.
         pass
     return orjson.dumps(shaped(list(map(convert, row)) for row in rows))[1:-1]
+
+
+def _may_have_lost_a_float(rows: Sequence[Sequence[Any]], encoded: bytes) -> bool:
+    """orjson writes NaN and the infinities as null."""
+    nulls = encoded.count(b"null")
+    if not nulls or nulls == sum(map(is_, chain.from_iterable(rows), repeat(None))):
+        return False
+    return not _MAY_HOLD_NAN.isdisjoint(map(type, chain.from_iterable(rows)))
 
 
 def binary(value: bytes | bytearray | memoryview, limit: int | None) -> dict[str, Any]:

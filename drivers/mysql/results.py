@@ -3,6 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
+from io import BytesIO
 from itertools import chain
 from typing import Any
 
@@ -10,7 +12,7 @@ from dbmcp.plugin import Rows, text_or_bytes
 
 from . import columns, prepared
 from .values import Decoder
-from .wire import Reply, Wire, length_at
+from .wire import LENGTH_SIZES, Reply, Wire
 
 # Reading this much more is quicker than stopping the statement.
 _SKIPPED_ROWS = 1100
@@ -38,9 +40,9 @@ class Results:
         reply = self._reply
         decoders = [columns.decoder(field, self.first, self._origin) or bytes for field in reply.fields]
         if self._is_binary:
-            read_row = prepared.row_reader(reply.fields, decoders)
+            read_rows = partial(_binary_rows, prepared.row_reader(reply.fields, decoders))
         else:
-            read_row = _row_reader(decoders)
+            read_rows = partial(_text_rows, decoders)
             for field in filter(columns.loses_digits_as_text, reply.fields):
                 self.first.note(f"{field.name} has six digits, as the server did not prepare the statement.")
 
@@ -50,8 +52,8 @@ class Results:
 
         self._batches = counted()
         result.columns = list(map(columns.result_column, reply.fields))
-        result.rows = map(read_row, chain.from_iterable(self._batches))
-        result.batches = (list(zip(*map(read_row, some), strict=True)) for some in self._batches if some)
+        result.rows = chain.from_iterable(map(read_rows, filter(None, self._batches)))
+        result.batches = (list(zip(*read_rows(some), strict=True)) for some in self._batches if some)
         return result
 
     def packets(self) -> Iterator[bytes]:
@@ -109,29 +111,33 @@ def whole_rows(wire: Wire, reply: Reply, origin: Callable[[], columns.Origin]) -
     if not packets:
         return []
     source, remarks = origin(), Rows([], iter(()))
-    return list(map(_row_reader([columns.decoder(field, remarks, source) or bytes for field in fields]), packets))
+    return _text_rows([columns.decoder(field, remarks, source) or bytes for field in fields], packets)
 
 
-def _row_reader(decoders: Sequence[Decoder]) -> Callable[[bytes], Sequence[Any]]:
-    """It does the work of `text_or_bytes` itself, which spares a call for each value."""
-    decoders = [bytes.decode if decode is text_or_bytes else decode for decode in decoders]
+def _text_rows(decoders: Sequence[Decoder], packets: list[bytes]) -> list[Sequence[Any]]:
+    """Text is nearly always valid, and to take that for granted spares a call for each value."""
+    try:
+        values = _values([bytes.decode if decode is text_or_bytes else decode for decode in decoders], packets)
+    except UnicodeDecodeError:
+        values = _values(list(decoders), packets)
+    return list(zip(*[iter(values)] * len(decoders), strict=True))
 
-    def read(packet: bytes) -> Sequence[Any]:
-        row: list[Any] = []
-        end = 0
-        for decode in decoders:
-            length, start = packet[end], end + 1
-            if length >= _NULL:
-                if length == _NULL:
-                    row.append(None)
-                    end = start
-                    continue
-                length, start = length_at(packet, end)
-            end = start + length
-            try:
-                row.append(decode(packet[start:end]))
-            except UnicodeDecodeError:
-                row.append(packet[start:end])
-        return tuple(row)
 
-    return read
+def _values(decoders: list[Decoder], packets: list[bytes]) -> list[Any]:
+    """Those of all the rows, in one list. Each has its length in front of it."""
+    read = BytesIO(b"".join(packets)).read
+
+    def null_or_long(decode: Decoder, mark: int) -> Any:
+        if mark == _NULL:
+            return None
+        length = int.from_bytes(read(LENGTH_SIZES[mark]), "little")
+        return decode(read(length))
+
+    return [
+        decode(read(mark)) if (mark := read(1)[0]) < _NULL else null_or_long(decode, mark)
+        for decode in decoders * len(packets)
+    ]
+
+
+def _binary_rows(read_row: Callable[[bytes], Sequence[Any]], packets: list[bytes]) -> list[Sequence[Any]]:
+    return list(map(read_row, packets))

@@ -18,7 +18,7 @@ _LONGEST_FRAME = 0xFFFFFF  # One of this length is continued by the next.
 _RECEIVED_BYTES = 65_536
 _OK, _LOCAL_FILE, _END, _ERROR = 0x00, 0xFB, 0xFE, 0xFF  # A packet's first byte.
 _LONGEST_END = 8
-_LENGTH_SIZES = {0xFC: 2, 0xFD: 3, 0xFE: 8}  # By a length's first byte. A lower one is the length itself.
+LENGTH_SIZES = {0xFC: 2, 0xFD: 3, 0xFE: 8}  # By a length's first byte. A lower one is the length itself.
 _MORE_RESULTS = 8
 _TWO_NUMBERS = struct.Struct("<HH")
 _END_OF_FIELD = struct.Struct("<xHIBHB")
@@ -54,7 +54,7 @@ def query(sql: str) -> bytes:
 
 def length_at(packet: bytes, place: int) -> tuple[int, int]:
     """A number in the protocol's own encoding, and the place after it."""
-    size = _LENGTH_SIZES.get(packet[place])
+    size = LENGTH_SIZES.get(packet[place])
     if not size:
         return packet[place], place + 1
     return int.from_bytes(packet[place + 1 : place + 1 + size], "little"), place + 1 + size
