@@ -1,11 +1,14 @@
 """Data files as a source, beside DuckDB itself."""
 
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
 from benchmarks.harness import CHOICE, answered, dbmcp, medians, milliseconds, report
+from tests.support.bare import BareClient
 from tests.support.engine import Engine
 
 ROWS = """SELECT i AS id, 'region ' || i % 12 AS region, (hash(i) % 1000000 / 100)::DECIMAL(10, 2) AS amount,
@@ -13,6 +16,7 @@ ROWS = """SELECT i AS id, 'region ' || i % 12 AS region, (hash(i) % 1000000 / 10
     FROM range({}) AS numbers(i)"""
 AGGREGATE = "SELECT region, count(*), sum(amount), avg(quantity) FROM {} GROUP BY region"
 LARGE = {"parquet": 23_600_000, "csv": 2_830_000}  # The rows that fill 1 GB and 200 MB.
+_PAUSE_SECONDS = 2
 
 
 def files(_: Engine) -> None:
@@ -27,19 +31,30 @@ def files(_: Engine) -> None:
 
 
 def _aggregate(file: Path) -> None:
-    """The second query on a CSV file also surveys all of it, once."""
-    with dbmcp(str(file)) as server, duckdb.connect() as own:
-        answered(server, "run_query", sql="SELECT 1")
-        contenders = {
-            "dbmcp": lambda _: answered(server, "run_query", sql=AGGREGATE.format("sales")),
-            "DuckDB": lambda _: own.execute(AGGREGATE.format(f"'{file}'")).fetchall(),
-        }
-        what = f"Aggregate over {file.stat().st_size / 1e6:.0f} MB of {file.suffix[1:]}"
-        for turn, rounds in (("first", 1), ("second", 1), ("median of 7 more", 7)):
-            taken = medians(contenders, rounds, warm_up=0)
-            ratio = taken["dbmcp"] / taken["DuckDB"]
-            figure = f"{taken['dbmcp']:.0f} ms, DuckDB {taken['DuckDB']:.0f} ms: {ratio:.2f} times"
-            report(f"{what}, {turn}", figure, "1.2 times", ratio <= 1.2)
+    """After its first query, a CSV file is surveyed in the background. A model's next call comes seconds later."""
+    what = f"Aggregate over {file.stat().st_size / 1e6:.0f} MB of {file.suffix[1:]}"
+
+    def compare(turn: str, taken_ms: float, own_ms: float) -> None:
+        figure = f"{taken_ms:.0f} ms, DuckDB {own_ms:.0f} ms: {taken_ms / own_ms:.2f} times"
+        report(f"{what}, {turn}", figure, "1.2 times", taken_ms / own_ms <= 1.2)
+
+    with duckdb.connect() as own:
+        direct = {"DuckDB": lambda _: own.execute(AGGREGATE.format(f"'{file}'")).fetchall()}
+        own_ms = medians(direct, rounds=3)["DuckDB"]
+        with dbmcp(str(file)) as server:
+            answered(server, "run_query", sql="SELECT 1")
+            compare("first", milliseconds(partial(_query, server)), own_ms)
+            compare("second, at once", milliseconds(partial(_query, server)), own_ms)
+        with dbmcp(str(file)) as server:
+            _query(server)
+            time.sleep(_PAUSE_SECONDS)
+            compare(f"second, {_PAUSE_SECONDS} s later", milliseconds(partial(_query, server)), own_ms)
+            taken = medians(direct | {"dbmcp": lambda _: _query(server)}, rounds=7, warm_up=0)
+            compare("median of 7 more", taken["dbmcp"], taken["DuckDB"])
+
+
+def _query(server: BareClient) -> None:
+    answered(server, "run_query", sql=AGGREGATE.format("sales"))
 
 
 def _listing(folder: Path) -> None:

@@ -31,6 +31,7 @@ from ..duckdb import dialect
 from ..duckdb.opening import Reach, open_database
 from ..duckdb.plans import plan_text
 from ..duckdb.statements import DuckDBStatements
+from .background import BackgroundSurvey
 from .entry import Entry
 from .folder import Folder
 from .sheet import Sheet, without_globs
@@ -61,6 +62,7 @@ class FilesConnection(DuckDBStatements):
         self._entries: list[Entry] = []
         self._is_cancelled = False
         self._has_every_view = False  # Even of tables that a policy hides, so it lasts for one call.
+        self._survey: BackgroundSurvey | None = None
         self.raw = self._open()
 
     def _open(self) -> duckdb.DuckDBPyConnection:
@@ -82,6 +84,7 @@ class FilesConnection(DuckDBStatements):
         if entries != self._entries or self._has_every_view:
             self._entries, self._views, self._has_every_view = entries, {}, False
             self._folder.forget_all_but(entries)
+            self._stop_survey()
             before, self.raw = self.raw, self._open()
             before.close()
 
@@ -115,7 +118,7 @@ class FilesConnection(DuckDBStatements):
                 with suppress(SqlError):  # A file that cannot be read has no view.
                     self._show(table)
         with ExitStack() as stack:
-            self._prove_if_asked_again(sql.lower())
+            self._renew_views(sql.lower())
             result = self._started(stack, query, sql.lower(), takes_all=limit is None)
             result.rows = self._watched(result.rows, sql.lower())
             for _, sheet in () if self._has_every_view else self._named(sql.lower()):
@@ -166,17 +169,31 @@ class FilesConnection(DuckDBStatements):
             self._show(table, proved=True)
         return bool(named)
 
-    def _prove_if_asked_again(self, sql: str) -> None:
-        """A survey takes as long as a few queries, and makes each later one a third faster. The first does not wait."""
+    def _renew_views(self, sql: str) -> None:
+        """For the files that have been surveyed since their views were made."""
         for table, sheet in self._named(sql):
-            if sheet.is_provisional and table.entry.size <= _SURVEYED_UP_TO_BYTES:
-                self._show(table, proved=True)
+            if sheet.is_provisional:
+                self._show(table)
+
+    def reset(self, wrote: bool) -> bool:
+        provisional = [table for table, sheet in self._views.values() if sheet.is_provisional]
+        files = [table.file for table in provisional if table.entry.size <= _SURVEYED_UP_TO_BYTES]
+        is_surveying = self._survey and self._survey.is_running
+        if not is_surveying and any(file.may_survey_ahead for file in files):
+            self._survey = BackgroundSurvey(self.raw, files)
+        return super().reset(wrote)
+
+    def _stop_survey(self) -> None:
+        if self._survey:
+            self._survey.stop()
 
     def _named(self, sql: str) -> list[tuple[FileTable, Sheet]]:
         """The views whose names stand in the SQL, which is in lower case."""
         return [view for name, view in self._views.items() if _stands_in(sql, name)]
 
     def _show(self, table: FileTable, *, proved: bool = False) -> Sheet:
+        if proved:
+            self._stop_survey()
         sheet = table.loaded(self.raw, proved=proved)
         if self._views.get(table.name.lower(), (None, None))[1] is not sheet:
             create_view(self.raw, table.name, sheet)
@@ -217,6 +234,7 @@ class FilesConnection(DuckDBStatements):
         super().cancel()
 
     def close(self) -> None:
+        self._stop_survey()
         self.raw.close()
         self._spill.cleanup()
 

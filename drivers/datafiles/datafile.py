@@ -36,6 +36,7 @@ class DataFile:
         self._reader = _READERS.get(entry.suffix.removesuffix(PACKED))
         self._lock = threading.Lock()
         self._sheets: list[Sheet] = []
+        self.may_survey_ahead = True  # It is not under way, and has not been tried to its end.
         self.revisions = 0  # How often later rows have changed what a listing said.
 
     def outline(self, database: DuckDBPyConnection) -> list[Sheet]:
@@ -55,6 +56,23 @@ class DataFile:
                     done = self._attempt(partial(self._proved, database, sheet))
                     self._keep([*self._sheets[:place], replace(done[0], name=sheet.name), *self._sheets[place + 1 :]])
             return self._sheets
+
+    def survey_ahead(self, database: DuckDBPyConnection) -> None:
+        """Queries go on meanwhile. If it fails, the first that needs the survey makes it again, and learns why."""
+        if not self.may_survey_ahead:
+            return
+        self.may_survey_ahead, sheets = False, self._sheets
+        try:
+            proved = [surveyed(database, sheet) if sheet.is_provisional else sheet for sheet in sheets]
+        except duckdb.InterruptException:
+            self.may_survey_ahead = True
+            raise
+        except Exception:
+            log.debug("%s cannot be surveyed ahead.", self._path.name, exc_info=True)
+            return
+        with self._lock:
+            if self._sheets is sheets:
+                self._keep(proved)
 
     def _keep(self, sheets: list[Sheet]) -> None:
         before, after = ([(sheet.name, sheet.columns()) for sheet in each] for each in (self._sheets, sheets))

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.drivers.data_folder import large, names, workbook
+from tests.support.client import eventually
 
 CLEAN = "id,code,name,amount,day\n1,00123,Müller,1234.50,2024-01-31\n2,04567,Chen,-0.25,2024-02-01\n"
 NAMES = ["id", "code", "name", "amount", "day"]
@@ -199,6 +200,13 @@ def test_a_large_file_may_change_far_down(folder, last, value):
     table = folder.put(large(last))
     assert folder.server.rows(f"SELECT n FROM {table} WHERE id = 2") == [[value]]
     assert folder.server.rows(f"SELECT count(*) FROM {table}") == [[20_001]]
+
+
+def test_a_large_file_is_surveyed_between_calls(folder):
+    table = folder.put(large("2,1.256,14/01/2024,x\n"))
+    reads_no_value = f"SELECT typeof(n) FROM {table} LIMIT 1"
+    assert folder.server.rows(reads_no_value) == [["DECIMAL(18,1)"]]
+    eventually(lambda: folder.server.rows(reads_no_value) == [["DECIMAL(18,3)"]])
 
 
 def test_the_last_row_of_a_large_file_may_prove_the_date_order(folder):
