@@ -6,17 +6,15 @@ share it. sqlglot is slow to import, so this module is imported only when there 
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from dbmcp.sql.judged import Judged
 from dbmcp.sql.rules import Rules, Token
 from dbmcp.sql.split import outline
-
-if TYPE_CHECKING:
-    from dbmcp.sql.statements import Statement
 
 _PLAIN_STRING = re.compile(r"'[^'\\]*'")
 # The outline of what stands before a TABLE that is part of DDL, and so begins no query.
@@ -36,7 +34,7 @@ class Parsed(NamedTuple):
     place_of_offset: Mapping[int, int]  # For an offset in the text, the index of the token that begins there.
 
 
-def parse(statement: "Statement", *, max_nodes: int = -1) -> Parsed:
+def parse(statement: Judged, *, max_nodes: int = -1) -> Parsed:
     """With `max_nodes`, sqlglot gives up once it has built that many nodes, those of false starts included."""
     tokens = [token for token in statement.tokens if token.key != "/*!"][statement.verdict.explained_at :]
     text, place_of_offset = _rebuilt(statement, tokens)
@@ -58,7 +56,7 @@ def _roots(text: str, rules: Rules, max_nodes: int) -> list[exp.Expr | None]:
     return roots
 
 
-def _rebuilt(statement: "Statement", tokens: Sequence[Token]) -> tuple[str, dict[int, int]]:
+def _rebuilt(statement: Judged, tokens: Sequence[Token]) -> tuple[str, dict[int, int]]:
     skipped = _unparsed(tokens, statement.rules) | _long_lists(tokens)
     place_of_offset = {}
     pieces, length, previous_end = [], 0, 0
@@ -97,7 +95,7 @@ def _long_lists(tokens: Sequence[Token]) -> set[int]:
     return places
 
 
-def _respelled(statement: "Statement", tokens: Sequence[Token], place: int) -> str:
+def _respelled(statement: Judged, tokens: Sequence[Token], place: int) -> str:
     """A token in a form that sqlglot reads as the engine reads the original."""
     token, rules = tokens[place], statement.rules
     text = statement.sql[token.start : token.end]

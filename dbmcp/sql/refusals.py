@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
 
 from dbmcp.errors import Refused
 from dbmcp.settings.modes import Mode
 from dbmcp.sql.classify import DDL_VERBS
+from dbmcp.sql.judged import Judged
 from dbmcp.sql.markers import marker_hint, stray_marker
 from dbmcp.sql.pasted import pasted_inside
-
-if TYPE_CHECKING:
-    from dbmcp.sql.statements import Statement
 
 # These ask about the schema in some dialects. The guard takes them for reads in those.
 _BROWSING_VERBS = frozenset({"show", "describe", "desc", "pragma", "summarize"})
@@ -26,7 +23,7 @@ class ModeTooLow(Refused):
         self.needs = needs
 
 
-def needs_more(statement: "Statement", mode: Mode) -> Refused:
+def needs_more(statement: Judged, mode: Mode) -> Refused:
     """For a statement that needs more than the mode, or that is no read and came to a tool for reads."""
     if refusal := _no_statement(statement):
         return refusal
@@ -36,7 +33,7 @@ def needs_more(statement: "Statement", mode: Mode) -> Refused:
     return ModeTooLow(f"{verdict.reason} needs {verdict.needs} mode, and the mode is {mode}.", verdict.needs)
 
 
-def several_statements(statements: Sequence["Statement"], mode: Mode) -> Refused:
+def several_statements(statements: Sequence[Judged], mode: Mode) -> Refused:
     """For a second statement where a call takes one."""
     if refusal := next(filter(None, map(_no_statement, statements)), None):
         return refusal
@@ -64,14 +61,14 @@ def transaction_control(verbs: Sequence[str], others: int, *, allow_multi: bool)
     return Refused(f"{verbs[0].upper()} is refused, as each call is one transaction.", hint)
 
 
-def slip_hint(statement: "Statement") -> str:
+def slip_hint(statement: Judged) -> str:
     """For a statement that failed or did not parse: what in it is not SQL as dbmcp takes it, if anything is."""
     if marker := stray_marker(statement.sql, statement.tokens, statement.rules):
         return marker_hint(marker)
     return str(pasted_inside(statement.sql, statement.tokens) or "")
 
 
-def _no_statement(statement: "Statement") -> Refused | None:
+def _no_statement(statement: Judged) -> Refused | None:
     """For a first word that is mistyped, belongs to another dialect, or is no SQL at all."""
     word, rules = statement.verdict.other_verb, statement.rules
     if word is None:

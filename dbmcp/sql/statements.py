@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dbmcp.errors import InvalidArgument, Refused, SqlError, TooLarge
 from dbmcp.settings.modes import Mode
 from dbmcp.sql.classify import TransactionControl, Verdict, classify, controls_transaction, first_match
+from dbmcp.sql.judged import Judged
 from dbmcp.sql.lexer import tokenize
 from dbmcp.sql.markers import check_beside_placeholders, check_unused_params
 from dbmcp.sql.parameters import Query, bind, mark_placeholders
@@ -30,13 +31,9 @@ _MORE_THAN_A_SCAN = frozenset({"where", "group", "order", "distinct", "limit", "
 
 
 @dataclass(frozen=True)
-class Statement:
+class Statement(Judged):
     """One statement of a text, with the guard's verdict on it."""
 
-    sql: str  # The whole text, which the tokens' positions refer to.
-    tokens: Sequence[Token]
-    rules: Rules
-    verdict: Verdict
     parsed: "Parsed | None" = None  # sqlglot's reading, if the guard made one. The policy uses it again.
     stands_in_for: str = ""  # The verb of the write in whose place this query is planned.
     arguments: "Statement | None" = None  # For a call of a vouched procedure: a query of what it is given.
@@ -199,9 +196,16 @@ def _is_for_the_parser(statements: Sequence[Statement]) -> bool:
 
 
 def _judged_by_parser(statements: Sequence[Statement]) -> list[Statement]:
-    from dbmcp.sql.tree_verdict import raised_by_tree
+    return [each if each.verdict.needs is Mode.FULL or each.arguments else _with_tree(each) for each in statements]
 
-    return [each if each.verdict.needs is Mode.FULL or each.arguments else raised_by_tree(each) for each in statements]
+
+def _with_tree(statement: Statement) -> Statement:
+    from dbmcp.sql.tree_verdict import parse_within_bounds, raised_by_tree
+
+    parsed = parse_within_bounds(statement)
+    if not parsed:
+        return statement
+    return replace(statement, verdict=raised_by_tree(statement, parsed), parsed=parsed)
 
 
 def _check_modes(statements: Sequence[Statement], mode: Mode, reads_only: bool) -> None:

@@ -8,16 +8,15 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbmcp.settings.modes import Mode
+from dbmcp.sql.classify import Verdict
+from dbmcp.sql.judged import Judged
 from dbmcp.sql.parsing import Parsed, parse
 from dbmcp.sql.rules import Rules, Token
-
-if TYPE_CHECKING:
-    from dbmcp.sql.statements import Statement
 
 log = logging.getLogger(__name__)
 
@@ -55,20 +54,17 @@ _MAX_DEPTH = 8
 _MAX_NODES_PER_TOKEN = 10
 
 
-def raised_by_tree(statement: "Statement") -> "Statement":
-    """The statement with its tree, and with a higher verdict if the tree shows more than the lexer saw."""
-    parsed = parse_within_bounds(statement)
-    if not parsed:
-        return statement
+def raised_by_tree(statement: Judged, parsed: Parsed) -> Verdict:
+    """The statement's verdict, or a higher one if the tree shows more than the lexer saw."""
     verdict = statement.verdict
     shown = shown_by(parsed, statement.rules)
     if shown and shown.needs > verdict.needs:
         # The lexer does not know where this write is, so nothing is promised about undoing or counting it.
         verdict = replace(verdict, needs=shown.needs, reason=shown.reason, undoable=False, counted=False)
-    return replace(statement, verdict=verdict, parsed=parsed)
+    return verdict
 
 
-def parse_within_bounds(statement: "Statement") -> Parsed | None:
+def parse_within_bounds(statement: Judged) -> Parsed | None:
     """None if sqlglot cannot parse the statement, or not quickly."""
     if _is_deep(statement.tokens):
         return None

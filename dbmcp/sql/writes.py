@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from dbmcp.sql.judged import Judged
 from dbmcp.sql.split import outline
-
-if TYPE_CHECKING:
-    from dbmcp.sql.statements import Statement
 
 # What may stand between a verb and its table, after the engine's own modifiers.
 _LEAD_IN = r"((into|from) )?(only (?!set |where ))?(\( |\{ \S+ |\. )*"
@@ -27,7 +25,7 @@ class Write(NamedTuple):
     replaces: bool = False  # A conflict deletes the rows that are in the way.
 
 
-def writes_of(statement: "Statement") -> list[Write]:
+def writes_of(statement: Judged) -> list[Write]:
     """Each table that the statement names as one to write, at any depth. Cascades and triggers are not followed."""
     return [write for start in statement.verdict.writes_at for write in WriteReader(statement, start).writes()]
 
@@ -35,7 +33,7 @@ def writes_of(statement: "Statement") -> list[Write]:
 class WriteReader:
     """Reads the one write whose verb stands at `start`."""
 
-    def __init__(self, statement: "Statement", start: int) -> None:
+    def __init__(self, statement: Judged, start: int) -> None:
         self._tokens = [token for token in statement.tokens if token.key != "/*!"]
         self._is_plain = len(self._tokens) == len(statement.tokens)
         self._start = start

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pymysql
 
@@ -24,6 +24,9 @@ from .recordable import RecordableConnection
 from .restoring import restored_settings
 from .results import whole_rows
 from .wire import Reply, Wire
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.changes import Changes
 
 _IN_READ_ONLY_TRANSACTION = 0x2000  # A flag of the status that comes with each reply.
 _LOGIN_RETRY_SECONDS = (0.02, 0.1, 0.3, 0.6)
@@ -65,6 +68,11 @@ class MySQLSession(RecordableConnection, BatchingConnection):
         self._is_writing = False
         self.layouts = {}
         self._log_in(timeout_ms, target.password)
+
+    def changes(self) -> "Changes":
+        from .changes import RecordedChanges
+
+        return RecordedChanges(self)
 
     def _log_in(self, timeout_ms: int, password: str) -> None:
         if time.monotonic() > self._server.stepwise_until:

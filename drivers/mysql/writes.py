@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import Column, ForeignKey, SqlError, Table
-from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, RowStore, SessionTotals, Tally
+from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, SessionTotals, Tally
 
 from ..dbapi import query_with
 
@@ -80,15 +80,6 @@ class MySQLChanges(Changes, Relations):
         self.connection = connection
         self._is_mariadb = connection.is_mariadb
         self.cascades_fire_triggers = not self._is_mariadb  # MySQL's newest versions can be set to fire them.
-
-    def row_store(self) -> RowStore | None:
-        from .recordable import RecordableConnection
-
-        if not isinstance(self.connection, RecordableConnection):
-            return None
-        from .recording import MySQLRecorder
-
-        return MySQLRecorder(self, self.connection, self.connection.host)
 
     def _rows_or_none(self, sql: str) -> list[tuple[Any, ...]] | None:
         """None if the engine rejects the statement, which leaves the transaction open."""

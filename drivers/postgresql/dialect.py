@@ -52,9 +52,9 @@ class PostgreSQLDialect(PostgreSQLIntrospection):
     further_settings: Sequence[str] = ()  # Statements with which each transaction begins while they are set.
 
     def changes(self) -> "Changes":
-        from .writes import PostgreSQLChanges
+        from .changes import RecordedChanges
 
-        return PostgreSQLChanges(self)
+        return RecordedChanges(self)
 
     def prepare_session(self) -> None:
         """Has dates sent in ISO form and floats with all their digits, on a session that is ours alone."""

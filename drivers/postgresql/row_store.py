@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 
@@ -23,10 +23,12 @@ from dbmcp.plugin.changes import (
 )
 
 from ..dbapi import query_with
-from .dialect import PostgreSQLDialect
 from .recording import PostgreSQLRecorder
 from .rows import NOT_DECODED, Overtaken, cast
 from .writes import PostgreSQLChanges
+
+if TYPE_CHECKING:
+    from .dialect import PostgreSQLDialect
 
 # What a value's text depends on, beyond the settings that every connection of ours has.
 _TEXT_SETTINGS = ("TimeZone", "IntervalStyle", "bytea_output", "lc_monetary")
@@ -56,7 +58,7 @@ class PostgreSQLRowStore(PostgreSQLRecorder, RowStore):
     a write fails each time. It then runs under READ COMMITTED, as it would without a record, and rows are locked.
     """
 
-    connection: PostgreSQLDialect
+    connection: "PostgreSQLDialect"
 
     def __init__(self, changes: PostgreSQLChanges, info: psycopg.ConnectionInfo) -> None:
         super().__init__(changes)

@@ -110,9 +110,9 @@ class PostgreSQLSession(dialect.PostgreSQLDialect, BatchingConnection):
         return self.raw.closed or self.raw.broken or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
 
     def changes(self) -> "Changes":
-        from .writes import PostgreSQLChanges
+        from .changes import RecordedChanges
 
-        return PostgreSQLChanges(self, self.raw.info)
+        return RecordedChanges(self, self.raw.info)
 
     def readable(self) -> Readable:
         return roles.readable(self.catalog_reader)

@@ -9,15 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, Table
-from dbmcp.plugin.changes import MAX_ROWS, SHOWN_ROWS, Changes, Code, LiveRelation, Recorder, Relations, RowStore, Tally
+from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, Tally
 
 from ..dbapi import query_with
-
-if TYPE_CHECKING:
-    from psycopg import ConnectionInfo
 
 _KINDS = {"v": "view", "m": "materialized view", "f": "foreign table"}
 _ACTIONS = {"c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
@@ -171,10 +168,8 @@ class PostgreSQLChanges(Changes, Relations):
     drop_deletes_rows = False
     writes_joined_tables = False
 
-    def __init__(self, connection: SqlConnection, info: "ConnectionInfo | None" = None) -> None:
-        """`info` is psycopg's, which undo needs."""
+    def __init__(self, connection: SqlConnection) -> None:
         self.connection = connection
-        self._info = info
 
     def about(self, sql: str, name: Sequence[str]) -> list[Sequence[Any]]:
         schema = name[-2] if len(name) > 1 else ""
@@ -255,19 +250,6 @@ class PostgreSQLChanges(Changes, Relations):
             return [gone[oid] for (oid,) in self.connection.fetch(_OWN_EXCLUSIVE_LOCKS) if oid in gone]
 
         return discarded
-
-    def recorder(self) -> Recorder:
-        from .recording import PostgreSQLRecorder
-
-        most_rows = MAX_ROWS if self._info else SHOWN_ROWS  # ODBC would hold them all at once.
-        return PostgreSQLRecorder(self, most_rows=most_rows)
-
-    def row_store(self) -> RowStore | None:
-        if not self._info:
-            return None
-        from .row_store import PostgreSQLRowStore
-
-        return PostgreSQLRowStore(self, self._info)
 
     def returns_deleted_rows(self, table: Table) -> bool:
         return table.type == "view"

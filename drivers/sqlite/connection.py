@@ -179,9 +179,9 @@ class SQLiteConnection(dialect.SQLiteDialect):
             return super().details(table)
 
     def changes(self) -> "Changes":
-        from .writes import SQLiteChanges
+        from .changes import RecordedChanges
 
-        return SQLiteChanges(self, self.raw, self._file)
+        return RecordedChanges(self, self.run_own, self.raw, self._file)
 
     def planner(self, timeout_ms: int) -> AbstractContextManager[Planner]:
         from .indexing import planner

@@ -69,9 +69,9 @@ class SQLiteDialect(SqlConnection):
             self._allowed = allowed
 
     def changes(self) -> "Changes":
-        from .writes import SQLiteChanges
+        from .changes import RecordedChanges
 
-        return SQLiteChanges(self)
+        return RecordedChanges(self, self.run_own)
 
     def watched(
         self, statement: Statement, query: Query, running: AbstractContextManager[Rows]

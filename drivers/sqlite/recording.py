@@ -62,11 +62,11 @@ class SQLiteRecorder(SQLiteRows):
 
     def _send_logged(self, job: Job, logs: Sequence[Log]) -> int:
         """What `_remove` does not remove goes with the rollback."""
-        self.connection.run_own(*chain.from_iterable(log.creation() for log in logs))
+        self.changes.run_own(*chain.from_iterable(log.creation() for log in logs))
         return job.send()
 
     def _remove(self, logs: Sequence[Log]) -> None:
-        self.connection.run_own(*chain.from_iterable(log.removal() for log in logs))
+        self.changes.run_own(*chain.from_iterable(log.removal() for log in logs))
 
     def _hand_over(self, job: Job, layout: Layout, batches: Iterable[list[Pair]]) -> None:
         if layout.key and job.scope.may_change_twice(layout):
@@ -100,11 +100,11 @@ class SQLiteRecorder(SQLiteRows):
         for layout in scope.triggered:
             if self._would_fire_again(scope, layout):
                 raise NotCaptured("The rows that it replaces cannot be logged without firing a trigger once more.")
-        self.connection.run_own("PRAGMA recursive_triggers = ON")
+        self.changes.run_own("PRAGMA recursive_triggers = ON")
         try:
             yield
         finally:
-            self.connection.run_own("PRAGMA recursive_triggers = OFF")
+            self.changes.run_own("PRAGMA recursive_triggers = OFF")
 
 
 def _may_replace(job: Job) -> bool:

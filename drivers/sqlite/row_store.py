@@ -29,7 +29,7 @@ class SQLiteRowStore(SQLiteRecorder, RowStore):
         self.rowids[layout] = rowid
 
     def run(self, sql: str) -> None:
-        self.connection.run_own(sql)
+        self.changes.run_own(sql)
 
     def transaction(self, timeout_ms: int) -> AbstractContextManager[None]:
         return self.connection.transaction(read_only=False, timeout_ms=timeout_ms)

@@ -5,15 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
-from pathlib import Path
-from sqlite3 import Connection
 from typing import Any
 
-from dbmcp.plugin import Column, ForeignKey, SqlError, Table
-from dbmcp.plugin.changes import SOME_TABLE, Changes, Code, LiveRelation, Recorder, Relations, RowStore, Tally, Written
+from dbmcp.plugin import Column, ForeignKey, SqlConnection, SqlError, Table
+from dbmcp.plugin.changes import SOME_TABLE, Changes, Code, LiveRelation, Relations, Tally, Written
 
 from ..dbapi import query_with
-from .dialect import TOTAL_CHANGES, SQLiteDialect
 from .watching import TableWatch
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.DOTALL)
@@ -35,10 +32,10 @@ class SQLiteChanges(Changes, Relations):
     writes_joined_tables = False
     watches_tables = True
 
-    def __init__(self, connection: SQLiteDialect, raw: Connection | None = None, file: Path | None = None) -> None:
-        """Undo needs the `raw` connection, which ODBC does not have."""
+    def __init__(self, connection: SqlConnection, run_own: Callable[..., None]) -> None:
+        """`run_own` runs the driver's own DDL, past the authorizer."""
         self.connection = connection
-        self._raw, self._file = raw, file
+        self.run_own = run_own
 
     def _schemas(self) -> list[str]:
         """In the order in which a name is looked for."""
@@ -97,22 +94,12 @@ class SQLiteChanges(Changes, Relations):
     def has_irreversible_tables(self) -> bool:
         return False
 
-    def recorder(self) -> Recorder:
-        from .recording import SQLiteRecorder
-
-        return SQLiteRecorder(self)
-
-    def row_store(self) -> RowStore | None:
-        from .row_store import SQLiteRowStore
-
-        return SQLiteRowStore(self, self._raw, self._file) if self._raw else None
-
     def tallies(self) -> Mapping[tuple[str, str], Tally]:
-        return {SOME_TABLE: Tally(updated=int(self.connection.fetch(TOTAL_CHANGES)[0][0]))}
+        return {SOME_TABLE: Tally(updated=int(self.connection.fetch("SELECT total_changes()")[0][0]))}
 
     def watch(self, tables: Sequence[Written]) -> Callable[[], Mapping[tuple[str, str], Tally]]:
         described = [(self.with_columns(written.relation), written) for written in tables]
-        return TableWatch(self.connection, self.connection.run_own, described).stop
+        return TableWatch(self.connection, self.run_own, described).stop
 
     def check_deferred(self) -> None:
         """SQLite checks at the commit alone, and does not mind the rows that broke a key before the transaction."""
