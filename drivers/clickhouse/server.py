@@ -37,6 +37,7 @@ class ServerClient(Client):
         # Only in full mode can a statement leave something for the next.
         self._session = {"session_id": str(uuid.uuid4()), "session_timeout": "3600"} if mode is Mode.FULL else {}
         self._running = ""
+        self._breaks_off = self._raw.min_version("24.11")
         known = self._raw.server_settings
         self._changeable = {name for name, setting in known.items() if not setting.readonly}
         is_locked_login = "readonly" in known and known["readonly"].value != "0"
@@ -59,7 +60,7 @@ class ServerClient(Client):
     def lines(self, sql: str, *, read_only: bool, seconds: float, is_small: bool = False) -> Iterator[Iterator[bytes]]:
         response = self._raw.raw_stream(sql, settings=self._settings(read_only, seconds), fmt=WITH_HEADER)
         try:
-            yield split_lines(_without_failure(response.stream(_CHUNK_BYTES)))
+            yield split_lines(_without_failure(response.stream(_CHUNK_BYTES), breaks_off=self._breaks_off))
         finally:
             is_cut_short = not response.isclosed()
             response.close()
@@ -82,10 +83,11 @@ class ServerClient(Client):
         self._raw.close()
 
 
-def _without_failure(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _without_failure(chunks: Iterator[bytes], *, breaks_off: bool) -> Iterator[bytes]:
     """A query that fails after its first rows has its error written among them, and then the response breaks off.
 
     So what looks like an error is held back, until more rows or a clean end show that it is only a value.
+    An older server never `breaks_off`, so there it is an error if it comes near the end.
     """
     held = b""
     try:
@@ -101,8 +103,14 @@ def _without_failure(chunks: Iterator[bytes]) -> Iterator[bytes]:
                 yield held[:-_CHUNK_BYTES]
                 held = tail
     except HTTPError:
-        if failures := list(_FAILURE.finditer(held)):
-            report = failures[-1]
-            raise DatabaseError(report[0].decode(errors="replace"), code=int(report[1])) from None
+        _raise_reported(held)
         raise
+    if not breaks_off:
+        _raise_reported(held)
     yield held
+
+
+def _raise_reported(text: bytes) -> None:
+    if failures := list(_FAILURE.finditer(text)):
+        report = failures[-1]
+        raise DatabaseError(report[0].decode(errors="replace"), code=int(report[1])) from None

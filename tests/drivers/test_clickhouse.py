@@ -253,3 +253,14 @@ def test_over_http_with_a_stand_in(visits, session, profile):
         assert not [sql for sql, _ in front.requests if sql.startswith("KILL")]
         refused = session("--conn", url.replace("secret-91", "wrong-91")).fails("unavailable", "db_info")
         assert "Authentication failed" in refused["message"]
+
+
+@pytest.mark.slow
+def test_an_older_server_s_late_error_is_no_row(visits, session):
+    from tests.support.clickhouse_http import http_interface
+
+    visits.run("SELECT 1")
+    with http_interface(visits.engine.folder / visits.name, is_old=True) as front:
+        server = session("--conn", f"clickhouse://app:secret-91@127.0.0.1:{front.server_port}/default")
+        assert server.rows("SELECT 'a' AS a") == [["a"]]
+        assert server.fails("sql_error", "run_query", sql="SELECT 'a' AS fails_late")["message"].startswith("It failed")

@@ -12,6 +12,7 @@ _OF_THE_PROTOCOL = ("query", "query_id", "database", "session_", "wait_end", "cl
 _REPORT = (
     b"\r\n__exception__\r\nabcdefgh\r\nCode: 395. DB::Exception: It failed late.\n44 abcdefgh\r\n__exception__\r\n"
 )
+_OLD_REPORT = b"Code: 395. DB::Exception: It failed late. (version 24.8.1.1)\n"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -31,6 +32,10 @@ class _Handler(BaseHTTPRequestHandler):
                 body = engine.query(sql, "TabSeparated").bytes()
         except RuntimeError as error:
             return self._answer(500, str(error).encode())
+        if self.server.is_old and "fails_late" in sql:
+            return self._answer(200, body + _OLD_REPORT)
+        if self.server.is_old and sql.startswith("SELECT version()"):
+            body = b"24.8.1.1\t" + body.partition(b"\t")[2]
         return self._answer(200, body, breaks_off="fails_late" in sql)
 
     def _answer(self, status, body, breaks_off=False):
@@ -50,10 +55,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def http_interface(folder, **profile):
+def http_interface(folder, *, is_old=False, **profile):
     """`profile` holds the login's own settings."""
     with closing(chdb.connect(str(folder))), ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folder, server.profile, server.requests = str(folder), list(profile.items()), []
+        server.is_old = is_old
         threading.Thread(target=server.serve_forever).start()
         try:
             yield server
