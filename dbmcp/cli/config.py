@@ -15,7 +15,7 @@ from dbmcp.cli.flags import FLAGS
 from dbmcp.errors import InvalidArgument, did_you_mean
 from dbmcp.settings.option_kinds import Choice, Folders, JsonObject, Kind, Names, Number, Switch, split_names
 from dbmcp.settings.options import OPTIONS, SOURCE_OPTIONS
-from dbmcp.settings.yaml_documents import Document, Place, read_documents, with_types
+from dbmcp.settings.yaml_documents import Document, Place, parse_documents, with_types
 
 _Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _Names = Annotated[
@@ -159,6 +159,8 @@ _NESTED: dict[str, type[_Model]] = {
 
 @dataclass
 class Config:
+    file: Path
+    data: bytes = field(repr=False)
     server: dict[str, Any] = field(default_factory=dict)  # By the options' Python names.
     sources: list[tuple[SourceDocument, Document]] = field(default_factory=list)
     queries: list[tuple[QueryDocument, Document]] = field(default_factory=list)
@@ -168,11 +170,11 @@ class Config:
     oidc: tuple[OidcDocument, Document] | None = None
 
 
-def read_config(file: Path) -> Config:
+def parse_config(data: bytes, file: Path) -> Config:
     """Reads and checks each document. An error names its file and line."""
-    config = Config()
+    config = Config(file, data)
     seen = set()
-    documents = read_documents(file)
+    documents = parse_documents(data, file, fill=True)
     if not documents:
         raise InvalidArgument(f"{file}, line 1: the config file is empty.", "Begin it with kind: source.")
     for document in documents:

@@ -23,8 +23,10 @@ from dbmcp.system.secrets import scrub
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from dbmcp.cli.config import Config
     from dbmcp.cli.signals import Stop
     from dbmcp.server.dispatcher import Dispatcher
+    from dbmcp.server.setups import Follower
 
 _SIGNALLED = 128  # Added to a signal's number, for the exit status.
 
@@ -57,7 +59,8 @@ def dbmcp(context: click.Context, /, **_: Any) -> int | None:
     if context.invoked_subcommand:
         return None
     with _running(context) as (dispatcher, stop):
-        stop.run(_serve(dispatcher, stop), _http_loop() if dispatcher.settings.http else None)
+        serving = _serve(dispatcher, _reloader(context), stop)
+        stop.run(serving, _http_loop() if dispatcher.settings.http else None)
     return _SIGNALLED + signal.SIGINT if stop.signal == signal.SIGINT else 0
 
 
@@ -68,21 +71,41 @@ def _http_loop() -> "AbstractEventLoop":
     return auto_loop_factory()()
 
 
-async def _serve(dispatcher: "Dispatcher", stop: "Stop") -> None:
+def _reloader(context: click.Context) -> "Follower | None":
+    """A config that came through a pipe cannot be read again."""
+    config: Config | None = context.obj
+    if not config or not config.file.is_file():
+        return None
+    from dbmcp.cli.reloading import Reloader
+
+    return Reloader(_layers(context), config)
+
+
+async def _serve(dispatcher: "Dispatcher", follower: "Follower | None", stop: "Stop") -> None:
+    import asyncio
+
     from dbmcp.server.resources.registry import ResourceRegistry
 
     resources = ResourceRegistry(dispatcher)
     with without_collecting():
+        from dbmcp.server.setups import Setup, Setups
+
+        setups = Setups(Setup(dispatcher, resources), follower)
         if http := dispatcher.settings.http:
             from dbmcp.server.http import serve_http
 
-            serving = serve_http(dispatcher, resources, http, stop.requested)
+            serving = serve_http(setups, http, stop.requested)
         else:
             from dbmcp.server.stdio import serve_stdio
 
-            serving = serve_stdio(dispatcher, resources, stop.requested)
+            serving = serve_stdio(setups, stop.requested)
         gc.freeze()  # The garbage collector need never look at what the imports made.
-    await serving
+    following = asyncio.create_task(setups.keep_current())
+    try:
+        await serving
+    finally:
+        following.cancel()
+        setups.latest.dispatcher.sources.close()
 
 
 @dbmcp.command(params=list(FLAGS.values()))
@@ -185,7 +208,8 @@ def _layers(context: click.Context) -> list[dict[str, Any]]:
 
 @contextmanager
 def _running(context: click.Context) -> Iterator[tuple["Dispatcher", "Stop"]]:
-    from dbmcp.cli.merge import settings_from
+    """It leaves the config file, as it was read, in `context.obj`."""
+    from dbmcp.cli.merge import config_in, settings_from
     from dbmcp.cli.signals import Stop, handling_signals
     from dbmcp.cli.startup import started
 
@@ -194,8 +218,11 @@ def _running(context: click.Context) -> Iterator[tuple["Dispatcher", "Stop"]]:
         is_usual_end = number != signal.SIGINT and not context.parent  # A server then exits 0, unlike a command.
         sys.exit(0 if is_usual_end else _SIGNALLED + number)
 
-    with handling_signals(leave), started(settings_from(_layers(context))) as dispatcher:
-        yield dispatcher, Stop()
+    with handling_signals(leave):
+        layers = _layers(context)
+        context.obj = config_in(layers)
+        with started(settings_from(layers, context.obj)) as dispatcher:
+            yield dispatcher, Stop()
 
 
 def _status(status: int | None, stop: "Stop") -> int:

@@ -53,14 +53,20 @@ def merged(layers: Sequence[Given]) -> dict[str, Any]:
     return options
 
 
-def settings_from(layers: Sequence[Given]) -> Settings:
-    """Reads the config file, if a layer names one, and checks that the options fit together."""
-    given = outside_config = merged(layers)
-    config = None
-    if file := given.get("config"):
-        from dbmcp.cli.config import read_config
+def config_in(layers: Sequence[Given]) -> "Config | None":
+    """Reads the config file, if a layer names one."""
+    if not (file := merged(layers).get("config")):
+        return None
+    from dbmcp.cli.config import parse_config
+    from dbmcp.settings.yaml_documents import read_bytes
 
-        config = read_config(file.absolute())
+    return parse_config(read_bytes(file.absolute()), file.absolute())
+
+
+def settings_from(layers: Sequence[Given], config: "Config | None", *, needs_token: bool = False) -> Settings:
+    """Checks that the options fit together. With `needs_token`, HTTP stays closed even if no token is left."""
+    given = outside_config = merged(layers)
+    if config:
         given = merged([*layers, config.server])
     values = {name: OPTIONS[name].kind.value(value, flag(name)) for name, value in given.items()}
     options = Options(**values)
@@ -68,7 +74,7 @@ def settings_from(layers: Sequence[Given]) -> Settings:
     sources = _sources(options, configured, _connection_folder(options, outside_config))
     if not sources:  # A source checks its own mode, which may be lower.
         check_policy_can_hold(given)
-    return _settings(options, sources, config)
+    return _settings(options, sources, config, needs_token=needs_token)
 
 
 def _connection_folder(options: Options, outside_config: Given) -> Path | None:
@@ -78,7 +84,9 @@ def _connection_folder(options: Options, outside_config: Given) -> Path | None:
     return options.config.parent
 
 
-def _settings(options: Options, sources: tuple[SourceSettings, ...], config: "Config | None") -> Settings:
+def _settings(
+    options: Options, sources: tuple[SourceSettings, ...], config: "Config | None", *, needs_token: bool
+) -> Settings:
     queries, files = (_queries(config, sources), _file_resources(config)) if config else ((), ())
     tokens = _tokens(options, config, sources)
     oidc = config.oidc if config else None
@@ -88,7 +96,7 @@ def _settings(options: Options, sources: tuple[SourceSettings, ...], config: "Co
         sources,
         queries,
         files,
-        _http(options, tokens, grants, sources),
+        _http(options, tokens, grants, sources, needs_token=needs_token or bool(tokens or grants)),
         _provider(*oidc) if oidc else None,
         (*(token.caller for token in tokens), *(grant.caller for grant in grants)),
         _notes(config, sources) if config and config.notes else (),
@@ -235,7 +243,12 @@ def _file_resources(config: "Config") -> tuple[FileResource, ...]:
 
 
 def _http(
-    options: Options, tokens: tuple[Token, ...], grants: tuple[Grant, ...], sources: Sequence[SourceSettings]
+    options: Options,
+    tokens: tuple[Token, ...],
+    grants: tuple[Grant, ...],
+    sources: Sequence[SourceSettings],
+    *,
+    needs_token: bool,
 ) -> Http | None:
     if options.http is None:
         _refuse_http_options(options)
@@ -243,13 +256,13 @@ def _http(
     host, port = _host_and_port(options.http)
     if any("*" in name for name in options.allowed_hosts):
         raise InvalidArgument("--allowed-hosts takes whole names, and no *.")
-    if not tokens and not grants and not _is_loopback(host):
+    if not needs_token and not _is_loopback(host):
         raise InvalidArgument(
             f"--http on {host} needs a token.", "Give --token-env, or a kind: token or kind: oidc in the config."
         )
     if options.stateless and _asks_for_approval(options, sources):
         raise InvalidArgument("--confirm cannot work with --stateless, as an approval is kept by one process.")
-    return Http(host, port, tokens, grants)
+    return Http(host, port, tokens, grants, needs_token)
 
 
 def _asks_for_approval(options: Options, sources: Sequence[SourceSettings]) -> bool:

@@ -15,7 +15,6 @@ from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.outlet import LogStream, Outlet
 from dbmcp.server.tools import ToolRegistry
 from dbmcp.settings.model import Caller, Settings
-from dbmcp.settings.options import Options
 from dbmcp.sources.callers import before_claims
 from dbmcp.sources.change_feed import ChangeFeed
 from dbmcp.sources.sources import Sources
@@ -29,21 +28,28 @@ _LAST_LOG_SECONDS = 0.5
 @contextmanager
 def started(settings: Settings) -> Iterator[Dispatcher]:
     """Gives a dispatcher over the sources. At the end of the block, every connection is closed."""
-    _check_records_are_private(settings)
-    _prepare_files(settings.options)
+    prepare_files(settings)
     remove_abandoned_folders()
-    for token in settings.http.tokens if settings.http else ():
-        secrets.remember(token.secret)
     with ExitStack() as cleanup:
         cleanup.enter_context(_logging(settings.options.log_level))
         if settings.options.demo:
-            settings = _with_sample(settings, cleanup)
-        changes = ChangeFeed()
-        sources = Sources(settings, changes)
-        cleanup.callback(sources.close)
-        for caller in settings.http.callers if settings.http else ():
-            _check_caller(caller, sources)
-        yield Dispatcher(settings, sources, ToolRegistry(settings, sources), changes)
+            from dbmcp.cli.sample import sample_database
+
+            settings = with_sample(settings, str(cleanup.enter_context(sample_database())))
+        dispatcher = dispatcher_for(settings)
+        cleanup.callback(dispatcher.sources.close)
+        yield dispatcher
+
+
+def dispatcher_for(settings: Settings, earlier: Dispatcher | None = None) -> Dispatcher:
+    """It opens no connection, and leaves the `earlier` one as it is."""
+    for token in settings.http.tokens if settings.http else ():
+        secrets.remember(token.secret)
+    changes = earlier.changes if earlier else ChangeFeed()
+    sources = Sources(settings, changes, earlier.sources if earlier else None)
+    for caller in settings.http.callers if settings.http else ():
+        _check_caller(caller, sources)
+    return Dispatcher(settings, sources, ToolRegistry(settings, sources), changes)
 
 
 def _check_caller(caller: Caller, sources: Sources) -> None:
@@ -74,11 +80,9 @@ def _logging(level: str) -> Iterator[None]:
         start_logging(level)
 
 
-def _with_sample(settings: Settings, cleanup: ExitStack) -> Settings:
-    from dbmcp.cli.sample import sample_database
-
+def with_sample(settings: Settings, conn: str) -> Settings:
     sample, *others = settings.sources
-    return replace(settings, sources=(replace(sample, conn=str(cleanup.enter_context(sample_database()))), *others))
+    return replace(settings, sources=(replace(sample, conn=conn), *others))
 
 
 def _check_records_are_private(settings: Settings) -> None:
@@ -91,7 +95,9 @@ def _check_records_are_private(settings: Settings) -> None:
             raise InvalidArgument(f"--undo-dir lies in {folder}, whose files callers can read.", "Name another folder.")
 
 
-def _prepare_files(options: Options) -> None:
+def prepare_files(settings: Settings) -> None:
+    _check_records_are_private(settings)
+    options = settings.options
     _create_folder("--export-dir", options.export_dir)
     _create_folder("--undo-dir", options.undo_dir)
     folders = {"--export-dir": options.export_dir, "--files": options.files, "--resources": options.resources}

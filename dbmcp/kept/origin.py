@@ -10,6 +10,7 @@ from dbmcp.errors import NotAvailable
 from dbmcp.gate.request import Request
 from dbmcp.results.rows import ResultColumn, Row, Rows
 from dbmcp.sources.source import Source
+from dbmcp.sources.sources import Sources
 
 SortKey = Callable[[Row], Sequence[Any]]
 
@@ -69,6 +70,14 @@ class Origin(ABC):
     @abstractmethod
     def how_to_order(self, names: Sequence[str]) -> str:
         """The advice to sort by these columns too."""
+
+    def move_to(self, sources: Sources, *, has_masked: bool) -> bool:
+        """After a reload, it runs on these sources. False if the rows that are kept of it must go."""
+        successor = sources.successor_of(self.source)
+        if not successor or not successor.shares_with(self.source):
+            return False
+        self.source = successor
+        return True
 
     def request_for(self, request: Request) -> Request:
         return request if request.source is self.source else replace(request, source=self.source)

@@ -104,6 +104,6 @@ def named(results: ResultStore[KeptResult], caller: Caller, name: str) -> KeptRe
         return kept
     raise NotAvailable(
         f"The result {name[:40]} is gone, or never was. Results end with the server, after {IDLE_MINUTES} idle minutes,"
-        " or when newer ones need the room.",
+        " when newer ones need the room, or when the server's settings change.",
         "Run its query again, and use the new name.",
     )

@@ -11,6 +11,7 @@ from dbmcp.gate.request import Request
 from dbmcp.kept.origin import Origin, Run, SortKey, UnknownOrder
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.typed import comparable, declared_kind
+from dbmcp.sources.sources import Sources
 from dbmcp.sql.ordering import Ordering, adds_up
 from dbmcp.sql.plans import if_explained
 from dbmcp.system.secrets import HIDDEN
@@ -79,6 +80,14 @@ class StatementOrigin(Origin):
             next(run.result.rows, None)
         masked_names = {run.columns[place].name for place in run.masked}
         return frozenset(place for place, column in enumerate(columns) if column.name in masked_names)
+
+    def move_to(self, sources: Sources, *, has_masked: bool) -> bool:
+        """`masked_now` holds it to a new policy at its next use, but cannot tell one kind of mask from another."""
+        successor = sources.successor_of(self.source)
+        if not successor or (has_masked and successor.options.mask != self.source.options.mask):
+            return False
+        self.source = successor
+        return True
 
     def how_to_order(self, names: Sequence[str]) -> str:
         return f"Add {', '.join(names)} to ORDER BY" if names else "Give it an ORDER BY that ends in a unique key"

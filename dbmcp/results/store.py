@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, Protocol, TypeVar
 
 from dbmcp.results.spool import Spool, SpoolFile
@@ -70,10 +70,13 @@ class ResultStore(Generic[_Result]):
         self._memory_bytes = 0
         self._is_crowded = threading.Event()
         self._keeper: threading.Thread | None = None
+        self._may_stay: Callable[[_Result], bool] | None = None
 
     def add(self, owner: Hashable, result: _Result) -> None:
         """Keeps a new result, as the latest of its query."""
         with self._lock:
+            if self._may_stay and not self._may_stay(result):
+                return
             shelf = self._shelves.get(owner) or self._shelves.setdefault(owner, _Shelf())
             shelf.latest[result.key] = result.name
             self._put(shelf, result)
@@ -125,6 +128,14 @@ class ResultStore(Generic[_Result]):
         with self._lock:
             if shelf := self._shelves.get(owner):
                 shelf.remove(name)
+
+    def keep_only(self, may_stay: Callable[[_Result], bool]) -> None:
+        """Of the present results, and of those that are added later."""
+        with self._lock:
+            self._may_stay = may_stay
+            for shelf in self._shelves.values():
+                for name in [name for name, entry in shelf.entries.items() if not may_stay(entry.result)]:
+                    shelf.remove(name)
 
     def clear(self) -> None:
         with self._lock:

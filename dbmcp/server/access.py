@@ -5,23 +5,31 @@ import hashlib
 import hmac
 import logging
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dbmcp.server.context import Context
 from dbmcp.server.denial import Denial
 from dbmcp.server.expiry import EXPIRES, until_expiry
-from dbmcp.settings.model import LOCAL_CALLER, Caller, Http, Provider
+from dbmcp.server.setups import Setup, Setups
+from dbmcp.settings.model import LOCAL_CALLER, Caller, Grant, Provider
 
-_CALLER = "dbmcp.caller"  # Its key in the ASGI scope.
+if TYPE_CHECKING:
+    from dbmcp.server.sign_in import SignIn
+
+# Their keys in the ASGI scope.
+_CALLER = "dbmcp.caller"
+_SETUP = "dbmcp.setup"
 _METADATA = "/.well-known/oauth-protected-resource"
 _ERRORS = {401: "invalid_token", 403: "insufficient_scope", 503: "temporarily_unavailable"}
 _UNQUOTABLE = re.compile(r'[^ -~]|["\\]')
@@ -35,39 +43,85 @@ def caller_in(scope: Scope) -> Caller:
     return caller
 
 
-def caller_of(ctx: Context) -> Caller:
-    assert ctx.request
-    return caller_in(ctx.request.scope)
+def setup_in(scope: Scope) -> Setup:
+    """The one by which the caller was admitted."""
+    setup: Setup = scope[_SETUP]
+    return setup
 
 
 class Access:
     """Knows the configured tokens, and the identity provider if there is one."""
 
-    def __init__(self, http: Http, provider: Provider | None) -> None:
-        self.is_open = not http.tokens and not provider
-        self._tokens = [(_digest(token.secret), token.caller) for token in http.tokens]
-        self._provider = provider
-        self._sign_in = None
+    def __init__(self, setups: Setups) -> None:
+        self._setups = setups
+        self._followed: Setup | None = None
+        self._needs_token = True
+        self._tokens: list[tuple[bytes, Caller]] = []
+        self._provider: Provider | None = None
+        self._sign_in: SignIn | None = None
+        self._refreshing: asyncio.Task[None] | None = None
+
+    def _follow(self, setup: Setup) -> None:
+        settings = setup.dispatcher.settings
+        assert settings.http
+        self._needs_token = settings.http.needs_token
+        self._tokens = [(_digest(token.secret), token.caller) for token in settings.http.tokens]
+        self._follow_provider(settings.provider, settings.http.grants)
+        self._followed = setup
+
+    def _follow_provider(self, provider: Provider | None, grants: Sequence[Grant]) -> None:
+        """The keys of an issuer that stays are not fetched again."""
+        earlier, self._provider, self._sign_in = self._sign_in, provider, None
+        keys = earlier.published if earlier and provider and earlier.provider.issuer == provider.issuer else None
+        if self._refreshing and not keys:
+            self._refreshing.cancel()
         if provider:
             from dbmcp.server.sign_in import SignIn
 
-            self._sign_in = SignIn(provider, http.grants)
+            self._sign_in = SignIn(provider, grants, keys)
+            if not keys:
+                self._refreshing = asyncio.create_task(self._sign_in.published.keep_current())
+
+    async def _current(self) -> Setup:
+        setup = await self._setups.awaited()
+        if setup is not self._followed:
+            self._follow(setup)
+        return setup
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        refreshing = self._sign_in and asyncio.create_task(self._sign_in.published.keep_current())
+        await self._current()
         try:
             yield
         finally:
-            if refreshing:
-                refreshing.cancel()
+            if self._refreshing:
+                self._refreshing.cancel()
 
     def guarding(self, app: ASGIApp) -> ASGIApp:
         return _Guarded(app, self)
 
+    def guarding_again(self, app: ASGIApp) -> ASGIApp:
+        """For when the body has come, which may be long after the token."""
+
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+            is_outdated = scope["method"] == "POST" and scope[_SETUP] is not self._setups.latest
+            denial = await self.admit(scope) if is_outdated else None
+            await (denial or app)(scope, receive, send)
+
+        return guarded
+
+    def admitted(self, scope: Scope) -> tuple[Setup, Caller]:
+        return setup_in(scope), caller_in(scope)
+
+    async def caller_now(self, headers: Sequence[tuple[bytes, bytes]]) -> Caller | None:
+        """Whom the token of an earlier request stands for, if it still holds."""
+        again: Scope = {"headers": headers}
+        return None if await self.admit(again) else caller_in(again)
+
     async def admit(self, scope: Scope) -> Response | None:
-        """Notes the caller in the scope, or gives the response that turns the request away."""
-        if self.is_open:
+        """Notes the caller and the setup in the scope, or gives the response that turns the request away."""
+        scope[_SETUP] = await self._current()
+        if not self._needs_token:
             scope[_CALLER] = LOCAL_CALLER
             return None
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
@@ -105,19 +159,22 @@ class Access:
         challenge = ", ".join(f'{key}="{_UNQUOTABLE.sub("?", value)}"' for key, value in fields.items())
         return JSONResponse(body, denial.status, {"WWW-Authenticate": "Bearer " + (challenge or 'realm="mcp"')})
 
-    def metadata_routes(self) -> list[Route]:
+    def metadata_route(self) -> Route:
         """The protected resource metadata of RFC 9728, at each path where a client may look for it."""
-        if not (provider := self._provider):
-            return []
+        return Route(_METADATA + "{path:path}", self._metadata, methods=["GET"])
+
+    async def _metadata(self, request: Request) -> Response:
+        await self._current()
+        provider, path = self._provider, request.path_params["path"].rstrip("/")
+        if not provider or path not in ("", "/mcp", unquote(urlsplit(provider.url).path.rstrip("/"))):
+            raise HTTPException(404)
         metadata = {
             "resource": provider.url,
             "authorization_servers": [provider.issuer],
             "bearer_methods_supported": ["header"],
             **({"scopes_supported": provider.scopes} if provider.scopes else {}),
         }
-        response = JSONResponse(metadata, headers={"Access-Control-Allow-Origin": "*"})
-        paths = {"", "/mcp", unquote(urlsplit(provider.url).path.rstrip("/"))}
-        return [Route(_METADATA + path, response, methods=["GET"]) for path in sorted(paths)]
+        return JSONResponse(metadata, headers={"Access-Control-Allow-Origin": "*"})
 
 
 class _Guarded:

@@ -1,8 +1,8 @@
 """Answers MCP's requests through the SDK, in every protocol version. Calls of tools are for `calls.py`."""
 
 import base64
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcp import MCPError, types
 from mcp.server import NotificationOptions, Server
@@ -14,14 +14,16 @@ from dbmcp.engine.resources import Resource
 from dbmcp.errors import DbmcpError, InvalidArgument, NotAvailable, Refused
 from dbmcp.gate.tool import Tool
 from dbmcp.server.context import Context, is_modern
-from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.encoding import SERVER_NAME
 from dbmcp.server.instructions import instructions
 from dbmcp.server.notifying import Notifier
 from dbmcp.server.prompts import Prompt, find_prompt, offered_prompts, prompt_text
 from dbmcp.server.resources import result_page
-from dbmcp.server.resources.registry import ResourceRegistry
+from dbmcp.server.setups import Setup, Setups
 from dbmcp.settings.model import LOCAL_CALLER, Caller
+
+if TYPE_CHECKING:
+    from dbmcp.server.access import Access
 
 _MAX_COMPLETIONS = 100
 _LEGACY_NOT_FOUND = -32002  # The code for a missing resource, up to the protocol version 2025-11-25.
@@ -38,16 +40,11 @@ class _Server(Server[Any]):
 class App:
     """The SDK's server, with a handler for each request that dbmcp answers."""
 
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        resources: ResourceRegistry,
-        caller_of: Callable[[Context], Caller] = lambda _: LOCAL_CALLER,
-    ) -> None:
-        self._dispatcher = dispatcher
-        self._resources = resources
-        self._caller_of = caller_of
-        self.notifier = Notifier(dispatcher, resources)
+    def __init__(self, setups: Setups, access: "Access | None" = None) -> None:
+        """There is no `access` on stdio."""
+        self._setups = setups
+        self._access = access
+        self.notifier = Notifier(setups, access)
         self.server = _Server(
             SERVER_NAME,
             version=__version__,
@@ -67,59 +64,78 @@ class App:
         )
         self.server.extensions[result_page.EXTENSION] = {}
         # Replaces the SDK's tracing, which costs every call some time.
-        self.server.middleware = [self._add_instructions, self._note_subscriber]
-        if dispatcher.settings.options.resources:
-            self.server.middleware.append(_pass_fields_through)
+        self.server.middleware = [self._add_instructions, self._note_subscriber, self._pass_fields_through]
+
+    async def _asked(self, ctx: Context) -> tuple[Setup, Caller]:
+        """What serves a request, and who sent it."""
+        if not self._access:
+            return await self._setups.awaited(), LOCAL_CALLER
+        assert ctx.request
+        return self._access.admitted(ctx.request.scope)
+
+    async def _offered(self, ctx: Context) -> Mapping[str, Tool]:
+        setup, caller = await self._asked(ctx)
+        return setup.dispatcher.tools.offered(caller)
 
     async def _add_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """The SDK has one text for all, and callers differ in their sources and tools."""
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            caller, dispatcher = self._caller_of(ctx), self._dispatcher
-            tools = dispatcher.tools.offered(caller)
-            result["instructions"] = instructions(dispatcher.sources.visible(caller), caller, tools)
+            setup, caller = await self._asked(ctx)
+            tools = setup.dispatcher.tools.offered(caller)
+            result["instructions"] = instructions(setup.dispatcher.sources.visible(caller), caller, tools)
         return result
 
     async def _note_subscriber(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """A client that only calls tools hears of changes too."""
-        if ctx.method in ("initialize", "notifications/initialized"):
-            self.notifier.remember(ctx, self._caller_of(ctx))
+        if ctx.method in ("initialize", "notifications/initialized", "tools/list"):
+            _, caller = await self._asked(ctx)
+            self.notifier.remember(ctx, caller)
         return await call_next(ctx)
 
+    async def _pass_fields_through(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """The SDK drops the fields of a descriptor that the protocol does not name, and keeps them only in `_meta`."""
+        result = await call_next(ctx)
+        has_descriptors = self._setups.latest.dispatcher.settings.options.resources
+        if has_descriptors and ctx.method == "resources/list" and isinstance(result, dict):
+            result["resources"] = [each.get("_meta", {}) | each for each in result["resources"]]
+        return result
+
     async def _list_tools(self, ctx: Context, _: Any) -> types.ListToolsResult:
-        caller = self._caller_of(ctx)
-        self.notifier.remember(ctx, caller)
-        return types.ListToolsResult(tools=[_tool(tool) for tool in self._dispatcher.tools.offered(caller).values()])
+        tools = await self._offered(ctx)
+        return types.ListToolsResult(tools=[_tool(tool) for tool in tools.values()])
 
     async def _list_resources(
         self, ctx: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
-        caller = self._caller_of(ctx)
+        setup, caller = await self._asked(ctx)
         if self.notifier.remember(ctx, caller):
-            await self._resources.start_watching()
+            await setup.resources.start_watching()
         try:
-            resources, cursor = await self._resources.page(caller, params.cursor if params else None)
+            resources, cursor = await setup.resources.page(caller, params.cursor if params else None)
         except DbmcpError as error:
             raise _protocol_error(error, ctx) from None
         if (
             not cursor
             and _has_apps(ctx)
-            and any(tool.page_uri for tool in self._dispatcher.tools.offered(caller).values())
+            and any(tool.page_uri for tool in setup.dispatcher.tools.offered(caller).values())
         ):
             resources.append(result_page.RESOURCE)
         return types.ListResourcesResult(resources=[_resource(each) for each in resources], next_cursor=cursor)
 
     async def _list_templates(self, ctx: Context, _: Any) -> types.ListResourceTemplatesResult:
+        setup, caller = await self._asked(ctx)
         return types.ListResourceTemplatesResult(
             resource_templates=[
                 types.ResourceTemplate(uri_template=uri, name=name, description=description, mime_type=mime_type)
-                for uri, name, description, mime_type in self._resources.templates(self._caller_of(ctx))
+                for uri, name, description, mime_type in setup.resources.templates(caller)
             ]
         )
 
     async def _read_resource(self, ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        setup, caller = await self._asked(ctx)
         try:
-            data, mime_type = await self._resources.read(params.uri, self._caller_of(ctx))
+            data, mime_type = await setup.resources.read(params.uri, caller)
         except DbmcpError as error:
             raise _protocol_error(error, ctx) from None
         if isinstance(data, str):
@@ -133,28 +149,31 @@ class App:
         )
 
     async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> types.EmptyResult:
-        if subscriber := self.notifier.remember(ctx, self._caller_of(ctx)):
+        setup, caller = await self._asked(ctx)
+        if subscriber := self.notifier.remember(ctx, caller):
             subscriber.subscribe([params.uri])
-            await self._resources.start_watching()
+            await setup.resources.start_watching()
         return types.EmptyResult()
 
     async def _unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> types.EmptyResult:
-        if subscriber := self.notifier.remember(ctx, self._caller_of(ctx)):
+        _, caller = await self._asked(ctx)
+        if subscriber := self.notifier.remember(ctx, caller):
             subscriber.uris.discard(params.uri)
         return types.EmptyResult()
 
     async def _listen(
         self, ctx: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
-        await self._resources.start_watching()
-        return await self.notifier.listen(ctx, params, self._caller_of(ctx))
+        setup, caller = await self._asked(ctx)
+        await setup.resources.start_watching()
+        return await self.notifier.listen(ctx, params, caller)
 
     async def _list_prompts(self, ctx: Context, _: Any) -> types.ListPromptsResult:
-        tools = self._dispatcher.tools.offered(self._caller_of(ctx))
+        tools = await self._offered(ctx)
         return types.ListPromptsResult(prompts=list(map(_prompt, offered_prompts(tools))))
 
     async def _get_prompt(self, ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        tools = self._dispatcher.tools.offered(self._caller_of(ctx))
+        tools = await self._offered(ctx)
         try:
             prompt = find_prompt(params.name, tools)
             text = _sendable(prompt_text(prompt, params.arguments or {}, tools))
@@ -168,9 +187,8 @@ class App:
         if isinstance(params.ref, types.ResourceTemplateReference):
             given = (params.context and params.context.arguments) or {}
             argument = params.argument
-            values = await self._resources.complete(
-                params.ref.uri, argument.name, argument.value, given, self._caller_of(ctx)
-            )
+            setup, caller = await self._asked(ctx)
+            values = await setup.resources.complete(params.ref.uri, argument.name, argument.value, given, caller)
         completion = types.Completion(values=values[:_MAX_COMPLETIONS], has_more=len(values) > _MAX_COMPLETIONS)
         return types.CompleteResult(completion=completion)
 
@@ -207,14 +225,6 @@ def _prompt(prompt: Prompt) -> types.Prompt:
 def _resource(resource: Resource) -> types.Resource:
     fields = {**vars(resource), "meta": resource.meta or None}
     return types.Resource.model_validate({key: value for key, value in fields.items() if value is not None})
-
-
-async def _pass_fields_through(ctx: Context, call_next: CallNext) -> HandlerResult:
-    """The SDK drops the fields of a descriptor that the protocol does not name, and keeps them only in `_meta`."""
-    result = await call_next(ctx)
-    if ctx.method == "resources/list" and isinstance(result, dict):
-        result["resources"] = [each.get("_meta", {}) | each for each in result["resources"]]
-    return result
 
 
 def _protocol_error(error: DbmcpError, ctx: Context) -> MCPError:

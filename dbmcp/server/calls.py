@@ -3,23 +3,22 @@
 import asyncio
 from collections.abc import Callable
 
-from dbmcp.server.asking import Approvals, AskLater, McpClient
-from dbmcp.server.dispatcher import Dispatcher
+from dbmcp.server.asking import AskLater, McpClient
 from dbmcp.server.encoding import call_result, response
 from dbmcp.server.peers import Peer, ToolCall
 from dbmcp.server.reply import Reply
 from dbmcp.server.running import Ending, RunningCall
+from dbmcp.server.setups import Setup
 from dbmcp.settings.model import Caller
 
 
 class Calls:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
-        self._approvals = Approvals()
+    def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
 
     def start(
         self,
+        setup: Setup,
         call: ToolCall,
         peer: Peer,
         caller: Caller,
@@ -47,7 +46,7 @@ class Calls:
             else:
                 answer(None)
 
-        running = RunningCall(self._dispatcher, self._loop, end)
+        running = RunningCall(setup.dispatcher, self._loop, end)
         peer.calls[key] = str(call.id), running
-        client = McpClient(call, peer, caller, self._approvals, send_while_running)
+        client = McpClient(call, peer, caller, setup.approvals, send_while_running)
         running.start(call.params.name, call.params.arguments or {}, caller, client, here=here)

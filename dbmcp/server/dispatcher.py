@@ -48,6 +48,13 @@ class Dispatcher:
         self.changes = changes
         self.results = ResultStore[KeptResult](settings.options.keep_results * MEGABYTE)
 
+    def take_over_from(self, earlier: "Dispatcher") -> None:
+        """The calls that are running go on in the `earlier` one, and what they keep is held to these settings."""
+        self.sources.take_over_from(earlier.sources)
+        earlier.results.max_bytes = self.results.max_bytes
+        self.results = earlier.results
+        self.results.keep_only(lambda kept: kept.origin.move_to(self.sources, has_masked=bool(kept.masked)))
+
     def prepare(self, name: str, given: Mapping[str, Any], caller: Caller, client: Client) -> PreparedCall | Reply:
         """Finds the tool and the source, and reads the arguments. A call that needs no database is answered here."""
         audit = AuditEntry(self.settings, name, caller, given.get("sql"))

@@ -18,15 +18,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from dbmcp.errors import InvalidArgument
 from dbmcp.gate.audit import observing
-from dbmcp.server.access import Access, caller_in, caller_of
+from dbmcp.server.access import Access, caller_in
 from dbmcp.server.app import App
-from dbmcp.server.calls import Calls
-from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.http_calls import HttpCalls
 from dbmcp.server.metrics import Metrics
 from dbmcp.server.posts import Posts
-from dbmcp.server.resources.registry import ResourceRegistry
 from dbmcp.server.sessions import Sessions
+from dbmcp.server.setups import Setups
 from dbmcp.settings.model import Http
 from dbmcp.sources.call import has_calls, stop_all
 
@@ -38,19 +36,20 @@ _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 log = logging.getLogger(__name__)
 
 
-async def serve_http(dispatcher: Dispatcher, resources: ResourceRegistry, http: Http, stop: asyncio.Event) -> None:
+async def serve_http(setups: Setups, http: Http, stop: asyncio.Event) -> None:
     """Serves until `stop` is set, and the calls in flight have ended."""
-    app = App(dispatcher, resources, caller_of)
-    server = _Server(_site(app, dispatcher, http), app, stop)
+    access = Access(setups)
+    app = App(setups, access)
+    server = _Server(_site(app, access, setups, http), app, stop)
     listener = _listen(http)
     log.info("Serving MCP at http://%s:%d/mcp", _bracketed(http.host), listener.getsockname()[1])
     await server.serve([listener])
 
 
-def _site(app: App, dispatcher: Dispatcher, http: Http) -> ASGIApp:
+def _site(app: App, access: Access, setups: Setups, http: Http) -> ASGIApp:
     """A request to `/mcp` passes the token check, `Sessions`, `Posts`, `HttpCalls` and, if it is no call, the SDK."""
+    dispatcher = setups.latest.dispatcher
     options, provider = dispatcher.settings.options, dispatcher.settings.provider
-    access = Access(http, provider)
     public = [_bracketed(urlsplit(provider.url).hostname or "")] if provider else []
     security = _security(http, [*options.allowed_hosts, *public])
     manager = StreamableHTTPSessionManager(
@@ -63,11 +62,11 @@ def _site(app: App, dispatcher: Dispatcher, http: Http) -> ASGIApp:
         max_request_body_size=2**63,  # `Posts` limits what the client really sent.
         max_sessions=None,  # The SDK would refuse everyone once one caller has used them up.
     )
-    posts = Posts(HttpCalls(manager.handle_request, Calls(dispatcher), stateless=options.stateless), security)
+    posts = Posts(access.guarding_again(HttpCalls(manager.handle_request, stateless=options.stateless)), security)
     sessions = Sessions(posts, caller_in, app.notifier)
     endpoint = access.guarding(posts if options.stateless else sessions)
     # Prometheus asks each replica by its address. Where a token is needed, any Host will do.
-    metrics = Metrics(dispatcher, security if access.is_open else None)
+    metrics = Metrics(dispatcher, None if http.needs_token else security)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -81,7 +80,7 @@ def _site(app: App, dispatcher: Dispatcher, http: Http) -> ASGIApp:
         Route("/mcp", endpoint),
         Route("/healthz", _health),
         Route("/metrics", access.guarding(metrics), methods=["GET"]),
-        *access.metadata_routes(),
+        access.metadata_route(),
     ]
     router = Starlette(routes=routes, lifespan=lifespan)
 

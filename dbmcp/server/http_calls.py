@@ -11,7 +11,7 @@ from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dbmcp.server.access import caller_in
+from dbmcp.server.access import caller_in, setup_in
 from dbmcp.server.calls import Calls
 from dbmcp.server.messages import MESSAGE, Invalid, is_request
 from dbmcp.server.peers import CALL, PEER, Peer, ToolCall, legacy_call, modern_call
@@ -30,9 +30,9 @@ _STREAM = [
 class HttpCalls:
     """ASGI middleware. What is no valid call goes on to the SDK, which serves it or says what is wrong."""
 
-    def __init__(self, sdk: ASGIApp, calls: Calls, *, stateless: bool) -> None:
+    def __init__(self, sdk: ASGIApp, *, stateless: bool) -> None:
         self._sdk = sdk
-        self._calls = calls
+        self._calls = Calls()
         self._is_stateless = stateless
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -45,7 +45,7 @@ class HttpCalls:
             return
         peer = session if session and not call.is_modern else Peer()
         exchange = _Exchange(call, peer, receive, send, may_stream=not self._is_stateless)
-        self._calls.start(call, peer, caller_in(scope), exchange.send, exchange.answer)
+        self._calls.start(setup_in(scope), call, peer, caller_in(scope), exchange.send, exchange.answer)
         await exchange.respond()
 
     def _call_in(self, scope: Scope) -> ToolCall | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
+from dbmcp.errors import Refused
 from dbmcp.gate.client import Client, NeedsApproval, Postponed, Question
 from dbmcp.gate.tool import Illustrated
 from dbmcp.server.dispatcher import Dispatcher, PreparedCall, run
@@ -93,6 +94,9 @@ class RunningCall:
             self._end(raised)
         elif raised:
             self._fail(prepared, raised)
+        elif self._dispatcher.sources.is_replaced:
+            stale = Refused("The server's settings changed while the call waited, so it did not run.", "Send it again.")
+            self._fail(prepared, stale)
         else:
             request = prepared.request
             request.call, request.approved = request.source.new_call(), question

@@ -54,7 +54,7 @@ class Sessions:
         if session_id is None:
             await self._open(caller.identity, scope, receive, send)
         elif session := self._sessions.use(caller.identity, session_id):
-            self._notifier.session_used(session_id, caller)
+            self._notifier.session_used(session_id, caller, scope["headers"])
             await self._serve(session, scope, receive, send)
         else:
             await self._app(scope, receive, send)

@@ -34,9 +34,9 @@ class _Verified(NamedTuple):
 class SignIn:
     """A token is verified once, and remembered until it expires or the provider's keys change."""
 
-    def __init__(self, provider: Provider, grants: Sequence[Grant]) -> None:
+    def __init__(self, provider: Provider, grants: Sequence[Grant], published: ProviderKeys | None = None) -> None:
         self.provider = provider
-        self.published = ProviderKeys(provider.issuer)
+        self.published = published or ProviderKeys(provider.issuer)
         self._grants = grants
         self._verified = OrderedDict[bytes, _Verified]()  # By digest, with the one used last at the end.
 

@@ -10,10 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from dbmcp.server.app import App
-from dbmcp.server.calls import Calls
-from dbmcp.server.dispatcher import Dispatcher
 from dbmcp.server.outlet import Outlet
-from dbmcp.server.resources.registry import ResourceRegistry
+from dbmcp.server.setups import Setups
 from dbmcp.server.wire import Wire
 from dbmcp.sources.call import stop_all
 
@@ -24,13 +22,13 @@ _TICK_SECONDS = 0.01  # A slow call holds up the next message for at most two of
 _IDLE_TICKS = 50
 
 
-async def serve_stdio(dispatcher: Dispatcher, resources: ResourceRegistry, stop: asyncio.Event) -> None:
+async def serve_stdio(setups: Setups, stop: asyncio.Event) -> None:
     """Serves until standard input ends, or `stop` is set."""
     source, sink = _claim_streams()
     outlet = Outlet(sink)
-    wire = Wire(outlet, Calls(dispatcher))
+    wire = Wire(outlet, setups)
     reader = _Reader(source, outlet, wire)
-    app = App(dispatcher, resources)
+    app = App(setups)
 
     async def end_at_stop() -> None:
         await stop.wait()

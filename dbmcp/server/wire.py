@@ -15,15 +15,17 @@ from dbmcp.server.calls import Calls
 from dbmcp.server.messages import Batch, Invalid, decode, validate
 from dbmcp.server.outlet import Outlet
 from dbmcp.server.peers import CALL, Peer, ToolCall, legacy_call, modern_call, names_its_version
+from dbmcp.server.setups import Setups
 from dbmcp.settings.model import LOCAL_CALLER
 
 
 class Wire(ObjectSendStream[SessionMessage]):
     """The SDK reads from `for_sdk`, and sends to the wire itself. `receive` is for the thread that reads."""
 
-    def __init__(self, outlet: Outlet, calls: Calls) -> None:
+    def __init__(self, outlet: Outlet, setups: Setups) -> None:
         self._outlet = outlet
-        self._calls = calls
+        self._setups = setups
+        self._calls = Calls()
         self._peer = Peer()
         self._loop = asyncio.get_running_loop()
         self._to_sdk, self.for_sdk = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
@@ -50,7 +52,7 @@ class Wire(ObjectSendStream[SessionMessage]):
         if call and is_alone and not self._peer.calls:
             return call
         if call:  # Calls that come together must not wait for each other.
-            self._calls.start(call, self._peer, LOCAL_CALLER, self._write, self._write)
+            self._calls.start(self._setups.current(), call, self._peer, LOCAL_CALLER, self._write, self._write)
         elif isinstance(valid, types.JSONRPCRequest) and valid.method == "initialize":
             self._shake_hands(message, valid)
         else:
@@ -74,7 +76,7 @@ class Wire(ObjectSendStream[SessionMessage]):
             else:
                 self._write(message)
 
-        self._calls.start(call, self._peer, LOCAL_CALLER, self._write, answer, here=True)
+        self._calls.start(self._setups.current(), call, self._peer, LOCAL_CALLER, self._write, answer, here=True)
         for message in held:
             self._outlet.send_here(message + b"\n")
 
@@ -115,7 +117,7 @@ class Wire(ObjectSendStream[SessionMessage]):
             self._settle(valid.id, None)
 
         if call := self._call_in(message, valid):
-            self._calls.start(call, self._peer, LOCAL_CALLER, self._write, answer)
+            self._calls.start(self._setups.current(), call, self._peer, LOCAL_CALLER, self._write, answer)
         else:
             self._pass_on(message, valid, ServerMessageMetadata(on_request_unanswered=on_cancelled))
 

@@ -70,7 +70,7 @@ class FileResource:
     annotations: Mapping[str, Any] = field(default_factory=dict)
     max_size: int = 5 * 1024 * 1024
     text: str | None = None  # The content itself, instead of a path.
-    origin: str = ""
+    origin: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,7 @@ class Http:
     port: int
     tokens: tuple[Token, ...] = ()
     grants: tuple[Grant, ...] = ()
+    needs_token: bool = False  # It has a token or a grant, or had one before a reload.
 
     @property
     def callers(self) -> list[Caller]:

@@ -36,9 +36,13 @@ class Document:
 
 
 def read_documents(file: Path, *, fill: bool = True) -> list[Document]:
+    return parse_documents(read_bytes(file), file, fill=fill)
+
+
+def read_bytes(file: Path) -> bytes:
     try:
         with file.open("rb") as opened:
-            return parse_documents(opened.read(MAX_BYTES + 1), file, fill=fill)
+            return opened.read(MAX_BYTES + 1)
     except OSError as error:
         raise InvalidArgument(f"--config: {file} cannot be read: {error.strerror}.") from None
 

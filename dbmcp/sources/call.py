@@ -292,6 +292,19 @@ def has_calls() -> bool:
     return bool(_watcher.calls)
 
 
+def after_running_calls(action: Callable[[], None]) -> None:
+    """On a thread of its own, once each call that is in flight or about to begin has ended."""
+
+    def wait_and_act() -> None:
+        time.sleep(_GRACE_SECONDS)
+        calls = _watcher.calls.copy()
+        while not calls.isdisjoint(_watcher.calls):
+            time.sleep(_WAKE_SECONDS)
+        action()
+
+    threading.Thread(target=wait_and_act, name="retiring", daemon=True).start()
+
+
 async def stop_all() -> None:
     """Before the process ends: stops every call, lets no new one reach an engine, and waits until each has ended."""
     _watcher.is_closing = True

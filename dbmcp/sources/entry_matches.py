@@ -42,7 +42,11 @@ class EntryMatches:
 
     def add(self, source: str, policy: Visibility, lease: Callable[[Call], AbstractContextManager[Lease]]) -> None:
         """`lease` lends a connection of the source's own login."""
-        self._members[source] = _Member(exact_entries(policy), lease)
+        self._members = {**self._members, source: _Member(exact_entries(policy), lease)}  # Calls may be reading it.
+
+    def remove(self, source: str) -> None:
+        self._members = {name: member for name, member in self._members.items() if name != source}
+        self._matched.pop(source, None)
 
     def note(self, source: str, entries: frozenset[Entry]) -> None:
         """Comes before a source asks about the others, so that no two wait for each other's connection."""
@@ -50,17 +54,16 @@ class EntryMatches:
 
     def is_matched(self, entry: Entry, call: Call, *, but_in: str | None) -> bool:
         """A source that cannot be reached counts as it was last seen."""
-        others = [name for name, member in self._members.items() if name != but_in and entry in member.entries]
+        others = {name: member for name, member in self._members.items() if name != but_in and entry in member.entries}
         for name in sorted(others, key=lambda name: name not in self._matched):
             known = self._matched.get(name)
             if not known or time.monotonic() - known.at > _KEPT_SECONDS:
-                self._look(name, call)
-            if name in self._matched and entry in self._matched[name].entries:
+                self._look(name, others[name], call)
+            if (known := self._matched.get(name)) and entry in known.entries:
                 return True
         return False
 
-    def _look(self, source: str, call: Call) -> None:
-        member = self._members[source]
+    def _look(self, source: str, member: _Member, call: Call) -> None:
         seconds = min(call.remaining_ms() / 2000, _LONGEST_LOOK_SECONDS)
         with suppress(DbmcpError), call.part(time.monotonic() + seconds) as part, member.lease(part) as lease:
             with lease.connection.reading(part.remaining_ms()):

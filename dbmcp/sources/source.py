@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dbmcp.catalog.visibility import Visibility
@@ -30,6 +32,13 @@ if TYPE_CHECKING:
 
 _STATE_LOST = "The connection was opened anew: earlier settings, attachments and temporary tables are gone."
 
+# Nothing that a source holds depends on these, but through its address.
+_READ_BY_EACH_CALL = (
+    "conn conn_env database max_rows max_bytes timeout transfer_timeout lock_timeout keep_results allow_multi format "
+    "tools checks embeddings notes max_affected confirm undo_dir undo_days audit_log export_dir files resources "
+    "token_env log_level"
+).split()
+
 
 class Source:
     """Lends connections to calls, and holds what those calls share."""
@@ -42,13 +51,18 @@ class Source:
         changes: ChangeFeed,
         *,
         description: str = "",
+        address: object = None,
         resolvers: Sequence[TargetResolver] = (),
         notebook: "Notebook | None" = None,
         dbt: "DbtProject | None" = None,
         matches: "EntryMatches | None" = None,
         is_confined: bool = False,
     ) -> None:
-        """It `is_confined` if a model chose it and its mode, and nobody gave --mode full at the start."""
+        """It `is_confined` if a model chose it and its mode, and nobody gave --mode full at the start.
+
+        Two sources have an equal `address` only if they reach the same data with the same login.
+        """
+        self.address = address
         self.name = name
         self.description = description
         self.driver = driver
@@ -72,9 +86,26 @@ class Source:
         self._workers = Workers(1 if kept else options.max_connections)
         self.catalogs = CatalogCache(name, self.visibility, dbt=dbt, matches=matches)  # The login's own.
         self._role_catalogs = RoleCatalogs(name, self.visibility, dbt, matches)
-        if matches:
-            matches.add(name, self.visibility, lambda call: self.lease(call, Mode.READONLY))
         self.history = self._start_history()
+
+    def can_serve(self, options: Options) -> bool:
+        """Whether its connections and its catalog are fit for these options too."""
+        return replace(options, **{name: getattr(self.options, name) for name in _READ_BY_EACH_CALL}) == self.options
+
+    def with_options(self, options: Options, description: str, notebook: "Notebook | None") -> "Source":
+        """One that shares its connections and its catalog. The calls that are running keep this one's limits."""
+        source = copy(self)
+        source.options, source.description, source.notebook, source.saved_queries = options, description, notebook, []
+        source.timeout_ms = options.timeout or self.driver.default_timeout_ms
+        return source
+
+    def shares_with(self, other: "Source") -> bool:
+        """Whether the two have the same connections and the same policy."""
+        return self._pool is other._pool
+
+    def take_over_from(self, earlier: "Source") -> None:
+        """Its first answer tells of the session that is gone with the `earlier` one."""
+        self._pool.state_lost = earlier._pool.holds_state or earlier._pool.state_lost
 
     def _start_history(self) -> "History | None":
         if not self.options.history or not isinstance(self.driver, SqlDriver):

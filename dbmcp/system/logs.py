@@ -27,9 +27,14 @@ def timestamp() -> str:
 def start_logging(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
-    # Below warning, libraries log whole requests, and so passwords and parameter values.
-    logging.basicConfig(handlers=[handler], level=logging.ERROR if level == "error" else logging.WARNING, force=True)
-    logging.getLogger("dbmcp").setLevel(level.upper())
+    logging.basicConfig(handlers=[handler], force=True)
+    set_level(level)
     # sqlglot's warnings quote the statement that it could not parse.
     logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
     logging.captureWarnings(True)
+
+
+def set_level(level: str) -> None:
+    # Below warning, libraries log whole requests, and so passwords and parameter values.
+    logging.getLogger().setLevel(logging.ERROR if level == "error" else logging.WARNING)
+    logging.getLogger("dbmcp").setLevel(level.upper())

@@ -78,6 +78,11 @@ class BareHttp:
         self.send(body, method, **headers)
         return self._connection.getresponse()
 
+    def finish(self, body):
+        """Sends the body of a request whose headers have gone before."""
+        self._connection.send(body)
+        return self._connection.getresponse()
+
     def post(self, body, **headers):
         """The status, and the JSON body or a list of the events."""
         response = self.start(body, **headers)

@@ -13,6 +13,7 @@ from dbmcp.results.spool import Spool
 from dbmcp.results.values import size
 from dbmcp.schema.wording import Entry, as_answer
 from dbmcp.sources.source import Source
+from dbmcp.sources.sources import Sources
 
 _COLUMNS = [ResultColumn(name, "text") for name in Entry._fields]
 _KEYS_BYTES = NAME_BYTES + AS_OF_BYTES + 500  # With the warnings.
@@ -45,6 +46,13 @@ class _Comparison(Origin):
 
     def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
         return frozenset()
+
+    def move_to(self, sources: Sources, *, has_masked: bool) -> bool:
+        other = sources.successor_of(self._other)
+        if not other or not other.shares_with(self._other):
+            return False
+        self._other = other
+        return super().move_to(sources, has_masked=has_masked)
 
     def how_to_order(self, names: Sequence[str]) -> str:
         return "Compare one schema"

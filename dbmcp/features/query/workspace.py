@@ -29,6 +29,7 @@ from dbmcp.sources.change_feed import ChangeFeed
 from dbmcp.sources.entry_matches import EntryMatches
 from dbmcp.sources.registry import workspace_class
 from dbmcp.sources.source import Source
+from dbmcp.sources.sources import Sources
 
 if TYPE_CHECKING:
     from dbmcp.features.query.arrow_tables import ArrowTable
@@ -79,6 +80,7 @@ class Host(Source):
             data_dirs=(),
         )
         super().__init__(SOURCE_NAME, workspace_class()({}, ()), options, ChangeFeed())
+        self.server = server
         self.read_from = read_from
         self.data_files = data_files
 
@@ -90,12 +92,12 @@ def host_for(
     sql: str, caller: Caller, results: ResultStore[KeptResult], visible: Sequence[Source], server: Options
 ) -> Host:
     inputs = _inputs(sql, results, caller)
-    read_from = {source for each in inputs for source in each.origin.sources}
+    read_from = {source.name for each in inputs for source in each.origin.sources}
     files = Files()
     if caller.files and (not inputs or _FILES in sql.lower()):
         files = _files(visible, server)
-        read_from |= {source for source in visible if source.options in files.policies}
-    return _host(server, tuple(source for source in visible if source in read_from), files)
+        read_from |= {source.name for source in visible if source.options in files.policies}
+    return _host(server, tuple(source for source in visible if source.name in read_from), files)
 
 
 def _inputs(sql: str, results: ResultStore[KeptResult], caller: Caller) -> list[Input]:
@@ -198,6 +200,18 @@ class WorkspaceOrigin(StatementOrigin):
             if not each.origin.masked_now(request, each.columns) <= each.masked:
                 raise Refused(f"More columns of {each.name} are masked now.")
         return frozenset()
+
+    def move_to(self, sources: Sources, *, has_masked: bool) -> bool:
+        host = self.source
+        read_from = tuple(filter(None, map(sources.successor_of, host.read_from)))
+        if read_from == host.read_from and sources.options == host.server:
+            return True
+        if host.data_files.folders or len(read_from) < len(host.read_from):
+            return False
+        if not all(each.origin.move_to(sources, has_masked=bool(each.masked)) for each in self._inputs):
+            return False
+        self.source = _host(sources.options, read_from, host.data_files)
+        return True
 
 
 def _misses_a_table(error: SqlError | NotAvailable) -> bool:

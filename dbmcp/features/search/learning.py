@@ -20,7 +20,6 @@ from dbmcp.knowledge.usage.tables import TableUsage
 from dbmcp.knowledge.usage.texts import AuditLines, Text
 from dbmcp.settings.modes import Mode
 from dbmcp.sources.catalog_cache import CATALOG_SECONDS, CatalogCache
-from dbmcp.sources.source import Source
 from dbmcp.sql.rules import Rules
 
 _MOST_SECONDS = 2  # A search that has its catalog does not otherwise wait for a connection.
@@ -113,25 +112,25 @@ class _AuditLog:
     """Each search reads on from where the last one stopped."""
 
     def __init__(self, path: Path, source: str, rules: Rules) -> None:
-        self._path, self._source = path, source
+        self.path, self._source = path, source
         self.reading = Reading("the audit log", rules)
         self._inode = self._offset = 0
         self._lock = threading.Lock()
 
     def catch_up(self) -> None:
         with self._lock, suppress(OSError):  # It may just have been rotated.
-            if not self.reading.is_done or not self._path.is_file():
+            if not self.reading.is_done or not self.path.is_file():
                 return
-            status = self._path.stat()
+            status = self.path.stat()
             if status.st_ino != self._inode or status.st_size < self._offset:
                 self._inode, self._offset = status.st_ino, 0
             start = max(self._offset, status.st_size - _LAST_AUDIT_BYTES)
             self._offset = end = status.st_size
-            self.reading.read(AuditLines(self._path, self._source, start, end), end - start)
+            self.reading.read(AuditLines(self.path, self._source, start, end), end - start)
 
 
 _taught: WeakKeyDictionary[CatalogCache, _Taught] = WeakKeyDictionary()
-_audit_logs: WeakKeyDictionary[Source, _AuditLog] = WeakKeyDictionary()
+_audit_logs: WeakKeyDictionary[CatalogCache, _AuditLog] = WeakKeyDictionary()
 
 
 def usage_of(request: Request, catalog: Catalog) -> tuple[TableUsage, list[str]]:
@@ -150,7 +149,9 @@ def usage_of(request: Request, catalog: Catalog) -> tuple[TableUsage, list[str]]
         team.update([(sql, 1) for sql in shown_sql(request, catalog)])
         usages.append(team.usage)
     if path := request.options.audit_log:
-        audit_log = _audit_logs.get(source) or _audit_logs.setdefault(source, _AuditLog(path, source.name, rules))
+        audit_log = _audit_logs.get(source.catalogs)
+        if not audit_log or audit_log.path != path:
+            audit_log = _audit_logs[source.catalogs] = _AuditLog(path, source.name, rules)
         audit_log.catch_up()
         usages.append(audit_log.reading.usage)
     warnings = []

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -32,6 +33,12 @@ class _File:
         if settings.text is None:
             with opened(lambda: self.locate(settings.path), settings.path):
                 self._first = self.locate()
+
+    def carried(self, private: Callable[[], Sequence[Path]]) -> "_File":
+        """A reload does not look at it anew, which would pass a link that has taken its place."""
+        file = copy(self)
+        file._private = private
+        return file
 
     def locate(self, shown: str = "") -> Path:
         """Only whoever starts the server is shown the path."""
@@ -73,11 +80,15 @@ class _File:
 
 
 class Configured(Handler):
-    def __init__(self, resources: Sequence[FileResource], private: Callable[[], Sequence[Path]]) -> None:
+    def __init__(
+        self, resources: Sequence[FileResource], private: Callable[[], Sequence[Path]], earlier: "Configured | None"
+    ) -> None:
+        known = {file.settings.name: file for file in earlier._files.values()} if earlier else {}
         self._files: dict[str, _File] = {}
         for settings in resources:
+            same = known.get(settings.name)
             try:
-                file = _File(settings, private)
+                file = same.carried(private) if same and same.settings == settings else _File(settings, private)
             except DbmcpError as error:
                 raise InvalidArgument(f"{settings.origin}: {error.message}", error.hint) from None
             if self._files.setdefault(unquote(file.uri), file) is not file:

@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import logging
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from dbmcp.engine.resources import Content, Resource
@@ -12,13 +14,13 @@ from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import DbmcpError
 from dbmcp.gate.audit import AuditEntry
 from dbmcp.server.dispatcher import Dispatcher, failure
+from dbmcp.server.resources import watching
 from dbmcp.server.resources.configured import Configured
 from dbmcp.server.resources.databases import Databases
 from dbmcp.server.resources.folder import Folder
 from dbmcp.server.resources.handler import Handler, Template, bad_cursor, position, unknown
 from dbmcp.server.resources.packages import Packages
 from dbmcp.server.resources.result_page import ResultPage
-from dbmcp.server.resources.watching import watch
 from dbmcp.settings.model import Caller
 from dbmcp.sources.change_feed import Change
 
@@ -28,16 +30,20 @@ log = logging.getLogger(__name__)
 
 
 class ResourceRegistry:
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, earlier: "ResourceRegistry | None" = None) -> None:
+        """The `earlier` one is that of the settings before a reload."""
         settings, changes = dispatcher.settings, dispatcher.changes
         self._settings = settings
         self._options = options = settings.options
         self._sources = dispatcher.sources
         self._changes = changes
         self._watching: asyncio.Future[None] | None = None
-        self._configured = Configured(settings.file_resources, self._private)
+        self._is_replaced = threading.Event()
+        self._configured: Configured = Configured(
+            settings.file_resources, self._private, earlier._configured if earlier else None
+        )
         self._folder = self._folder_at(options.files) if options.files else None
-        self._packages = Packages(changes)
+        self._packages: Packages = earlier._packages if earlier else Packages(changes)
         descriptors = None
         if options.resources:
             from dbmcp.server.resources.descriptors import Descriptors
@@ -132,12 +138,12 @@ class ResourceRegistry:
 
     async def as_seen(self, change: Change, uris: Iterable[str], caller: Caller) -> tuple[list[str], bool]:
         """Which of these URIs a change concerns for the caller, and whether it concerns the list."""
-        about = [uri for uri in uris if self._is_about(change, uri, caller)]
+        about = [uri for uri in uris if self.is_about(change, uri, caller)]
         if change.source in change.topics and not change.tools_changed:
             return await self._databases.as_seen(change, about, caller)
         return about, change.list_changed
 
-    def _is_about(self, change: Change, uri: str, caller: Caller) -> bool:
+    def is_about(self, change: Change, uri: str, caller: Caller) -> bool:
         with suppress(DbmcpError):
             return not change.topics.isdisjoint(self._handler(uri, caller).topics(uri, caller))
         return False
@@ -148,8 +154,14 @@ class ResourceRegistry:
             self._watching = asyncio.ensure_future(asyncio.to_thread(self._watch))
         await asyncio.shield(self._watching)
 
+    async def watch_in_place_of(self, earlier: "ResourceRegistry") -> None:
+        if earlier._watching:
+            await self.start_watching()
+        earlier._is_replaced.set()
+
     def _watch(self) -> None:
         self._packages.providers()
+        watch = partial(watching.watch, until=self._is_replaced)
         if folder := self._folder:
             watch(
                 [folder.root],

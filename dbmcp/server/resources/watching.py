@@ -29,9 +29,10 @@ def watch(
     recursive: bool,
     matters: Callable[[Path], bool],
     is_listed: Callable[[Path, bool], bool],
+    until: threading.Event,
 ) -> None:
     """Returns once the folders are watched. `is_listed` is told whether the path came or went, or only changed."""
-    watcher = _Watcher(folders, changes, recursive, matters, is_listed)
+    watcher = _Watcher(folders, changes, recursive, matters, is_listed, until)
     threading.Thread(target=watcher.run, name="watch", daemon=True).start()
     watcher.ready.wait(_READY_SECONDS)
 
@@ -43,11 +44,12 @@ class _Watcher:
     recursive: bool
     matters: Callable[[Path], bool]
     is_listed: Callable[[Path, bool], bool]
+    until: threading.Event
     ready: threading.Event = field(default_factory=threading.Event)
 
     def run(self) -> None:
         try:
-            while True:
+            while not self.until.is_set():
                 with suppress(FileNotFoundError):
                     if watched := self._present():
                         self._follow(watched)
@@ -69,6 +71,7 @@ class _Watcher:
             *watched,
             watch_filter=None,
             recursive=self.recursive,
+            stop_event=self.until,
             yield_on_timeout=True,
             debounce=1000,
             step=_QUIET_MS,
