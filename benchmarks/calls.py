@@ -23,7 +23,7 @@ from benchmarks.contenders import (
     peer_program,
     serving,
 )
-from benchmarks.harness import CHOICE, install, report, shared
+from benchmarks.harness import CHOICE, PAGE, install, judged, shared
 from tests.support.datasets import chinook
 from tests.support.engine import Database, Engine
 from tests.support.relay import Relay
@@ -32,6 +32,8 @@ _CALLERS = 8
 _LEAST_ROUNDS = 3
 _MOST_ROUNDS = 1000
 _WARM_UP = 0.2  # The share of the rounds that is not counted.
+_CALL_COLUMNS = {"Engine": 10, "Call": 14, "dbmcp": 15, **dict.fromkeys(PEERS, 15), "Ratio": 8, "Target": 6}
+_CALLER_COLUMNS = {"Engine": 10, "Server": 19, "Calls a second": 14, "Busy ms": 7, "Of Toolbox's": 12, "Target": 6}
 
 _numbers = count(1)
 
@@ -56,7 +58,7 @@ class _Field:
     """The contenders on one database and interface. Each starts when it is first needed."""
 
     def __init__(self, stack: ExitStack, engine: str, interface: str, network: str) -> None:
-        self._stack, self._engine, self._interface = stack, engine, interface
+        self._stack, self.engine, self._interface = stack, engine, interface
         self._conn = chinook_on(engine).conn
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.relay = None
@@ -68,7 +70,7 @@ class _Field:
     def contenders(self, case: Case) -> dict[str, Contender]:
         programs = {"dbmcp": dbmcp_program(self._conn, self._folder, case.options)}
         if case.target and self._interface != "call":
-            programs |= {name: peer_program(name, self._engine, self._conn) for name in CHOICE.peers}
+            programs |= {name: peer_program(name, self.engine, self._conn) for name in CHOICE.peers}
         for program in programs.values():
             if repr(program) not in self._started:
                 self._started[repr(program)] = self._stack.enter_context(serving(program, self._interface))
@@ -108,35 +110,42 @@ def _measure(case: Case, field: _Field) -> None:
     contenders = field.contenders(case)
     times = _take_turns(case, contenders)
     medians = {name: statistics.median(clock for clock, _ in taken) for name, taken in times.items()}
-    figures = []
+    figures = {name: f"{median:.2f}" for name, median in medians.items()}
     for name, contender in contenders.items():
-        notes = [f"{statistics.fmean(busy for _, busy in times[name]):.2f} busy"] if contender.pid else []
         if field.relay:
-            notes = [f"{field.relay.count(_next_call(case, name, contender))} trips"]
-        figures.append(" ".join([name, f"{medians[name]:.2f}", *(f"({note})" for note in notes)]))
+            figures[name] += f" ({field.relay.count(_next_call(case, name, contender))})"
+        elif contender.pid:
+            figures[name] += f" ({statistics.fmean(busy for _, busy in times[name]):.2f})"
     own, *peers = medians.values()
+    verdict = ["", ""]
     if peers:
         ratio = own / min(peers)
-        report(f"  {case.name}: {ratio:.2f}", ", ".join(figures), str(case.target), ratio <= case.target, width=22)
-    else:
-        report(f"  {case.name}", figures[0], width=22)
+        verdict = [judged(f"{ratio:.2f}", ratio <= case.target), str(case.target)]
+    PAGE.row(_CALL_COLUMNS, field.engine, case.name, *(figures.get(name, "") for name in ("dbmcp", *PEERS)), *verdict)
 
 
 def calls(_: Engine) -> None:
     """The median milliseconds of a call, and dbmcp's as a ratio of the faster peer's"""
     if CHOICE.peers:
         install("peers")
-    for engine, interface, network in product(CHOICE.engines, CHOICE.interfaces, CHOICE.networks):
-        if engine == "sqlite" and network == "relay":
-            continue
-        print(f"{engine}, {interface}, {f'{CHOICE.delay} ms away' if network == 'relay' else 'direct'}")
-        with ExitStack() as stack:
-            field = _Field(stack, engine, interface, network)
-            for case in CASES:
-                # A kept result ends with the process of `dbmcp call`.
-                applies = engine in (case.engines or CHOICE.engines) and not (case.before and interface == "call")
-                if applies and case.name in CHOICE.cases:
-                    _measure(case, field)
+    for interface, network in product(CHOICE.interfaces, CHOICE.networks):
+        if network == "relay":
+            PAGE.paragraph(f"Through {interface}, {CHOICE.delay:g} ms away. The round trips are in parentheses.")
+        else:
+            PAGE.paragraph(f"Through {interface}, on loopback. The server's own processor time is in parentheses.")
+        for engine in CHOICE.engines:
+            if engine != "sqlite" or network != "relay":
+                _measure_all(engine, interface, network)
+
+
+def _measure_all(engine: str, interface: str, network: str) -> None:
+    with ExitStack() as stack:
+        field = _Field(stack, engine, interface, network)
+        for case in CASES:
+            # A kept result ends with the process of `dbmcp call`.
+            applies = engine in (case.engines or CHOICE.engines) and not (case.before and interface == "call")
+            if applies and case.name in CHOICE.cases:
+                _measure(case, field)
 
 
 @contextmanager
@@ -188,9 +197,8 @@ def _compare(engine: str, teams: Mapping[str, Sequence[Http]]) -> None:
         runs[name].append(_throughput(teams[name], PEER_TOOL if name in PEERS else ONE_ROW.tool))
     medians = {name: statistics.median_low(each[1:]) for name, each in runs.items()}
     for name, (rate, busy) in medians.items():
-        figure = f"{rate:,.0f} a second, {busy:.2f} ms busy for each"
-        if name == "dbmcp" and "Toolbox" in medians:
-            share = rate / medians["Toolbox"][0]
-            report(f"{engine}: {name}", f"{figure}, {share:.2f} of Toolbox's", "0.5", share >= 0.5)
-        else:
-            report(f"{engine}: {name}", figure)
+        share, target = "", "0.5" if name == "dbmcp" else ""
+        if "Toolbox" in medians:
+            ratio = rate / medians["Toolbox"][0]
+            share = judged(f"{ratio:.2f}", not target or ratio >= float(target))
+        PAGE.row(_CALLER_COLUMNS, engine, name, f"{rate:,.0f}", f"{busy:.2f}", share, target)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.advice import PEER, statements
 from benchmarks.cases import HUNDRED_ROWS, ONE_ROW, REPORT
-from benchmarks.harness import answered, dbmcp, install, medians, report
+from benchmarks.harness import answered, dbmcp, install, medians, remark, report
 from tests.engines.postgresql import PostgreSQL
 from tests.support.bare import BareClient
 from tests.support.datasets import chinook, shared_file
@@ -34,7 +34,7 @@ def _flagged(database: Database, queries: Sequence[str]) -> int:
         for sql in queries:
             checks = answered(client, "run_query", sql=sql).get("checks", [])
             for check in checks:
-                print(f"  {' '.join(sql.split())}\n    {check['kind']}: {check['message']}")
+                remark(f"  {' '.join(sql.split())}\n    {check['kind']}: {check['message']}")
             count += any(check["kind"] != "tied_limit" for check in checks)
     return count
 

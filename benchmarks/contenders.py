@@ -47,7 +47,9 @@ def _toolbox(conn: str) -> Program:
     kind = {"postgresql": "postgres", "mysql": "mysql", "": "sqlite"}[url.scheme]
     login = {"HOST": url.hostname, "PORT": url.port, "USER": url.username, "PASSWORD": url.password}
     login["DATABASE"] = url.path.lstrip("/") if url.scheme else conn
-    server = TOOLS / "toolbox" / "bin" / "toolbox-server"
+    # Not its launcher, which would take the signal that stops it, and whose processor time says nothing.
+    (server,) = (TOOLS / "toolbox" / "lib").glob("*/site-packages/toolbox_server/bin/toolbox")
+    server.chmod(0o755)
     command = [server, "--prebuilt", kind, "--disable-version-check", "--log-level", "error"]
     return Program(command, ["--stdio"], ["--port"], {f"{kind.upper()}_{key}": str(login[key]) for key in login})
 

@@ -1,9 +1,6 @@
 """The memory that a dry run takes beyond the write itself."""
 
-import os
-from contextlib import ExitStack
-
-from benchmarks.harness import answered, dbmcp, report, running
+from benchmarks.harness import answered, chosen, dbmcp, report
 from benchmarks.sizes import peak_megabytes
 
 _ROWS = 1000
@@ -12,14 +9,12 @@ _TARGET_MB = 60
 _WRITES = ("UPDATE doc SET n = n + 1", "UPDATE doc SET body = upper(body)", "DELETE FROM doc")
 
 
-def memory(postgresql) -> None:
-    """Extra peak memory for a dry run on rows with a long text. BENCH_ENGINES chooses the engines. Linux only."""
-    for name in os.environ.get("BENCH_ENGINES", "postgresql sqlite mariadb").split():
-        with ExitStack() as stack:
-            engine = postgresql if name == "postgresql" else stack.enter_context(running(name))
-            database = _filled(engine)
-            for sql in _WRITES:
-                _measure(name, database, sql)
+def memory(_) -> None:
+    """Extra peak memory for a dry run on rows with a long text. Linux only."""
+    for engine in chosen("postgresql", "sqlite", "mariadb"):
+        database = _filled(engine)
+        for sql in _WRITES:
+            _measure(engine.name, database, sql)
 
 
 def _filled(engine):

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks.contenders import cpu_seconds
-from benchmarks.harness import CHOICE, answered, dbmcp, medians, milliseconds, report, shared
+from benchmarks.harness import CHOICE, PAGE, answered, dbmcp, judged, medians, milliseconds, report, scaled, shared
 from benchmarks.sizes import big_table, peak_megabytes
 from tests.support.bare import BareClient
 from tests.support.engine import Database, Engine
@@ -17,6 +17,7 @@ from tests.support.programs import program
 
 _TARGET_MB = 100
 _CSV_TARGETS = {"postgresql": 1.5, "mariadb": 4, "mysql": 4}
+_CSV_COLUMNS = {"Engine": 10, "dbmcp": 7, "Busy": 7, "Added memory": 12, "Its client": 10, "Ratio": 8, "Target": 6}
 _ALL = "SELECT * FROM big"
 _TYPED = """
     SELECT n AS id, (n * 1.25)::numeric(12,2) AS amount, timestamp '2020-01-01' + n * interval '1 minute' AS placed,
@@ -50,7 +51,7 @@ def _own_client(database: Database, sql: str, file: Path, _: int) -> None:
 
 def csv(_: Engine) -> None:
     """An export of two million rows to CSV, against psql's COPY or the mariadb client"""
-    rows = int(2_000_000 * CHOICE.scale)
+    rows = scaled(2_000_000)
     for name in CHOICE.engines:
         database = big_table(shared(name), rows)
         with _exporting(database) as (client, folder):
@@ -60,22 +61,18 @@ def csv(_: Engine) -> None:
             before, busy = peak_megabytes(client), cpu_seconds(client.process.pid)
             times = medians(contenders, rounds=3, warm_up=0)
             more, busy = peak_megabytes(client) - before, (cpu_seconds(client.process.pid) - busy) / 3
-        figure = f"{times['dbmcp'] / 1000:.2f} s ({busy:.2f} s busy), {more:.0f} MB more"
+        cells = [name, f"{times['dbmcp'] / 1000:.2f} s", f"{busy:.2f} s", f"{more:.0f} MB"]
         if name in _CSV_TARGETS:
             ratio, target = times["dbmcp"] / times["own"], _CSV_TARGETS[name]
-            report(
-                f"{name}: {figure}",
-                f"its client {times['own'] / 1000:.2f} s, ratio {ratio:.2f}",
-                str(target),
-                ratio <= target,
-            )
+            cells += [f"{times['own'] / 1000:.2f} s", judged(f"{ratio:.2f}", ratio <= target), str(target)]
         else:
-            report(f"{name}: {figure}", "")
+            cells += ["", "", ""]
+        PAGE.row(_CSV_COLUMNS, *cells)
 
 
 def exports(engine: Engine) -> None:
     """An export of a million rows by four columns from PostgreSQL, in the formats that keep types"""
-    database, rows = engine.empty_database(), int(1_000_000 * CHOICE.scale)
+    database, rows = engine.empty_database(), scaled(1_000_000)
     for file in ("rows.parquet", "rows.xlsx"):
         with _exporting(database) as (client, _):
             before, busy = peak_megabytes(client), cpu_seconds(client.process.pid)  # The library's import counts too.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.harness import CHOICE, answered, dbmcp, medians, milliseconds, report
+from benchmarks.harness import answered, dbmcp, medians, milliseconds, report, scaled
 from tests.support.bare import BareClient
 from tests.support.engine import Engine
 
@@ -24,7 +24,7 @@ def files(_: Engine) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for ending, rows in LARGE.items():
             file = Path(folder, f"sales.{ending}")
-            duckdb.execute(f"COPY ({ROWS.format(int(rows * CHOICE.scale))}) TO '{file}'")
+            duckdb.execute(f"COPY ({ROWS.format(scaled(rows))}) TO '{file}'")
             _aggregate(file)
             file.unlink()
         _listing(Path(folder))

@@ -1,13 +1,14 @@
-"""What the benchmarks share: throw-away servers, and a clock."""
+"""What the benchmarks share: throw-away servers, a clock, and the tables that they print."""
 
 import argparse
 import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -45,6 +46,15 @@ def shared(name: str) -> Engine:
     return SHARED.enter_context(running(name))
 
 
+def chosen(*names: str) -> Iterator[Engine]:
+    """Those of these engines that --engines leaves, or without names all that it does."""
+    return (shared(name) for name in CHOICE.engines if name in names or not names)
+
+
+def scaled(rows: int) -> int:
+    return max(int(rows * CHOICE.scale), 1)
+
+
 def dbmcp(conn: str, *arguments: object) -> BareClient:
     return BareClient([*DBMCP, "--conn", conn, *arguments], environment())
 
@@ -73,8 +83,42 @@ def medians(contenders: Mapping[str, Callable[[int], object]], rounds: int, warm
     return {name: statistics.median(taken[warm_up:]) for name, taken in times.items()}
 
 
-def report(what: str, figure: str, target: str = "", met: bool = True, width: int = 61) -> None:
-    print(
-        f"{what:<{width}} {figure:<{104 - width}} {target and f'target {target}: ' + ('met' if met else 'MISSED')}",
-        flush=True,
-    )
+class Page:
+    """Prints Markdown tables, a row at a time."""
+
+    def __init__(self) -> None:
+        self._widths: Mapping[str, int] = {}
+
+    def paragraph(self, text: str) -> None:
+        self._widths = {}
+        print(f"\n{text}", flush=True)
+
+    def row(self, widths: Mapping[str, int], *cells: str) -> None:
+        """`widths` has each column's title. Other titles than the last row's begin a new table."""
+        if widths != self._widths:
+            self._widths = widths
+            print()
+            self._print(widths)
+            self._print("-" * width for width in widths.values())
+        self._print(cells)
+
+    def _print(self, cells: Iterable[str]) -> None:
+        padded = [cell.ljust(width) for cell, width in zip(cells, self._widths.values(), strict=True)]
+        print(f"| {' | '.join(padded)} |", flush=True)
+
+
+PAGE = Page()
+
+
+def judged(figure: str, met: bool) -> str:
+    """In bold if it misses its target."""
+    return figure if met else f"**{figure}**"
+
+
+def report(what: str, figure: str, target: str = "", met: bool = True) -> None:
+    PAGE.row({"Measure": 60, "Figure": 44, "Target": 8}, what.strip(), judged(figure, met or not target), target)
+
+
+def remark(text: str) -> None:
+    """For the reader, and no part of the tables."""
+    print(text, file=sys.stderr)

@@ -1,19 +1,17 @@
 """How long db_health takes on a large schema, and what its answer costs."""
 
-from benchmarks.harness import answered, dbmcp, install, medians, report, running
+from benchmarks.harness import answered, chosen, dbmcp, install, medians, report
 from benchmarks.tokens import text, tokens
 
 _TABLES = 2000
 _COUNTERS = {"PG": "serial", "MySQL": "int AUTO_INCREMENT", "SQLite": "integer"}
 
 
-def health(engine) -> None:
+def health(_) -> None:
     """All health checks on 2,000 tables, each with a counter, a foreign key and a duplicate index."""
     install("tokenizer")
-    _measure(engine)
-    for name in ("mariadb", "mysql", "sqlite"):
-        with running(name) as other:
-            _measure(other)
+    for engine in chosen():
+        _measure(engine)
 
 
 def _measure(engine) -> None:

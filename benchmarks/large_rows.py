@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from benchmarks.harness import answered, report
+from benchmarks.harness import answered, report, scaled
 from tests.engines import ENGINES
 from tests.engines.mongodb import MongoDB
 from tests.support.bare import BareClient
@@ -16,7 +16,7 @@ from tests.support.client import DBMCP, environment
 from tests.support.engine import Database, Engine
 from tests.support.programs import Missing
 
-ROWS = int(os.environ.get("BENCH_LARGE_ROWS", "600"))
+_ROWS = 600
 _ROW_BYTES = 2_000_000
 _TARGET_MB = 60
 _TEXT_TYPES = {"FB": "BLOB SUB_TYPE TEXT", "MySQL": "LONGTEXT"}
@@ -34,7 +34,7 @@ _DOCUMENT_CALLS = {
 
 
 def large_rows(_: Engine) -> None:
-    """Extra peak memory for rows of 2 MB. BENCH_ENGINES and BENCH_LARGE_ROWS narrow the run. Linux only."""
+    """Extra peak memory for rows of 2 MB. BENCH_ENGINES narrows the run. Linux only."""
     kinds = {name: kind for name, kind in ENGINES.items() if not kind.only_in} | {"mongodb": MongoDB}
     for name in os.environ.get("BENCH_ENGINES", "").split() or kinds:
         try:
@@ -66,13 +66,13 @@ def _measure(name: str, database: Database) -> None:
         # No answer can hold a document of 2 MB, but it is fetched all the same.
         met = extra < _TARGET_MB and error in (None, "too_large")
         figure = f"{extra:.0f} MB more" + (f" ({error})" if error else "")
-        report(f"{name}: {what} of {ROWS} rows of 2 MB", figure, f"under {_TARGET_MB} MB", met)
+        report(f"{name}: {what} of {scaled(_ROWS)} rows of 2 MB", figure, f"under {_TARGET_MB} MB", met)
 
 
 def _bodies() -> Iterator[tuple[int, str]]:
     """Each is different, so that no engine stores them as one."""
     text = random.Random(1).randbytes(_ROW_BYTES // 2).hex()
-    return ((number, text[number:] + text[:number]) for number in range(ROWS))
+    return ((number, text[number:] + text[:number]) for number in range(scaled(_ROWS)))
 
 
 def _fill_collection(database: Database) -> None:

@@ -1,10 +1,9 @@
 """How long an application waits for the tables on which dbmcp works."""
 
-import os
 import tempfile
 from contextlib import ExitStack, closing
 
-from benchmarks.harness import answered, dbmcp, report, running
+from benchmarks.harness import answered, chosen, dbmcp, report
 from tests.support.application import COUNTS_VISITS, READS, Application, accounts
 
 _ROUNDS = 20
@@ -12,16 +11,15 @@ _UPDATE = "UPDATE account SET label = concat('turn ', id)"
 _TARGET_MS = 1500  # The default of --lock-timeout, and half as much again.
 
 
-def waits(postgresql) -> None:
-    """The longest wait of an application that reads and updates single rows. BENCH_ENGINES narrows the run."""
-    for name in os.environ.get("BENCH_ENGINES", "postgresql mariadb mysql").split():
+def waits(_) -> None:
+    """The longest wait of an application that reads and updates single rows."""
+    for engine in chosen("postgresql", "mariadb", "mysql"):
         with ExitStack() as stack:
-            engine = postgresql if name == "postgresql" else stack.enter_context(running(name))
             database = accounts(engine)
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             plain = stack.enter_context(dbmcp(database.conn, "--mode", "full"))
             recording = stack.enter_context(dbmcp(database.conn, "--mode", "readwrite", "--undo-dir", folder))
-            _measure(name, database, plain, recording)
+            _measure(engine.name, database, plain, recording)
 
 
 def _measure(name, database, plain, recording) -> None:

@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from functools import partial
 
-from benchmarks.harness import answered, dbmcp, milliseconds, report
+from benchmarks.harness import answered, dbmcp, milliseconds, report, scaled
 from benchmarks.sizes import peak_megabytes
 from tests.support.engine import Engine
 
@@ -35,19 +35,21 @@ def _later_pages(conn: str) -> None:
 
 
 def _many_rows(conn: str) -> None:
-    sql = _ROWS.format(5_000_000)
+    rows = scaled(5_000_000)
+    sql = _ROWS.format(rows)
     with dbmcp(conn, *_PATIENT) as client:
         answered(client, "run_query", sql=sql, max_rows=10)
         before = peak_megabytes(client)
         taken = milliseconds(partial(answered, client, "run_query", sql=sql, max_rows=10, offset=10))
-        assert "asOf" in answered(client, "run_query", sql=sql, offset=4_999_990)
+        assert "asOf" in answered(client, "run_query", sql=sql, offset=rows - 10)
         more = peak_megabytes(client) - before
-    report("Keeping five million rows", f"{taken / 1000:.1f} s, {more:.0f} MB more peak memory", "100 MB", more < 100)
+    report(f"Keeping {rows:,} rows", f"{taken / 1000:.1f} s, {more:.0f} MB more peak memory", "100 MB", more < 100)
 
 
 def _join(conn: str) -> None:
     """Reading is an export to JSON Lines, the cheapest way to take every row. The join's time includes both reads."""
-    queries = [_ROWS.format(1_000_000), _ROWS.format(1_000_001)]
+    rows = scaled(1_000_000)
+    queries = [_ROWS.format(rows), _ROWS.format(rows + 1)]
     with tempfile.TemporaryDirectory() as folder, dbmcp(conn, "--export-dir", folder, *_PATIENT) as client:
         exports = [
             partial(answered, client, "export_query", sql=sql, file=f"{n}.jsonl") for n, sql in enumerate(queries)
@@ -57,4 +59,4 @@ def _join(conn: str) -> None:
         sql = f"SELECT count(*), sum(a.amount - b.amount) FROM {one} a JOIN {other} b USING (id)"
         first, again = (milliseconds(partial(answered, client, "query_results", sql=sql)) for _ in range(2))
     figure = f"{first / 1000:.1f} s / {reading / 1000:.1f} s = {first / reading:.2f}; again {again:.0f} ms"
-    report("A join of two results of a million rows, against reading them", figure, "2", first < 2 * reading)
+    report(f"A join of two results of {rows:,} rows, against reading them", figure, "2", first < 2 * reading)

@@ -4,7 +4,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import milliseconds, report
+from benchmarks.harness import milliseconds, remark, report, scaled
 from tests.support import personal_data
 from tests.support.client import run
 from tests.support.datasets import chinook, shared_file
@@ -66,7 +66,7 @@ def _score(what: str, found: set[str], personal: set[str]) -> None:
     right = len(found & personal)
     report(f"{what}: found", f"{right} of {len(personal)}", "95%", right >= 0.95 * len(personal))
     report(f"{what}: right", f"{right} of {len(found)}", "90%", right >= 0.9 * len(found))
-    print(f"  Missed: {sorted(personal - found)}\n  Wrong: {sorted(found - personal)}")
+    remark(f"  Missed: {sorted(personal - found)}\n  Wrong: {sorted(found - personal)}")
 
 
 def _time(engine) -> None:
@@ -76,6 +76,6 @@ def _time(engine) -> None:
         " lpad((n * 7919 % 100000)::text, 5, '0') || '-' || n % 900 + 100 AS b, now() - n * interval '1 hour' AS at,"
         " repeat('Some words about row ' || n || '. ', 4) AS remark, n * 1.25 AS total FROM generate_series(1, 300) n"
     )
-    database.run(*(f"CREATE TABLE account_{n} AS {rows}" for n in range(_TABLES)))
+    database.run(*(f"CREATE TABLE account_{n} AS {rows}" for n in range(scaled(_TABLES))))
     seconds = milliseconds(lambda: _found(database.conn)) / 1000
-    report(f"{_TABLES} tables of 300 rows on {engine.name}", f"{seconds:.0f} s", "60 s", seconds < 60)
+    report(f"{scaled(_TABLES):,} tables of 300 rows on {engine.name}", f"{seconds:.0f} s", "60 s", seconds < 60)

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from benchmarks.harness import answered, milliseconds, report, running
+from benchmarks.harness import answered, chosen, milliseconds, remark, report
 from tests.support.bare import BareClient
 from tests.support.client import DBMCP, environment
 from tests.support.schemas import sources_file
@@ -47,13 +47,13 @@ def pairs(postgresql) -> None:
                 _load(old, case["old"])
                 _load(new, case["new"])
             except Exception as error:
-                print(f"  {case['name']} does not load: {str(error).splitlines()[0]}")
+                remark(f"  {case['name']} does not load: {str(error).splitlines()[0]}")
                 continue
             found = _compared(client)
             is_right = bool(found) == case["differs"] and all(_is_changed_in(each, case) for each in found)
             outcomes[case["differs"]].append(is_right)
             if not is_right or os.environ.get("BENCH_VERBOSE"):
-                print(f"  {case['name']}: {[' '.join(list(each.values())[:3]) for each in found]}")
+                remark(f"  {case['name']}: {[' '.join(list(each.values())[:3]) for each in found]}")
     differing, same = outcomes[True], outcomes[False]
     is_met = sum(differing) >= _TARGET_SHARE * len(differing)
     report("Differing pairs with the right objects named", f"{sum(differing)} of {len(differing)}", "95%", is_met)
@@ -84,18 +84,17 @@ def _is_changed_in(difference: dict, case: dict) -> bool:
     return is_routine or any(name in words or name.rpartition("_id_seq")[0] in words for name in names)
 
 
-def large(postgresql) -> None:
-    """The first call of a server, with its logins. BENCH_ENGINES chooses the engines."""
-    for name in os.environ.get("BENCH_ENGINES", "postgresql mariadb sqlite").split():
+def large(_) -> None:
+    """Comparing two large schemas, as the first call of a server, with its logins."""
+    for engine in chosen("postgresql", "mariadb", "sqlite"):
         with ExitStack() as stack:
-            engine = postgresql if name == "postgresql" else stack.enter_context(running(name))
             old, new = _large(engine), _large(engine)
             new.run("ALTER TABLE t7 ADD more INTEGER")
             client = stack.enter_context(_server(old, new))
             found: list[dict] = []
             seconds = milliseconds(lambda: found.extend(_compared(client))) / 1000  # noqa: B023
             is_met = seconds < _TARGET_SECONDS and len(found) == 1
-            report(f"{name}: two schemas of {_TABLES} tables", f"{seconds:.2f} s", "under 3 s", is_met)
+            report(f"{engine.name}: two schemas of {_TABLES} tables", f"{seconds:.2f} s", "under 3 s", is_met)
 
 
 def _large(engine):

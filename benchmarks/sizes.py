@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.harness import CHOICE, answered, dbmcp, medians, milliseconds, report, shared
+from benchmarks.harness import answered, chosen, dbmcp, medians, milliseconds, report, scaled
 from tests.support.bare import BareClient
 from tests.support.engine import Database, Engine, digits
 
@@ -32,8 +32,8 @@ def peak_megabytes(client: BareClient) -> float:
 
 def rows(_: Engine) -> None:
     """A table of 2 million rows"""
-    for name in CHOICE.engines:
-        _read_big_table(shared(name))
+    for engine in chosen():
+        _read_big_table(engine)
 
 
 @cache
@@ -51,7 +51,7 @@ def big_table(engine: Engine, count: int) -> Database:
 
 
 def _read_big_table(engine: Engine) -> None:
-    database = big_table(engine, int(2_000_000 * CHOICE.scale))
+    database = big_table(engine, scaled(2_000_000))
     with dbmcp(database.conn, "--timeout", 300_000) as client:
         query = partial(_query, client)
         medians({"limit": partial(query, "SELECT * FROM big LIMIT 1000 -- {n}")}, rounds=5)

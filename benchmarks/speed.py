@@ -1,4 +1,4 @@
-"""Speed and memory. docs/performance.md has the method and the figures."""
+"""Speed and memory, as Markdown tables in which a miss is bold. docs/performance.md has the method and the figures."""
 
 import argparse
 
@@ -17,13 +17,15 @@ from benchmarks import (
     process,
     results,
     roles,
+    scan,
+    schemas,
     sign_in,
     sizes,
     undo,
 )
 from benchmarks.cases import CASES
 from benchmarks.contenders import INTERFACES, PEERS
-from benchmarks.harness import CHOICE, SHARED, shared
+from benchmarks.harness import CHOICE, PAGE, SHARED, shared
 
 PARTS = {
     "calls": calls.calls,
@@ -49,10 +51,13 @@ PARTS = {
     "advice": advice.advice,
     "checks": checks.costs,
     "false-alarms": checks.false_alarms,
+    "scan": scan.scan,
+    "schemas": schemas.large,
+    "schema-pairs": schemas.pairs,
     "sign-in": sign_in.tokens,
 }
 
-# What the parts calls, callers, rows and csv can be narrowed to.
+# What the parts can be narrowed to. All but the engines are for calls, and the peers for callers too.
 LISTS = {
     "engines": ["postgresql", "mysql", "mariadb", "sqlite"],
     "interfaces": list(INTERFACES),
@@ -71,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--seconds", type=float, default=2, help="how long to repeat each case; 2 by default")
     parser.add_argument("--delay", type=float, default=30, help="the relay's milliseconds for a round trip; 30")
     parser.add_argument(
-        "--scale", type=float, default=1, help="the share of the usual rows, for rows, csv, exports and files"
+        "--scale", type=float, default=1, help="the share of the usual rows, in the parts that have many"
     )
     return parser
 
@@ -82,5 +87,5 @@ if unknown := set(CHOICE.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
 with SHARED:
     for name in CHOICE.parts or PARTS:
-        print(f"\n{PARTS[name].__doc__}")
+        PAGE.paragraph(f"## {name}\n\n{PARTS[name].__doc__.splitlines()[0]}")
         PARTS[name](shared("postgresql"))

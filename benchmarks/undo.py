@@ -1,6 +1,5 @@
 """What --undo-dir adds to a write."""
 
-import os
 import tempfile
 from contextlib import ExitStack
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import answered, dbmcp, medians, milliseconds, report, running
+from benchmarks.harness import answered, chosen, dbmcp, medians, milliseconds, report
 from tests.support.application import Application
 
 _COLUMNS = "id INT PRIMARY KEY, name VARCHAR(40), email VARCHAR(60), total DECIMAL(10,2), day DATE, n INT"
@@ -16,11 +15,10 @@ _ROWS = 100_000
 _MEMORY_DISK = Path("/dev/shm")  # A flush costs nothing there.
 
 
-def costs(postgresql) -> None:
-    """A write with and without --undo-dir. UNDO_ENGINES chooses the engines."""
-    for name in os.environ.get("UNDO_ENGINES", "postgresql sqlite mariadb").split():
+def costs(_) -> None:
+    """A write with and without --undo-dir."""
+    for engine in chosen("postgresql", "sqlite", "mariadb"):
         with ExitStack() as stack:
-            engine = postgresql if name == "postgresql" else stack.enter_context(running(name))
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory(dir=_MEMORY_DISK if _MEMORY_DISK.is_dir() else None)
             )
@@ -30,10 +28,10 @@ def costs(postgresql) -> None:
                 "plain": stack.enter_context(dbmcp(database.conn, *options)),
                 "undo": stack.enter_context(dbmcp(database.conn, *options, "--undo-dir", folder)),
             }
-            _measure(name, clients)
-            _chain(name, engine, (*options, "--undo-dir", folder))
-            _refusal(name, engine, options, folder)
-            if name == "postgresql":
+            _measure(engine.name, clients)
+            _chain(engine.name, engine, (*options, "--undo-dir", folder))
+            _refusal(engine.name, engine, options, folder)
+            if engine.name == "postgresql":
                 _beside_application(database, clients)
 
 
