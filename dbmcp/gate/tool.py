@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from dbmcp.engine.abilities import gives
@@ -25,10 +26,11 @@ class Image(NamedTuple):
 
 
 class Illustrated(NamedTuple):
-    """An answer with pictures, which follow it as content blocks of their own."""
+    """An answer with pictures or a file, which follow it as content blocks of their own."""
 
     answer: Answer
-    images: Sequence[Image]
+    images: Sequence[Image] = ()
+    export: Path | None = None  # A caller on another machine gets a link to it.
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,8 @@ class App:
 
     async def _offered(self, ctx: Context) -> Mapping[str, Tool]:
         setup, caller = await self._asked(ctx)
-        return setup.dispatcher.tools.offered(caller)
+        tools = setup.dispatcher.tools
+        return tools.unaffected_by_connect(caller) if is_modern(ctx) else tools.offered(caller)
 
     async def _add_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """The SDK has one text for all, and callers differ in their sources and tools."""

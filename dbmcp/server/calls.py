@@ -40,7 +40,7 @@ class Calls:
         def end(ending: Ending) -> None:
             del peer.calls[key]
             if isinstance(ending, Reply):
-                answer(response(call.id, call_result(ending, modern=call.is_modern)))
+                answer(response(call.id, call_result(ending, modern=call.is_modern, takes_links=call.takes_links)))
             elif isinstance(ending, AskLater):
                 answer(response(call.id, ending.result))
             else:

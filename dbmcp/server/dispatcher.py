@@ -15,6 +15,7 @@ from dbmcp.gate.selection import check_selected
 from dbmcp.gate.tool import Illustrated, Tool
 from dbmcp.kept.result import KeptResult, named, names_in
 from dbmcp.results.store import MEGABYTE, ResultStore
+from dbmcp.server.export_links import add_link
 from dbmcp.server.reply import Reply, error_reply, with_rows_last
 from dbmcp.server.tools import ToolRegistry
 from dbmcp.settings.model import Caller, Settings
@@ -113,6 +114,9 @@ class Dispatcher:
     def encode(self, prepared: PreparedCall, outcome: Illustrated) -> Reply:
         """Ends a call that succeeded."""
         tool, request, audit = prepared
+        link = None
+        if outcome.export and self.settings.http:
+            link = add_link(outcome.answer, outcome.export, request.caller)
         text = orjson.dumps(with_rows_last(outcome.answer))
         max_bytes = request.options.max_bytes
         # An answer that tells of a change has no limit, as an error would hide that the change was made.
@@ -125,7 +129,7 @@ class Dispatcher:
         if "result" in outcome.answer:
             audit.fields["result"] = outcome.answer["result"]
         audit.finish("ok", outcome.answer)
-        return Reply(text.decode(), outcome.images)
+        return Reply(text.decode(), outcome.images, link=link)
 
     def encode_failure(self, prepared: PreparedCall, raised: BaseException) -> Reply:
         """Ends a call that did not succeed."""

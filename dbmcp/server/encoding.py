@@ -14,11 +14,14 @@ SERVER_NAME = "dbmcp"
 _META = {"io.modelcontextprotocol/serverInfo": {"name": SERVER_NAME, "version": __version__}}
 
 
-def call_result(reply: Reply, *, modern: bool) -> dict[str, Any]:
+def call_result(reply: Reply, *, modern: bool, takes_links: bool = False) -> dict[str, Any]:
     """The `result` of tools/call."""
-    content = [{"text": reply.text, "type": "text"}]
+    content: list[dict[str, Any]] = [{"text": reply.text, "type": "text"}]
     for image in reply.images:
         content.append({"data": base64.b64encode(image.data).decode(), "mimeType": image.mime_type, "type": "image"})
+    if takes_links and reply.link:
+        uri, name, mime_type, size = reply.link
+        content.append({"uri": uri, "name": name, "mimeType": mime_type, "size": size, "type": "resource_link"})
     result = {"content": content, "isError": reply.is_error}
     return {"_meta": _META, **result, "resultType": "complete"} if modern else result
 

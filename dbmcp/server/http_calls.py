@@ -25,6 +25,7 @@ _STREAM = [
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
 ]
+_LINKS_VERSION = "2025-06-18"  # It brought resource links, and the header that names the version.
 
 
 class HttpCalls:
@@ -58,9 +59,10 @@ class HttpCalls:
         version = headers.get(MCP_PROTOCOL_VERSION_HEADER)
         if version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS:
             return None if find_duplicated_routing_header(pairs) else modern_call(message, headers)
-        if self._is_stateless:
-            return legacy_call(message, Peer())
-        return legacy_call(message, scope[PEER]) if PEER in scope else None
+        peer = Peer() if self._is_stateless else scope.get(PEER)
+        if not peer:
+            return None
+        return legacy_call(message, peer, takes_links=version is not None and version >= _LINKS_VERSION)
 
 
 @lru_cache(16)

@@ -50,6 +50,7 @@ class Subscriber:
     headers: Any  # Of its last HTTP request, which has its token. None on stdio.
     uris: set[str] = field(default_factory=set)
     is_revoked: bool = False
+    is_modern: bool = False
 
     def subscribe(self, uris: Iterable[str]) -> None:
         wanted = self.uris.union(uris)
@@ -99,7 +100,7 @@ class Notifier:
     ) -> types.SubscriptionsListenResult:
         """Serves one subscriptions/listen stream, until it is cancelled, evicted or closed, or its token expires."""
         bus = InMemorySubscriptionBus()  # One each, as callers see different things.
-        subscriber, handler = Subscriber(caller, bus.publish, _headers(ctx)), ListenHandler(bus)
+        subscriber, handler = Subscriber(caller, bus.publish, _headers(ctx), is_modern=True), ListenHandler(bus)
         subscriber.subscribe(params.notifications.resource_subscriptions or ())
         if evicted := self._listeners.add(caller.identity, subscriber, (subscriber, handler)):
             evicted[1].close()
@@ -163,7 +164,8 @@ class Notifier:
         task.add_done_callback(self._sending.discard)
 
     async def _tell(self, subscriber: Subscriber, change: Change) -> None:
-        events: list[ServerEvent] = [ToolsListChanged(), PromptsListChanged()] if change.tools_changed else []
+        has_other_tools = change.tools_changed and not subscriber.is_modern  # `connect` leaves a modern list alone.
+        events: list[ServerEvent] = [ToolsListChanged(), PromptsListChanged()] if has_other_tools else []
         try:
             uris, list_changed = await self._setups.latest.resources.as_seen(change, subscriber.uris, subscriber.caller)
         except DbmcpError:  # A reload has taken the source away.

@@ -65,11 +65,12 @@ class ToolCall(NamedTuple):
     params: types.CallToolRequestParams
     is_modern: bool
     shows_forms: bool  # Its client can ask a person.
+    takes_links: bool  # Its protocol version is known to have resource links.
 
 
-def legacy_call(request: dict[str, Any], peer: Peer) -> ToolCall | None:
+def legacy_call(request: dict[str, Any], peer: Peer, *, takes_links: bool = False) -> ToolCall | None:
     """Reads a call of the protocol versions up to 2025-11-25. None if it is not valid, for the SDK to say why."""
-    return _read(request, is_modern=False, shows_forms=peer.shows_forms)
+    return _read(request, is_modern=False, shows_forms=peer.shows_forms, takes_links=takes_links)
 
 
 def modern_call(request: dict[str, Any], headers: Mapping[str, str] | None = None) -> ToolCall | None:
@@ -77,7 +78,7 @@ def modern_call(request: dict[str, Any], headers: Mapping[str, str] | None = Non
     route = classify_inbound_request(request, headers=headers)
     if isinstance(route, InboundLadderRejection) or not isinstance(route.client_capabilities, dict):
         return None
-    return _read(request, is_modern=True, shows_forms=_shows_forms(route.client_capabilities))
+    return _read(request, is_modern=True, shows_forms=_shows_forms(route.client_capabilities), takes_links=True)
 
 
 def names_its_version(request: dict[str, Any]) -> bool:
@@ -85,12 +86,12 @@ def names_its_version(request: dict[str, Any]) -> bool:
     return isinstance(meta, dict) and types.PROTOCOL_VERSION_META_KEY in meta
 
 
-def _read(request: dict[str, Any], *, is_modern: bool, shows_forms: bool) -> ToolCall | None:
+def _read(request: dict[str, Any], *, is_modern: bool, shows_forms: bool, takes_links: bool) -> ToolCall | None:
     try:
         params = types.CallToolRequestParams.model_validate(request.get("params"), by_name=False)
     except ValidationError:
         return None
-    return ToolCall(request["id"], params, is_modern, shows_forms)
+    return ToolCall(request["id"], params, is_modern, shows_forms, takes_links)
 
 
 def _shows_forms(capabilities: object) -> bool:

@@ -13,12 +13,22 @@ _MAX_MESSAGE = 2000
 _LONG_FIELDS = ("rows", "documents", "moreResults", "results")
 
 
+class Link(NamedTuple):
+    """To a resource."""
+
+    uri: str
+    name: str
+    mime_type: str
+    size: int
+
+
 class Reply(NamedTuple):
-    """Content blocks: one of minified JSON, and then any images."""
+    """Content blocks: one of minified JSON, and then any images or a link."""
 
     text: str
     images: Sequence[Image] = ()
     is_error: bool = False
+    link: Link | None = None
 
 
 def with_rows_last(answer: Answer) -> Answer:

@@ -85,6 +85,10 @@ class ToolRegistry:
         """The tools that a caller sees, with the argument `source` where there are several to choose from."""
         return self._offered(caller, self._sources.visible(caller))
 
+    def unaffected_by_connect(self, caller: Caller) -> Mapping[str, Tool]:
+        """From protocol 2026-07-28, no call may change the list. So it stays as it was before `connect`."""
+        return self._offered(caller, ()) if self._settings.is_deferred else self.offered(caller)
+
     def _offered_over(self, caller: Caller, visible: Sequence[Source]) -> dict[str, Tool]:
         offered = {}
         for name, tool in self._tools.items():

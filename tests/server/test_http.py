@@ -87,7 +87,9 @@ def test_a_token_sees_only_its_sources_at_its_mode(shop, site, session, tmp_path
         [*analyst.resources(), *analyst.ask("list_resource_templates").resource_templates]
     ).replace("Resource", "")
     for name in ("pay.csv", "pay.XLSX", "pay.parquet"):
-        admin.ok("export_query", source="payroll", sql="SELECT 1", file=name)
+        assert not admin.ask(
+            "call_tool", "export_query", {"source": "payroll", "sql": "SELECT 1", "file": name}
+        ).is_error
         assert f"file:///{name}" not in admin.resources()
     admin.ask("call_tool", "show_result", {"source": "payroll", "sql": "SELECT 'a' AS x, 1 AS y", "file": "pay.svg"})
     assert "file:///pay.svg" not in admin.resources()

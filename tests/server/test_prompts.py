@@ -58,9 +58,10 @@ def test_each_caller_gets_their_own(site, session, era):
 @pytest.mark.parametrize("era", ERAS)
 def test_they_follow_the_list_of_tools_on_stdio(session, era):
     server = session("--demo", "--tools", "list_tables,run_query", era=era)
-    assert server.client.instructions.endswith(
-        "Use list_tables for names; then run_query to read, with values in params."
-    )
+    assert server.client.instructions.splitlines()[1:] == [
+        "Use list_tables for names; then run_query to read, with values in params.",
+        "If an answer has checks, its numbers may be wrong: fix the query first.",
+    ]
     assert prompts(server) == ["answer"]
     (message,) = server.ask("get_prompt", "answer", {"question": "How many?"}).messages
     assert "1. Call list_tables" in message.content.text

@@ -117,15 +117,20 @@ def test_connect_and_then_write(shop, session, era):
         server.fails("not_connected", "list_tables")["message"]
         == "No database connection yet. Call the connect tool first."
     )
+    before = server.tools()
     if era != "legacy":
-        server.enter(server.client.listen(tools_list_changed=True))
+        server.enter(server.client.listen(tools_list_changed=True, resources_list_changed=True))
     assert server.ok("connect", connection_string=shop.conn, mode="readwrite") == {
         "connected": True,
         "driverId": "PG",
         "accessMode": "readwrite",
     }
-    eventually(lambda: any(isinstance(each, types.ToolListChangedNotification) for each in server.notifications))
-    assert list(server.tools()) == [*READING, "run_statement", "connect"]
+    eventually(lambda: any(isinstance(each, types.ResourceListChangedNotification) for each in server.notifications))
+    was_told = any(isinstance(each, types.ToolListChangedNotification) for each in server.notifications)
+    if era == "legacy":
+        assert (was_told, list(server.tools())) == (True, [*READING, "run_statement", "connect"])
+    else:
+        assert (was_told, server.tools()) == (False, before)
     server.fails("unavailable", "connect", connection_string=shop.conn.replace("Secret", "Wrong"))
     server.ok("run_statement", sql="DELETE FROM note WHERE id = 1")
     assert shop.run("SELECT count(*) FROM note") == [(4,)]

@@ -52,7 +52,7 @@ def show_result(request: Request) -> Answer | Illustrated:
     export = _export(request, arguments["file"]) if arguments["file"] else None
     result = whole_result(request)
     try:
-        answer, images = _presented(request, result, export)
+        answer, images, _ = _presented(request, result, export)
     except DbmcpError as error:
         error.fields["result"] = result.name  # The page still shows its rows, and a second try needs no query.
         raise

@@ -13,8 +13,8 @@ from dbmcp.gate.answers import with_messages
 from dbmcp.gate.arguments import PARAMS, SQL, Argument, Texts
 from dbmcp.gate.export_folder import folder_of
 from dbmcp.gate.gate import open_gate
-from dbmcp.gate.request import Answer, Request
-from dbmcp.gate.tool import Tool
+from dbmcp.gate.request import Request
+from dbmcp.gate.tool import Illustrated, Tool
 from dbmcp.kept.result import names_in
 from dbmcp.kept.whole import all_remarks, as_table, check_one_is_given, made_whole
 from dbmcp.results.export import Export
@@ -28,7 +28,7 @@ _PROGRESS_SECONDS = 0.5
 _LONGEST_WARNING = 500
 
 
-def export_query(request: Request) -> Answer:
+def export_query(request: Request) -> Illustrated:
     arguments = request.arguments
     assert request.options.export_dir
     check_one_is_given(request)
@@ -54,7 +54,8 @@ def export_query(request: Request) -> Answer:
     if export.warning:
         answer["warning"] = textwrap.shorten(export.warning, _LONGEST_WARNING, placeholder=" ...")
     checks = [each for whole in wholes for each in whole.checks] if wholes else checking.of_whole_result(progress.count)
-    return with_messages(request, with_checks(request, answer, checks), result, request.answer_bytes)
+    shown = with_messages(request, with_checks(request, answer, checks), result, request.answer_bytes)
+    return Illustrated(shown, export=export.path)
 
 
 class _Progress:

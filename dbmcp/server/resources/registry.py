@@ -17,6 +17,7 @@ from dbmcp.server.dispatcher import Dispatcher, failure
 from dbmcp.server.resources import watching
 from dbmcp.server.resources.configured import Configured
 from dbmcp.server.resources.databases import Databases
+from dbmcp.server.resources.exports import Exports
 from dbmcp.server.resources.folder import Folder
 from dbmcp.server.resources.handler import Handler, Template, bad_cursor, position, unknown
 from dbmcp.server.resources.packages import Packages
@@ -51,7 +52,9 @@ class ResourceRegistry:
             descriptors = Descriptors(options.resources, self._private)
         self._databases = Databases(dispatcher)
         handlers = (self._configured, self._databases, descriptors, self._packages, self._folder, ResultPage())
-        self._handlers = [handler for handler in handlers if handler]
+        self._handlers: list[Handler] = [handler for handler in handlers if handler]
+        if settings.http and options.export_dir:
+            self._handlers.append(Exports(options.export_dir))
 
     def _private(self) -> list[Path]:
         files = [self._options.config, self._options.audit_log, *(each.driver.file for each in self._sources.all())]
