@@ -14,6 +14,12 @@ const { encode } = require("gpt-tokenizer/encoding/o200k_base");
 console.log(JSON.stringify(JSON.parse(require("fs").readFileSync(0, "utf8")).map((text) => encode(text).length)));
 """
 
+_INVOICES = [
+    "INSERT INTO organizations (id, name, created_at, updated_at) VALUES (md5('one')::uuid, 'One', now(), now())",
+    "INSERT INTO invoices (id, organization_id, created_at, updated_at)"
+    " SELECT md5(n::text)::uuid, md5('one')::uuid, now(), now() FROM generate_series(1, 5) n",
+]
+
 
 def tokens(*texts: str) -> list[int]:
     done = subprocess.run(
@@ -59,6 +65,17 @@ def descriptions(client: BareClient) -> None:
         report(f"Tokens to describe {table}, compact and json", f"{compact}, {plain}", "half", 2 * compact <= plain)
 
 
+def dry_run(client: BareClient) -> None:
+    call = {"sql": "UPDATE invoices SET payment_overdue = true", "dry_run": True}
+    compact, plain = tokens(
+        text(client, "run_statement", **call, format="compact"),
+        text(client, "run_statement", **call),
+    )
+    report(
+        "Tokens in a dry run of one column, compact and json", f"{compact}, {plain}", "a fifth", 5 * compact <= plain
+    )
+
+
 def main() -> None:
     install("tokenizer")
     with running("postgresql") as engine:
@@ -70,8 +87,10 @@ def main() -> None:
             rows(client)
         database = engine.empty_database()
         database.run(*invoicing.SCHEMA)
-        with dbmcp(database.conn) as client:
+        database.run(*_INVOICES)
+        with dbmcp(database.conn, "--mode", "readwrite") as client:
             descriptions(client)
+            dry_run(client)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from dbmcp.engine.changes.contract import (
     Relations,
     SessionTotals,
     Tally,
+    Wanted,
     Written,
 )
 from dbmcp.engine.changes.model import (
@@ -63,6 +64,7 @@ __all__ = [
     "Tally",
     "TooManyRows",
     "Values",
+    "Wanted",
     "Watch",
     "WriteScope",
     "Written",

@@ -22,6 +22,8 @@ class Query:
     values: Sequence[Any] = ()
     # A query that hands on rows as it reads them: no filter, sort, grouping, limit or call.
     plain_scan: bool = False
+    # A driver has written all of its columns, and they are texts, integers or booleans. Their types need not be asked.
+    has_plain_columns: bool = False
 
     @classmethod
     def of(cls, sql: str) -> "Query":

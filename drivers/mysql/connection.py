@@ -99,16 +99,29 @@ class MySQLConnection(MySQLSession):
     def execute(self, query: Query, limit: int | None = None) -> AbstractContextManager[Rows]:
         if self._catalog_timeout_ms and not self._is_in_transaction:
             return self.read(query, limit, self._catalog_timeout_ms)
-        return self._execute(self.with_literals(query), limit)
+        return self._execute(query, limit)
 
     @contextmanager
-    def _execute(self, sql: str, limit: int | None) -> Iterator[Rows]:
+    def _execute(self, query: Query, limit: int | None) -> Iterator[Rows]:
+        sql = self.with_literals(query)
         self._is_idle_and_locked = False
         with ExitStack() as stack:
-            behind = self._take_behind() if self._sends_together and limit is None else []
-            statement = self._prepared_if_needed(sql, stack)
-            results = self._start(sql, statement, self._leading(limit), behind)
+            results = self._look_as_text(sql, limit) if self._is_writing and limit is not None else None
+            if not results:
+                behind = self._take_behind() if self._sends_together and limit is None else []
+                statement = None if query.has_plain_columns else self._prepared_if_needed(sql, stack)
+                results = self._start(sql, statement, self._leading(limit), behind)
             yield stack.enter_context(self._rows_of(sql, results, limit))
+
+    def _look_as_text(self, sql: str, limit: int) -> Results | None:
+        """Like `_read_as_foreseen`, for a query of dbmcp's own inside a write."""
+        if not _QUERY.match(sql) or self._server.floats.foresees(sql) is not False:
+            return None
+        results = self._start(sql, None, self._leading(limit))
+        if not self._needs_preparing(sql, results.fields) and not self._lacks_axes(results.fields):
+            return results
+        self._end(results)
+        return None
 
     @contextmanager
     def _rows_of(self, sql: str, results: Results, limit: int | None) -> Iterator[Rows]:

@@ -186,6 +186,12 @@ class MySQLDialect(SqlConnection):
         """A query of the catalog, with a ? for each name."""
         return self.fetch(query_with(sql, *names))
 
+    def roll_back_with_warnings(self) -> list[Sequence[Any]]:
+        """Those before it too, as after a deadlock the engine has already rolled back."""
+        warnings = self.fetch(SHOW_WARNINGS)
+        self.fetch("ROLLBACK")
+        return [*warnings, *self.fetch(SHOW_WARNINGS)]
+
     def lock_holders(self, words: Collection[str], waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
         return waits.lock_holders(self, words, waited_ms, readers_too=readers_too)
 
@@ -193,15 +199,17 @@ class MySQLDialect(SqlConnection):
     def watched(self, statement: Statement, query: Query, running: AbstractContextManager[Rows]) -> Iterator[Rows]:
         """Fails a write whose values were cut, and asks for an insert's id if that does not come with the reply."""
         must_ask = statement.verdict.verb in ("insert", "replace") and not self.is_told_insert_id(query)
-        last_id = self.fetch(_LAST_ID)[0][0] if must_ask else None
+        ids = [self.queue(_LAST_ID), self.queue(_LAST_ID, behind=True)] if must_ask else []
         with running as result:
             if statement.verdict.verb in _MAINTENANCE:
                 result.rows = iter(_without_failure(list(result.rows)))
             yield result
         if result.warnings and statement.verdict.writes_at and "ignore" not in {each.key for each in statement.tokens}:
             cuts.refuse_cut_to_fit(self.fetch(SHOW_WARNINGS))
-        if must_ask and (made := self.fetch(_LAST_ID)[0][0]) != last_id:
-            result.insert_id = int(made)
+        if ids:
+            earlier, made = (each.rows()[0][0] for each in ids)
+            if made != earlier:
+                result.insert_id = int(made)
 
     def is_told_insert_id(self, query: Query) -> bool:
         """Whether `execute` fills in `Rows.insert_id` for this insert."""

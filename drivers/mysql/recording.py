@@ -7,6 +7,7 @@ change, they were all. Otherwise it is rolled back, and its rows are learned fro
 import re
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from operator import ne
 from typing import Any
 
@@ -80,7 +81,7 @@ class MySQLRecorder(MySQLRows):
 
         if saving:
             self.run(f"SET {', '.join(saving)}")
-        self.run(_SAVEPOINT)  # The next one of its name replaces it, so it need not be released.
+        self.connection.queue(_SAVEPOINT)  # The next one of its name replaces it, so it need not be released.
         yield roll_back
 
     def _ways(self, job: Job) -> list[Callable[[Job], _Batches]]:
@@ -224,7 +225,8 @@ class MySQLRecorder(MySQLRows):
         query = job.query(parts.body).then(Query.of("RETURNING"))
         if parts.returning:
             query = query.then(job.query(parts.returning)).then(Query.of(","))
-        job.send(Rewrite(query.then(Query.of(as_array(self.key_texts(layout)))), take_rows))
+        query = query.then(Query.of(as_array(self.key_texts(layout))))
+        job.send(Rewrite(replace(query, has_plain_columns=not parts.returning), take_rows))
         for start in range(0, len(keys), TERMS_PER_STATEMENT):
             some = keys[start : start + TERMS_PER_STATEMENT]
             rows = self.peek(layout, some)

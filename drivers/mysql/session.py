@@ -191,12 +191,21 @@ class MySQLSession(RecordableConnection, BatchingConnection):
             self._end_transaction("ROLLBACK")
         self._is_in_transaction = False
 
-    def _end_transaction(self, verb: str) -> None:
+    def roll_back_with_warnings(self) -> list[Sequence[Any]]:
+        self._ahead, self._behind = [], []
+        if not self._sends_together:
+            return super().roll_back_with_warnings()
+        earlier = self._warnings or []  # Queries that went behind the last statement have cleared its own.
+        before, after = self._pending(dialect.SHOW_WARNINGS), self._pending(dialect.SHOW_WARNINGS)
+        self._end_transaction("ROLLBACK", [before], [after])
+        return [*earlier, *before.rows(), *after.rows()]
+
+    def _end_transaction(self, verb: str, before: Sequence[Pending] = (), after: Sequence[Pending] = ()) -> None:
         end = self._pending(verb)
         self._forget_limits()
         ending = self._ending() if self._sends_together else []
         try:
-            self._send_all([end, *ending])
+            self._send_all([*before, end, *after, *ending])
         except pymysql.MySQLError:
             if end.outcome is None:  # Or else the connection was lost after the outcome had come.
                 raise

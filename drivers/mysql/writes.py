@@ -2,16 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import Column, ForeignKey, SqlError, Table
-from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, SessionTotals, Tally
+from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, SessionTotals, Tally, Wanted
 
 from ..dbapi import query_with
+from .catalog import DATABASE
 
 if TYPE_CHECKING:
     from .dialect import MySQLDialect
@@ -46,6 +48,11 @@ _REFERRERS = f"""
     WHERE referenced_table_schema = ? AND referenced_table_name = ?
         AND (table_schema NOT IN {_SYSTEM} OR table_schema = ?)
 """
+_RULES = """
+    SELECT constraint_schema, table_name, constraint_name, delete_rule, update_rule
+    FROM information_schema.referential_constraints
+    WHERE constraint_schema = ? AND unique_constraint_schema = ? AND referenced_table_name = ?
+"""
 _COLUMNS = """
     SELECT column_name, column_type, extra FROM information_schema.columns
     WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position
@@ -72,14 +79,19 @@ _TRIGGER_GRANT = re.compile(r"GRANT (?:ALL PRIVILEGES|[^`]*\bTRIGGER\b.*?) ON (\
 
 class MySQLChanges(Changes, Relations):
     row_lock = "FOR UPDATE"
+    by_key_hint = "FORCE INDEX (PRIMARY)"
     counts_replaced_rows = marks_transactions = True
     drop_deletes_rows = False
     writes_joined_tables = True
 
     def __init__(self, connection: "MySQLDialect") -> None:
         self.connection = connection
+        self._known: dict[tuple[str, ...], Sequence[Sequence[Any]]] = {}
         self._is_mariadb = connection.is_mariadb
         self.cascades_fire_triggers = not self._is_mariadb  # MySQL's newest versions can be set to fire them.
+
+    def forget(self) -> None:
+        self._known.clear()
 
     def _rows_or_none(self, sql: str) -> list[tuple[Any, ...]] | None:
         """None if the engine rejects the statement, which leaves the transaction open."""
@@ -90,18 +102,69 @@ class MySQLChanges(Changes, Relations):
                 raise
             return None
 
+    def _look_up(self, sql: str, *names: str) -> Sequence[Sequence[Any]]:
+        """A query of the catalog with a ? for each name, which is sent once."""
+        if (sql, *names) not in self._known:
+            self._known[sql, *names] = self.connection.look_up(sql, *names) if names else self.connection.fetch(sql)
+        return self._known[sql, *names]
+
+    def _try_once(self, sql: str) -> Sequence[Sequence[Any]]:
+        """No rows if the engine rejects the statement."""
+        if (sql,) not in self._known:
+            self._known[sql,] = self._rows_or_none(sql) or []
+        return self._known[sql,]
+
     def _quoted(self, name: Sequence[str]) -> str:
         return ".".join(map(self.connection.rules.quote, name))
 
+    def look_ahead(self, tables: Sequence[Sequence[str]], routines: Sequence[str], wanted: Wanted) -> None:
+        readers = [reader for name in tables for reader in self._readers(name[-2:], wanted)]
+        if routines:
+            readers.append(partial(self.routines, routines))
+        self.connection.together(*readers)
+
+    def _readers(self, name: Sequence[str], wanted: Wanted) -> list[Callable[[], object]]:
+        """The lock that the first one takes keeps ALTER TABLE and CREATE TRIGGER out until the transaction ends."""
+        queries = [self._trigger_rows]
+        if Wanted.REFERRERS in wanted:
+            queries += [self._referrer_rows, self._rule_rows]
+        if Wanted.COLUMNS in wanted:
+            queries += [partial(self._look_up, _COLUMNS), partial(self._look_up, _PRIMARY_KEY)]
+        return [
+            partial(self._try_once, f"SELECT 1 FROM {self._quoted(name)} LIMIT 0"),
+            partial(self._definition, name),
+            partial(self._listed_tables, name),
+            self._grants,
+            *(partial(self._by_full_name, query, name) for query in queries),
+        ]
+
+    def _by_full_name(self, query: Callable[[str, str], object], name: Sequence[str]) -> None:
+        if schema := name[0] if len(name) > 1 else self._look_up(DATABASE)[0][0]:
+            query(schema, name[-1])
+
     def _definition(self, name: Sequence[str]) -> str:
         """Empty if the login may not read it."""
-        rows = self._rows_or_none(f"SHOW CREATE TABLE {self._quoted(name)}")
+        rows = self._try_once(f"SHOW CREATE TABLE {self._quoted(name)}")
         return str(rows[0][1]) if rows else ""
+
+    def _listed_tables(self, name: Sequence[str]) -> Sequence[Sequence[Any]]:
+        return self._look_up(_TABLE.format(schema="?" if len(name) > 1 else "database()"), *name)
+
+    def _grants(self) -> list[str]:
+        return [row[0] for row in self._try_once("SHOW GRANTS")]
+
+    def _trigger_rows(self, schema: str, table: str) -> Sequence[Sequence[Any]]:
+        return self._look_up(_TRIGGERS, schema, table)
+
+    def _referrer_rows(self, schema: str, table: str) -> Sequence[Sequence[Any]]:
+        return self._look_up(_REFERRERS, schema, table, schema)
+
+    def _rule_rows(self, schema: str, table: str) -> Sequence[Sequence[Any]]:
+        return self._look_up(_RULES, schema, schema, table)
 
     def relation(self, name: Sequence[str]) -> LiveRelation | None:
         name = name[-2:]
-        # The lock that this takes keeps ALTER TABLE and CREATE TRIGGER out until the transaction ends.
-        self._rows_or_none(f"SELECT 1 FROM {self._quoted(name)} LIMIT 0")
+        self.look_ahead([name], (), Wanted.NOTHING)
         definition = self._definition(name)
         rows = self._table_rows(name, definition)
         if not rows:
@@ -122,7 +185,7 @@ class MySQLChanges(Changes, Relations):
     def _table_rows(self, name: Sequence[str], definition: str) -> Sequence[Sequence[Any]]:
         """What the catalog says of the tables of that name. A temporary table hides any other."""
         in_schema = "?" if len(name) > 1 else "database()"
-        rows = self.connection.look_up(_TABLE.format(schema=in_schema), *name)
+        rows = self._listed_tables(name)
         if definition.startswith("CREATE TEMPORARY") or (definition and not rows):
             engine = "".join(re.findall(r"(?m)^\) ENGINE=(\w+)", definition))
             return self.connection.fetch(query_with(_TEMPORARY.format(schema=in_schema), *name, engine, engine))
@@ -131,24 +194,32 @@ class MySQLChanges(Changes, Relations):
     def _triggers(self, schema: str, table: str) -> list[Code]:
         return [
             Code(f"trigger {trigger}", body or None, [schema], [event])
-            for trigger, event, body in self.connection.look_up(_TRIGGERS, schema, table)
+            for trigger, event, body in self._trigger_rows(schema, table)
         ]
 
     def _sees_triggers(self, schema: str, table: str) -> bool:
-        grants = [_TRIGGER_GRANT.match(row[0]) for row in self._rows_or_none("SHOW GRANTS") or ()]
+        grants = map(_TRIGGER_GRANT.match, self._grants())
         scopes = [[re.sub(r'[`"\\]', "", part) for part in grant.groups()] for grant in grants if grant]
         return any(scope in (["*", "*"], [schema, "*"], [schema, table]) for scope in scopes)
 
     def referrers(self, relation: LiveRelation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
         target = relation.table.key
-        rows = sorted(self.connection.look_up(_REFERRERS, *target, target[0]), key=itemgetter(0, 1, 2, 3))
+        rows = sorted(self._referrer_rows(*target), key=itemgetter(0, 1, 2, 3))
         found = []
         for (schema, table, constraint), group in groupby(rows, itemgetter(0, 1, 2)):
             pairs = list(group)
-            actions = _actions(self._definition([schema, table]), constraint)
+            actions = self._actions(target, [schema, table], constraint)
             key = ForeignKey([row[4] for row in pairs], target, [row[5] for row in pairs], *actions)
             found.append(((schema, table), key))
         return found
+
+    def _actions(self, target: tuple[str, str], child: Sequence[str], constraint: str) -> tuple[str, str]:
+        """MariaDB keeps referential_constraints from a login with rights on few tables, but not their definitions."""
+        for *name, on_delete, on_update in self._rule_rows(*target):
+            if name == [*child, constraint]:
+                return on_delete, on_update
+        rows = self._rows_or_none(f"SHOW CREATE TABLE {self._quoted(child)}")  # Not kept, as the table is not locked.
+        return _actions_in(str(rows[0][1]) if rows else "", constraint)
 
     def may_hide_referrers(self, relation: LiveRelation, columns: frozenset[str] | None) -> bool:
         if columns is not None and relation.definition:
@@ -158,7 +229,7 @@ class MySQLChanges(Changes, Relations):
         return not self._has_grant_on(relation.table.schema)
 
     def _has_grant_on(self, schema: str) -> bool:
-        grants = [_SCHEMA_GRANT.match(row[0]) for row in self._rows_or_none("SHOW GRANTS") or ()]
+        grants = map(_SCHEMA_GRANT.match, self._grants())
         globs = [re.sub(r'[`"\\]', "", grant[1]).replace("%", "*") for grant in grants if grant]
         return any(fnmatchcase(schema, glob) for glob in globs)
 
@@ -175,7 +246,7 @@ class MySQLChanges(Changes, Relations):
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         found = defaultdict(list)
         sql = _ROUTINES.format(names=", ".join("?" * len(names)))
-        for name, kind, schema, body in self.connection.fetch(query_with(sql, *names)):
+        for name, kind, schema, body in self._look_up(sql, *names):
             found[name.lower()].append(Code(f"{kind.lower()} {name}", body or None, [schema]))
         return found
 
@@ -183,9 +254,9 @@ class MySQLChanges(Changes, Relations):
         key = relation.table.key
         columns = [
             Column(name, kind.lower(), in_star="invisible" not in (extra or "").lower())
-            for name, kind, extra in self.connection.fetch(query_with(_COLUMNS, *key))
+            for name, kind, extra in self._look_up(_COLUMNS, *key)
         ]
-        primary_key = [row[0] for row in self.connection.fetch(query_with(_PRIMARY_KEY, *key))]
+        primary_key = [row[0] for row in self._look_up(_PRIMARY_KEY, *key)]
         return Table(*key, relation.table.type, columns=columns, primary_key=primary_key)
 
     def has_irreversible_tables(self) -> bool:
@@ -195,9 +266,7 @@ class MySQLChanges(Changes, Relations):
         return self._is_mariadb and table.type == "table"
 
     def roll_back_and_tell(self) -> str:
-        warnings = self.connection.fetch("SHOW WARNINGS")  # After a deadlock, the engine has already rolled back.
-        self.connection.fetch("ROLLBACK")
-        warnings += self.connection.fetch("SHOW WARNINGS")
+        warnings = self.connection.roll_back_with_warnings()
         texts = [text for _, code, text in warnings if int(code) == _INCOMPLETE_ROLLBACK]
         if not texts:
             return ""
@@ -221,8 +290,7 @@ def _obstacle(engine: str, transactions: str | None) -> str:
     return "" if transactions == "YES" and engine.lower() not in _REMOTE_ENGINES else "may have no transactions"
 
 
-def _actions(definition: str, constraint: str) -> tuple[str, str]:
-    """From the table's definition, as MariaDB keeps referential_constraints from a login with rights on few tables."""
+def _actions_in(definition: str, constraint: str) -> tuple[str, str]:
     if not definition:
         return "UNKNOWN", "UNKNOWN"
     line = "".join(re.findall(rf"""CONSTRAINT [`"]?{re.escape(constraint)}[`"]? FOREIGN KEY.*""", definition))

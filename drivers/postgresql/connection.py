@@ -119,7 +119,8 @@ class PostgreSQLConnection(PostgreSQLSession):
             return self.read(query, limit, self._catalog_timeout_ms)
         self._look_for_hypothetical_indexes(query)
         has_lists = any(isinstance(value, list) for value in query.values)
-        describe = has_lists or not _GIVES_NO_ROWS.match(" ".join(query.parts))
+        has_known_types = query.has_plain_columns or _GIVES_NO_ROWS.match(" ".join(query.parts))
+        describe = has_lists or not has_known_types
         return self._execute(query, limit, self._take_behind() if limit is None else [], describe=describe)
 
     def fetch(self, query: Query | str) -> list[Sequence[Any]]:

@@ -1,6 +1,7 @@
 """One run of a write on PostgreSQL, in a WITH that gives each of its rows as it was and as it is."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -42,7 +43,9 @@ class Returned:
 
     def run(self) -> None:
         is_locking = self._store.takes_locks and self._job.parts.verb == "update"
-        self._job.send(Rewrite(self._locking_query() if is_locking else self._query(), self._take_rows))
+        query = self._locking_query() if is_locking else self._query()
+        query = replace(query, has_plain_columns=not self._job.parts.returning)
+        self._job.send(Rewrite(query, self._take_rows))
 
     def _with(self) -> list[Query]:
         with_list = self._job.parts.with_list

@@ -7,12 +7,12 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
 from dbmcp.plugin import Column, ForeignKey, SqlConnection, Table
-from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, Tally
+from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, Tally, Wanted
 
 from ..dbapi import query_with
 
@@ -133,12 +133,15 @@ _WRITABLE_FOREIGN_TABLES = """
 """
 _DEFERRABLE = "SELECT 1 FROM pg_catalog.pg_constraint WHERE condeferrable LIMIT 1"
 _TALLIES = """
-    SELECT * FROM (
-        SELECT oid::text, pg_stat_get_xact_tuples_inserted(oid) AS inserted,
+    SELECT own.oid::text, inserted, updated, deleted,
+        (SELECT nspname::text FROM pg_catalog.pg_namespace n WHERE n.oid = relnamespace), relname::text,
+        (SELECT min(inhparent)::text FROM pg_catalog.pg_inherits WHERE inhrelid = own.oid)
+    FROM (
+        SELECT oid, relnamespace, relname, pg_stat_get_xact_tuples_inserted(oid) AS inserted,
             pg_stat_get_xact_tuples_updated(oid) AS updated, pg_stat_get_xact_tuples_deleted(oid) AS deleted
         FROM pg_catalog.pg_class WHERE relkind = 'r' AND relnamespace <> 'pg_catalog'::regnamespace
     ) own WHERE inserted + updated + deleted > 0
-    UNION ALL SELECT NULL, 0, 0, 0 WHERE current_setting('track_counts') <> 'on'
+    UNION ALL SELECT NULL, 0, 0, 0, NULL, NULL, NULL WHERE current_setting('track_counts') <> 'on'
 """
 _STORAGE = """
     SELECT c.oid::text, relfilenode::text, nspname, relname
@@ -170,10 +173,37 @@ class PostgreSQLChanges(Changes, Relations):
 
     def __init__(self, connection: SqlConnection) -> None:
         self.connection = connection
+        self._known: dict[tuple[str, tuple[str, ...]], list[Sequence[Any]]] = {}
+
+    def forget(self) -> None:
+        self._known.clear()
+
+    def _look_up(self, sql: str, *values: str) -> list[Sequence[Any]]:
+        """A query of the catalog, which is sent once."""
+        if (sql, values) not in self._known:
+            self._known[sql, values] = self.connection.fetch(query_with(sql, *values))
+        return self._known[sql, values]
 
     def about(self, sql: str, name: Sequence[str]) -> list[Sequence[Any]]:
-        schema = name[-2] if len(name) > 1 else ""
-        return self.connection.fetch(query_with(sql, name[-1], schema, schema))
+        return self._look_up(sql, *_naming(name))
+
+    def look_ahead(self, tables: Sequence[Sequence[str]], routines: Sequence[str], wanted: Wanted) -> None:
+        queries = [_FAMILY]
+        if Wanted.REFERRERS in wanted:
+            queries.append(_REFERRERS)
+        if Wanted.LAYOUT in wanted:
+            queries.append(LAYOUT)
+        readers: list[Callable[[], object]] = [partial(self.about, sql, name) for name in tables for sql in queries]
+        if routines:
+            readers.append(partial(self.routines, routines))
+        if Wanted.DEFERRED in wanted:
+            readers.append(partial(self._look_up, _DEFERRABLE))
+        self.connection.together(*readers)
+
+        for name in tables:  # From here on a table goes by its full name.
+            if family := self.about(_FAMILY, name):
+                for sql in queries:
+                    self._known[sql, _naming(family[0][:2])] = self.about(sql, name)
 
     def relation(self, name: Sequence[str]) -> LiveRelation | None:
         if not (family := self.about(_FAMILY, name)):
@@ -195,11 +225,11 @@ class PostgreSQLChanges(Changes, Relations):
         return {oid: ((schema, name), kind == "p") for oid, schema, name, kind in rows}
 
     def _triggers(self, name: Sequence[str]) -> list[Code]:
-        rows = self.about(_TRIGGERS, name)
+        rows, rules = self.connection.together(partial(self.about, _TRIGGERS, name), partial(self.about, _RULES, name))
         skipped = reduce(or_, (_skipped_events(bits, body) for _, bits, body, _ in rows), 0)
         return [_trigger(row, skipped) for row in rows] + [
             Code(f"rule {rule}", text.partition(" DO ")[2], (), [_RULE_EVENTS[event]], instead, instead and always)
-            for rule, event, instead, always, text in self.about(_RULES, name)
+            for rule, event, instead, always, text in rules
         ]
 
     def referrers(self, relation: LiveRelation) -> Sequence[tuple[tuple[str, str], ForeignKey]]:
@@ -212,7 +242,7 @@ class PostgreSQLChanges(Changes, Relations):
 
     def routines(self, names: Sequence[str]) -> Mapping[str, Sequence[Code]]:
         found = defaultdict(list)
-        for name, body, path in self.connection.fetch(query_with(_ROUTINES, json.dumps(list(names)))):
+        for name, body, path in self._look_up(_ROUTINES, json.dumps(list(names))):
             code = Code(f"function {name}", body, _schemas(path), escapes=name.startswith("dblink"))
             found[name.lower()].append(code)
         return found
@@ -230,10 +260,10 @@ class PostgreSQLChanges(Changes, Relations):
         rows = self.connection.fetch(_TALLIES)
         if any(row[0] is None for row in rows):
             return None
-        roots = self._roots([row[0] for row in rows])
+        roots = self._roots([oid for oid, *_, parent in rows if parent])
         found: dict[tuple[str, str], Tally] = {}
-        for oid, inserted, updated, deleted in (row for row in rows if row[0] in roots):
-            key, is_partitioned = roots[oid]
+        for oid, inserted, updated, deleted, schema, name, _ in rows:
+            key, is_partitioned = roots.get(oid, ((schema, name), False))
             sums = found.get(key, Tally())
             found[key] = Tally(sums.inserted + inserted, sums.updated + updated, sums.deleted + deleted, is_partitioned)
         return found
@@ -255,8 +285,14 @@ class PostgreSQLChanges(Changes, Relations):
         return table.type == "view"
 
     def check_deferred(self) -> None:
-        if self.connection.fetch(_DEFERRABLE):  # An engine that only speaks the protocol may lack the statement.
+        if self._look_up(_DEFERRABLE):  # An engine that only speaks the protocol may lack the statement.
             self.connection.fetch("SET CONSTRAINTS ALL IMMEDIATE")
+
+
+def _naming(name: Sequence[str]) -> tuple[str, str, str]:
+    """The values that _NAMED takes."""
+    schema = name[-2] if len(name) > 1 else ""
+    return name[-1], schema, schema
 
 
 def _comes_before_row(bits: int) -> bool:

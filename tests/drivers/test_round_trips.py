@@ -91,6 +91,34 @@ def test_describing(far, table):
     assert far("--mask", "customer.email").trips("describe_table", table=table) <= 2
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "UPDATE orders SET status = upper(:text) WHERE id = 3",
+        "INSERT INTO product VALUES (77, :text)",
+        "DELETE FROM product WHERE id = 77 AND title = :text",  # Foreign keys refer to it.
+    ],
+)
+def test_a_write_and_its_dry_run(far, sql):
+    writer, call = far("--mode", "readwrite"), {"sql": sql, "params": {"text": "open"}}
+    if sql.startswith("DELETE"):
+        writer.server.call("run_statement", sql="INSERT INTO product VALUES (77, 'open')")
+    assert writer.trips("run_statement", dry_run=True, **call) <= 5
+    assert writer.answer["rowsAffected"] == 1
+    assert len(writer.answer.get("changes", ())) == (not sql.startswith("INSERT"))
+    assert writer.trips("run_statement", **call) <= 2
+    assert writer.answer["rowsAffected"] == 1
+
+
+def test_a_bounded_write_and_a_recorded_one(far, tmp_path):
+    sql = "UPDATE gauge SET id = 3 WHERE id = 4"
+    assert far("--mode", "readwrite").trips("run_statement", sql=sql, expect_rows=0) <= 3
+    recording = far("--mode", "readwrite", "--undo-dir", str(tmp_path))
+    recording.server.ok("run_statement", sql="UPDATE product SET title = 'first' WHERE id = 1")
+    assert recording.trips("run_statement", sql="UPDATE product SET title = 'second' WHERE id = 1") <= 5
+    assert "undoId" in recording.answer
+
+
 def test_health(far):
     assert far().trips("db_health") <= 10
     assert "missing_primary_keys" in {finding["check"] for finding in far().answer["findings"]}

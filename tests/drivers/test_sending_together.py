@@ -201,6 +201,23 @@ def test_a_write_changes_nothing_if_its_transaction_did_not_begin(shop, behind_f
 
 
 @ON_MYSQL
+@pytest.mark.parametrize(
+    "words", ["START TRANSACTION", "referential_constraints", "FOR UPDATE", "SHOW WARNINGS", "ROLLBACK"]
+)
+def test_a_dry_run_changes_nothing_whichever_statement_is_rejected(shop, behind_firewall, session, words):
+    firewall, _, conn = behind_firewall
+    server = session("--conn", conn, "--mode", "readwrite")
+    server.ok("run_query", sql="SELECT 1")
+    firewall.words = words
+    answer = server.call("run_statement", sql="DELETE FROM note WHERE id = 2", dry_run=True)
+    assert "error" in answer or answer["rowsAffected"] == 1
+    assert [each["before"]["id"] for each in answer.get("changes", ())] in ([], [2])
+    firewall.words = None
+    server.ok("run_statement", sql="UPDATE note SET body = body WHERE id = 1")
+    assert notes(shop) == 5
+
+
+@ON_MYSQL
 def test_a_proxy_that_rejects_a_first_statement_gets_one_at_a_time(behind_firewall, connect):
     firewall, proxy, conn = behind_firewall
     firewall.words = "init_connect"

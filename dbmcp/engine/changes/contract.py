@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from enum import Flag, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
@@ -69,10 +70,21 @@ class SessionTotals(NamedTuple):
     scratch_tables: int  # The engine's own temporary tables, where `rows` counts theirs as inserted.
 
 
+class Wanted(Flag):
+    """What will be asked of a write's tables, beyond `Relations.relation`."""
+
+    NOTHING = 0
+    REFERRERS = auto()
+    COLUMNS = auto()  # `Relations.with_columns`, unless a recorder shows the rows.
+    LAYOUT = auto()  # `Recorder.layout`.
+    DEFERRED = auto()  # `Changes.check_deferred`.
+
+
 class Changes:
     """One call's knowledge of its writes. Each default stands for an engine that cannot tell."""
 
     row_lock = ""  # What ends a query that reads the newest rows, and holds them until the transaction ends.
+    by_key_hint = ""  # What follows the table in such a query, lest it scan and lock more than the keys that it lists.
     watches_tables = False  # Whether it has `watch`.
     counts_replaced_rows = False  # A write's own count includes the rows that a conflict removed.
     defers_triggers = False  # `check_deferred` runs the triggers that wait for the commit, which may then follow.
@@ -135,6 +147,14 @@ class Relations(ABC):
     cascades_fire_triggers: bool
     drop_deletes_rows: bool  # DROP TABLE first deletes the rows, with their cascades.
     writes_joined_tables: bool  # An UPDATE or a DELETE can change any table that it joins.
+
+    def look_ahead(self, tables: Sequence[Sequence[str]], routines: Sequence[str], wanted: Wanted) -> None:
+        """These will be asked about next. A driver may ask for all in one round trip, and keep it until `forget`."""
+        return
+
+    def forget(self) -> None:
+        """Comes before each transaction's first question, and after DDL."""
+        return
 
     @abstractmethod
     def relation(self, name: Sequence[str]) -> LiveRelation | None:

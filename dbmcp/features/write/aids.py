@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Aid = Literal["tracing", "tallying", "cascades", "recording", "reading"]
+Aid = Literal["looking ahead", "tracing", "tallying", "cascades", "recording", "reading"]
 
 
 class Aids:

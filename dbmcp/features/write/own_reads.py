@@ -54,6 +54,10 @@ class OwnReads:
     def can_lock(self) -> bool:
         return bool(self._gate.changes.row_lock)
 
+    def name_for_keys(self, table: Table) -> str:
+        """For a locking query of the rows that have some primary keys."""
+        return f"{self.name(table)} {self._gate.changes.by_key_hint}"
+
     def name(self, table: Table) -> str:
         return ".".join(self.quote(part) for part in table.key if part)
 

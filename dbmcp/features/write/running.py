@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dbmcp.engine.changes.contract import Relations
+from dbmcp.engine.changes.contract import Relations, Wanted
 from dbmcp.errors import RolledBack
 from dbmcp.features.write.aids import Aids
 from dbmcp.features.write.bounds import Bounds, counted_rows
@@ -54,13 +54,13 @@ class Outcome:
 
 
 class Runner:
-    def __init__(self, gate: Gate, bounds: Bounds, bound_name: str = "") -> None:
-        """`bound_name` is what a refusal blames, if not the first of the bounds."""
+    def __init__(self, gate: Gate, bounds: Bounds, bound_name: str = "", spared_bytes: int = 0) -> None:
+        """`bound_name` is what a refusal blames, if not the first of the bounds. The answer leaves `spared_bytes`."""
         request = gate.request
         self.gate = gate
         self.is_compact = (request.arguments.get("format") or request.options.format) == "compact"
         self.aids = Aids()
-        self.result_bytes = (request.answer_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
+        self.result_bytes = (request.answer_bytes - spared_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
         self.disclosure = Disclosure(gate.connection.rules, None)
         self.tracer: Tracer | None = None
         self.other_rows = 0  # Those that went or changed beside the statements' own, where they are counted.
@@ -119,10 +119,15 @@ class Runner:
         connection = self.gate.connection
         needs_reach = self._bounds.dry_run or self._counts_others or has_hidden_tables
         if isinstance(self.gate.changes, Relations) and "tracing" not in self.aids.failed:
-            self.tracer = Tracer(self.gate.changes, sees_every_schema=True)
+            self.tracer = Tracer(self.gate.changes, sees_every_schema=True, wanted=self._wanted())
         elif needs_reach or self.aids.failed or connection.rules.mixed_storage:
             source = CatalogRelations(self._request.catalog(connection, Fresh.ALL), connection)
             self.tracer = Tracer(source, sees_every_schema=False)
+
+    def _wanted(self) -> Wanted | None:
+        if "looking ahead" in self.aids.failed:
+            return None
+        return Wanted.COLUMNS | Wanted.LAYOUT | Wanted.DEFERRED if self._bounds.dry_run else Wanted.NOTHING
 
     def fall_back(self) -> bool:
         """Whether it was an aid that failed, and the write can be tried again without it."""
@@ -143,7 +148,7 @@ class Runner:
         if id(admitted) not in self._reaches:
             statement = admitted.statement
             with_every_cascade = self._bounds.dry_run or self._counts_others or self._hidden is not None
-            with self.aids.using("tracing"):
+            with self.aids.using("tracing" if "looking ahead" in self.aids.failed else "looking ahead"):
                 reach = self.tracer.reach(statement, with_every_cascade=with_every_cascade)
                 if self._hidden:
                     self._hidden.check_reach(reach)

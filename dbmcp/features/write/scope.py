@@ -27,6 +27,9 @@ class ScopeReader:
         self._layouts: dict[TableKey, Layout] = {}
         self.relations: dict[Layout, LiveRelation] = {}
 
+    def look_ahead(self, statement: Statement) -> None:
+        self._tracer.look_ahead(statement_actions(statement), follows_cascades=False)
+
     def layout(self, relation: LiveRelation) -> Layout:
         if relation.table.key not in self._layouts:
             self._layouts[relation.table.key] = layout = self._recorder.layout(relation)

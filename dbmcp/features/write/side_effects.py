@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
-from dbmcp.engine.changes.contract import Code, LiveRelation, Relations
+from dbmcp.engine.changes.contract import Code, LiveRelation, Relations, Wanted
 from dbmcp.errors import DbmcpError
 from dbmcp.sql.bodies import Actions, body_actions, sources, statement_actions
 from dbmcp.sql.lexer import tokenize
@@ -115,20 +115,52 @@ def _cascade_of(event: str, action: str) -> tuple[str, str]:
     return caused, via
 
 
+def _called(actions: Actions) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*actions.functions, *actions.procedures]))
+
+
+def _action_of(key: ForeignKey, event: str, step: Step) -> str:
+    """What the foreign key does when the step's table meets the event. Empty if it leaves its own rows alone."""
+    # A TRUNCATE without CASCADE fails, unless it names these tables too.
+    action = {"DELETE": key.on_delete, "UPDATE": key.on_update, "TRUNCATE": "CASCADE"}.get(event, "").upper()
+    if action not in _ACTING or not key.enforced:
+        return ""
+    if event == "UPDATE" and not step.may_set(key.references):
+        return ""
+    return action
+
+
 class Tracer:
     """Asks a driver about each name once, until DDL has run."""
 
-    def __init__(self, source: Relations, *, sees_every_schema: bool) -> None:
+    def __init__(self, source: Relations, *, sees_every_schema: bool, wanted: Wanted | None = None) -> None:
+        """`wanted` is what will be asked of the tables that a write names. With None, nothing is asked for ahead."""
+        self._wanted = wanted
         self.source = source
         self.sees_every_schema = sees_every_schema
         self.forget()
 
     def forget(self) -> None:
+        self.source.forget()
         self.relation = cache(self.source.relation)
         self.routines = cache(self.source.routines)
         self.has_irreversible_tables = cache(self.source.has_irreversible_tables)
         self._referrers: dict[TableKey, Sequence[tuple[TableKey, ForeignKey]]] = {}
         self._tables: dict[TableKey, Table] = {}
+
+    def look_ahead(self, actions: Actions, *, follows_cascades: bool) -> None:
+        if self._wanted is None:
+            return
+        wanted = self._wanted
+        if all(set(write.events) == {"INSERT"} for write in actions.writes):
+            wanted &= ~Wanted.COLUMNS
+        elif follows_cascades:
+            wanted |= Wanted.REFERRERS
+        self.source.look_ahead([write.table for write in actions.writes], _called(actions), wanted)
+
+    def look_ahead_at_cascades(self, tables: Sequence[TableKey]) -> None:
+        if self._wanted is not None:
+            self.source.look_ahead(tables, (), Wanted.REFERRERS | (self._wanted & Wanted.COLUMNS))
 
     def referrers(self, relation: LiveRelation) -> Sequence[tuple[TableKey, ForeignKey]]:
         if relation.table.key not in self._referrers:
@@ -149,6 +181,7 @@ class Tracer:
         """Without `with_every_cascade`, those are left out that can lead to no trigger."""
         follows_cascades = with_every_cascade or self.source.cascades_fire_triggers
         actions = statement_actions(statement)
+        self.look_ahead(actions, follows_cascades=follows_cascades)
         if self.source.writes_joined_tables and any(write.is_joined for write in actions.writes):
             actions = actions._replace(writes=self._among_joined(statement, actions.writes))
         return self.reach_of(actions, statement.rules, follows_cascades=follows_cascades)
@@ -241,13 +274,10 @@ class _Walk:
     def _follow_cascades(self, step: Step) -> None:
         source = self._tracer.source
         event = "DELETE" if step.event == "DROP" and source.drop_deletes_rows else step.event
-        for table, key in self._tracer.referrers(step.relation):
-            # A TRUNCATE without CASCADE fails, unless it names these tables too.
-            action = {"DELETE": key.on_delete, "UPDATE": key.on_update, "TRUNCATE": "CASCADE"}.get(event, "").upper()
-            if action not in _ACTING or not key.enforced:
-                continue
-            if event == "UPDATE" and not step.may_set(key.references):
-                continue
+        referrers = [(table, key, _action_of(key, event, step)) for table, key in self._tracer.referrers(step.relation)]
+        acting = [(table, key, action) for table, key, action in referrers if action]
+        self._tracer.look_ahead_at_cascades([table for table, _, _ in acting])
+        for table, key, action in acting:
             if relation := self._tracer.find(table):
                 caused, via = _cascade_of(event, action)
                 columns = frozenset(map(str.lower, key.columns))
@@ -287,7 +317,7 @@ class _Walk:
         self._follow_calls(actions, via, is_own=is_own)
 
     def _follow_calls(self, actions: Actions, via: str, *, is_own: bool) -> None:
-        names = tuple(dict.fromkeys([*actions.functions, *actions.procedures]))
+        names = _called(actions)
         found = self._tracer.routines(names) if names else {}
         self._reach.unread += [f"procedure {name}" for name in actions.procedures if name not in found]
         for name, routines in found.items():

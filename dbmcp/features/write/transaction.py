@@ -33,13 +33,14 @@ class Transaction:
         recording: "Recording | None",
         *,
         bound_name: str = "",
+        spared_bytes: int = 0,
     ) -> None:
         self._gate = gate
         self._request = gate.request
         self._bounds = bounds
         self._partial_commit = partial_commit
         self._recording = recording
-        self._runner = Runner(gate, bounds, bound_name)
+        self._runner = Runner(gate, bounds, bound_name, spared_bytes)
 
     @property
     def other_rows(self) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from dbmcp.checks.checking import Checking
 from dbmcp.errors import DbmcpError, Unavailable
 from dbmcp.features.write import approval as questions
 from dbmcp.features.write.bounds import Bounds
@@ -31,12 +32,18 @@ def write(
                 from dbmcp.features.write.schema_trial import dry_run
 
                 return dry_run(gate, bounds, Transaction(gate, bounds, partial_commit, recording).run)
-            if bounds.dry_run or request.approved or not request.options.confirm:
+            if bounds.dry_run:
+                checking = Checking(gate, params)
+                answer = Transaction(gate, bounds, partial_commit, recording, spared_bytes=checking.room_bytes).run()
+            elif request.approved or not request.options.confirm:
                 return _run(gate, bounds, partial_commit, recording)
-            question = _approval_question(gate, bounds, sql, params, partial_commit, recording)
+            else:
+                question = _approval_question(gate, bounds, sql, params, partial_commit, recording)
     except DbmcpError as error:
         partial_commit.amend(error, is_commit_in_doubt=_is_commit_in_doubt(request, bounds, error))
         raise
+    if bounds.dry_run:
+        return checking.add_to(answer)
     raise NeedsApproval(question)
 
 

@@ -231,3 +231,22 @@ def test_a_dry_run_foretells_the_commit_on_a_copy(engine, session):
         assert count > 10 or {key for key in before if before[key] != after.get(key)} <= set(keys), sql
         shown += len(keys)
     assert (rows(trying), shown > 100) == (before, True)
+
+
+@pytest.mark.engines(*NATIVE)
+def test_a_compact_dry_run_has_only_the_key_and_the_changed_columns(engine, session):
+    server = session("--conn", engine.shop().conn, *READWRITE, "--mask", "customer.email", env=engine.env)
+
+    def changes(sql):
+        return server.ok("run_statement", sql=sql, dry_run=True, format="compact")["changes"]
+
+    assert changes("UPDATE customer SET country = 'SE', name = name WHERE id < 3") == [
+        {"before": {"id": 1, "country": "NO"}, "after": {"id": 1, "country": "SE"}},
+        {"before": {"id": 2}, "after": {"id": 2}},
+    ]
+    assert changes("DELETE FROM note WHERE id = 2") == [{"before": {"id": 2}, "after": None}]
+    # Were a masked column listed only when it changes, its absence would confirm a guess.
+    for guess in (f"{PLANTED}-3@example.com", "wrong"):
+        if engine.name != "duckdb":  # It sets no unique column of a row that others may refer to.
+            (change,) = changes(f"UPDATE customer SET email = '{guess}' WHERE id = 3")
+            assert change["after"] == {"id": 3, "email": "***"}

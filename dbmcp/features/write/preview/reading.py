@@ -84,16 +84,12 @@ class SelectedRows:
         """The rows that have the keys of those that were read beforehand, as they are now."""
         reads, table = self._reads, self._table
         only = "ONLY " if self._parts.table[0].key == "only" else ""
-        query = f"SELECT {self._select_list} FROM {only}{reads.name(table)}"
+        # Only a locking read has the newest version of a row that the write left as it was.
+        must_lock = reads.can_lock and self._parts.verb == "update"
+        name = reads.name_for_keys(table) if must_lock else reads.name(table)
+        query = f"SELECT {self._select_list} FROM {only}{name}"
         keys = [row[self._width :] for row in self._before]
-        rows: list[Row] = []
-        if reads.can_lock and self._parts.verb == "update":
-            # Only a locking read has the newest version of a row that the write left as it was.
-            # For several keys at once, the engine may scan the table, and so lock all of it.
-            for key in keys:
-                rows += reads.matching(query, table.primary_key, [key], 2, lock=True)
-        else:
-            rows = reads.matching(query, table.primary_key, keys, 2 * len(keys))
+        rows = reads.matching(query, table.primary_key, keys, 2 * len(keys), lock=must_lock)
         found = {self._key(row): row for row in rows}
         if len(found) < len(rows) or not found.keys() <= set(map(self._key, self._before)):
             raise NotCaptured("Its rows cannot be told from others by their keys.")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from dbmcp.catalog.model import TableKey
-from dbmcp.engine.changes.contract import NotCaptured, Relations
+from dbmcp.engine.changes.contract import NotCaptured, Relations, Wanted
 from dbmcp.engine.changes.model import Job, Rewrite, WriteScope
 from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import DbmcpError, Refused
@@ -38,7 +38,8 @@ class Unrecordable(Refused):
 
 def new_undo_scope(gate: Gate, store: RowStore, disclosure: Disclosure) -> UndoScope:
     assert isinstance(gate.changes, Relations)
-    return UndoScope(store, Tracer(gate.changes, sees_every_schema=True), gate.connection.rules, disclosure)
+    tracer = Tracer(gate.changes, sees_every_schema=True, wanted=Wanted.LAYOUT)
+    return UndoScope(store, tracer, gate.connection.rules, disclosure)
 
 
 def disclosure_of(gate: Gate, fresh: Fresh) -> Disclosure:
@@ -135,7 +136,9 @@ class Recording:
     def _foresee(self) -> None:
         """Only a rehearsal of the undo shows what a trigger does to a key, so the write is then tried here too."""
         assert self._store
-        store, undo_scope = self._store, self._read_scopes()
+        store = self._store
+        undo_scope = new_undo_scope(self._gate, store, self._disclosure)
+        self._read_scopes(undo_scope)
         if not self._needs_rehearsal(undo_scope):
             return
         store.run("SAVEPOINT dbmcp_foresight")
@@ -168,9 +171,7 @@ class Recording:
     def _needs_rehearsal(self, undo_scope: UndoScope) -> bool:
         return any(map(undo_scope.needs_rehearsal, self._scopes.values()))
 
-    def _read_scopes(self) -> UndoScope:
-        assert self._store
-        undo_scope = new_undo_scope(self._gate, self._store, self._disclosure)
+    def _read_scopes(self, undo_scope: UndoScope) -> None:
         if self._gate.request.source.visibility.mask:
             found = [undo_scope.masked_tables_set_by(each.statement) for each in self._gate.statements]
             self._masked_tables = None if None in found else [key for keys in found for key in keys or ()]
@@ -178,16 +179,18 @@ class Recording:
             self._gate.current = admitted
             self._scopes[id(admitted)] = undo_scope.scope(admitted.statement)
         self._gate.current = None
-        return undo_scope
 
     @contextmanager
     def entry(self) -> Iterator[Entry]:
         """Inside the transaction. Every statement is checked before the first one runs."""
         assert self._store
-        request, origin = self._gate.request, self._store.origin()
+        request = self._gate.request
+        self._undo_scope = new_undo_scope(self._gate, self._store, self._disclosure)
+        look_ahead = partial(self._undo_scope.look_ahead, self._gate.statements[0].statement)
+        origin, _ = self._gate.connection.together(self._store.origin, look_ahead)
         self._database = origin.database
         try:
-            self._undo_scope = self._read_scopes()
+            self._read_scopes(self._undo_scope)
             settle(journal_of(request), self._store, self._undo_scope, origin)
             with new_entry(self._gate, origin, self._sql) as entry:
                 yield entry
