@@ -28,6 +28,7 @@ class Description(NamedTuple):
     arguments: str | None = None  # What tells a routine from its overloads.
     calls: TableKey | None = None  # A trigger's function.
     has_made_up_name: bool = False  # The engine chose it, and may choose another in a copy.
+    is_implied: bool = False  # A column of a view or a partition, described only for its comment or privileges.
     is_granted: bool = True  # False if the present login or role has no right on it.
 
     @property

@@ -100,8 +100,19 @@ def _pairs(before: Schema, after: Schema, *, exact: bool) -> Iterator[Pair]:
             else:
                 unpaired.append(old)
         old_rest, new_rest = unpaired, [new for same in waiting.values() for new in same]
-    yield from ((old, None) for old in old_rest)
-    yield from ((None, new) for new in new_rest)
+    yield from ((old, _implied(before, old, after)) for old in old_rest)
+    yield from ((_implied(after, new, before), new) for new in new_rest)
+
+
+def _implied(schema: Schema, column: Description, other: Schema) -> Description | None:
+    """The column as the other side has it, if that has its view or partition and says nothing more of it."""
+    if not column.is_implied:
+        return None
+    owner = _identity(schema, Description("table", column.schema, column.table))
+    relations = (each._replace(type="table") for each in other.objects if each.name == column.table and not each.table)
+    if any(_identity(other, each) == owner for each in relations):
+        return column._replace(comment=None, privileges=None)
+    return None
 
 
 def _is_certain(old: Description, new: Description, *, exact: bool) -> bool:

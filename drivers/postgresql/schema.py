@@ -107,10 +107,11 @@ class PostgreSQLSchema(SchemaReader):
             yield Description(_RELATIONS[kind], schema, name, text, "", comment, rights, columns=_split(columns))
 
     def _columns(self) -> Iterator[Description]:
-        for schema, table, name, kind, is_required, rest, comment, acl in self._fetch(queries.COLUMNS):
+        for schema, table, name, kind, is_required, rest, comment, acl, is_own in self._fetch(queries.COLUMNS):
             text = f"{kind} NOT NULL {rest}" if is_required else f"{kind} {rest}"
             rights = acl and privileges(acl, None, "")
-            yield Description("column", schema, name, text.rstrip(), table, comment, rights, kind, not is_required)
+            described = Description("column", schema, name, text.rstrip(), table, comment, rights, kind)
+            yield described._replace(nullable=not is_required, is_implied=not is_own)
 
     def _constraints(self) -> Iterator[Description]:
         for kind, schema, table, name, text, comment, names, *target, references in self._fetch(queries.CONSTRAINTS):

@@ -67,6 +67,20 @@ RELATIONS = f"""
     FROM {CLASSES} WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND {{tables}}
 """
 # A column that a partition, an heir or a view merely repeats is left out.
+# Whether a column says more than its view's query or its parent table does.
+_IS_OWN_COLUMN = f"""
+    CASE
+        WHEN NOT {_IS_TABLE} THEN adbin IS NOT NULL
+        WHEN a.attislocal THEN true
+        ELSE NOT EXISTS (
+            SELECT FROM pg_catalog.pg_inherits
+            JOIN pg_catalog.pg_attribute p ON (p.attrelid, p.attname) = (inhparent, a.attname)
+            LEFT JOIN pg_catalog.pg_attrdef e ON (e.adrelid, e.adnum) = (p.attrelid, p.attnum)
+            WHERE inhrelid = c.oid AND p.attnotnull = a.attnotnull
+                AND pg_get_expr(e.adbin, e.adrelid) IS NOT DISTINCT FROM pg_get_expr(d.adbin, d.adrelid)
+        )
+    END
+"""
 COLUMNS = f"""
     SELECT nspname::text, c.relname::text, a.attname::text, format_type(a.atttypid, a.atttypmod), a.attnotnull,
         concat_ws(' ',
@@ -80,23 +94,14 @@ COLUMNS = f"""
             CASE {{12:a.attgenerated|''::text}} WHEN '' THEN 'DEFAULT ' || pg_get_expr(adbin, adrelid, true)
                 WHEN 's' THEN 'GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid, true) || ') STORED'
                 ELSE 'GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid, true) || ') VIRTUAL' END
-        ), description, a.attacl::text
+        ), description, a.attacl::text, {_IS_OWN_COLUMN}
     FROM {CLASSES} JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid
     JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
     LEFT JOIN pg_catalog.pg_attrdef d ON (adrelid, adnum) = (a.attrelid, a.attnum)
     LEFT JOIN pg_catalog.pg_description
         ON (objoid, classoid, objsubid) = (c.oid, 'pg_catalog.pg_class'::regclass, a.attnum)
-    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND {{tables}} AND a.attnum > 0 AND NOT a.attisdropped AND CASE
-        WHEN description IS NOT NULL OR a.attacl <> '{{}}' THEN true
-        WHEN NOT {_IS_TABLE} THEN adbin IS NOT NULL
-        WHEN a.attislocal THEN true
-        ELSE NOT EXISTS (
-            SELECT FROM pg_catalog.pg_inherits
-            JOIN pg_catalog.pg_attribute p ON (p.attrelid, p.attname) = (inhparent, a.attname)
-            LEFT JOIN pg_catalog.pg_attrdef e ON (e.adrelid, e.adnum) = (p.attrelid, p.attnum)
-            WHERE inhrelid = c.oid AND p.attnotnull = a.attnotnull
-                AND pg_get_expr(e.adbin, e.adrelid) IS NOT DISTINCT FROM pg_get_expr(d.adbin, d.adrelid)
-        ) END
+    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND {{tables}} AND a.attnum > 0 AND NOT a.attisdropped
+        AND (description IS NOT NULL OR a.attacl <> '{{}}' OR {_IS_OWN_COLUMN})
     ORDER BY a.attrelid, a.attnum
 """
 CONSTRAINTS = f"""

@@ -55,6 +55,7 @@ CHANGES = {
     "ALTER PROCEDURE r SECURITY DEFINER": "changed procedure r",
     "CREATE OR REPLACE AGGREGATE total(int) (sfunc = int4pl, stype = int, parallel = safe)": "changed aggregate total",
     "COMMENT ON COLUMN v.id IS 'x'": "added comment v.id",
+    "COMMENT ON COLUMN v.id IS NULL": "removed comment v.id",
     "COMMENT ON INDEX i IS 'x'": "added comment t.i",
     "COMMENT ON TYPE mood IS 'x'": "added comment mood",
     "COMMENT ON CONSTRAINT u ON t IS 'x'": "added comment t.u",
