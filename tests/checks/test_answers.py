@@ -164,12 +164,16 @@ def test_a_query_with_no_suspicion_costs_no_round_trip(engine, session):
         def trips(sql):
             return relay.count(lambda: server.ok("run_query", sql=sql))
 
+        def has_read_catalog():
+            return any(b"pg_catalog.pg_description" in turn for turn in relay.turns)
+
         trips("SELECT 1")
         plain = trips("SELECT 2")
         for sql in ("SELECT name, region FROM client WHERE id = 1", "SELECT id FROM client WHERE name = 'Ada'"):
             assert trips(sql) == plain
-        assert not any(b"pg_attribute" in turn for turn in relay.turns)
+        assert not has_read_catalog()
         assert confirmed(server, FAN_OUT)
+        assert has_read_catalog()
         for sql in (
             "SELECT count(*) FROM sale",
             "SELECT c.country, sum(l.quantity) FROM line l JOIN sale s ON s.id = l.sale_id"

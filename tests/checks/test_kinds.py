@@ -24,6 +24,8 @@ def confirmed(server, sql, tool="run_query", **arguments):
 def asked(engine, sql):
     if engine.name == "firebird":
         sql = sql.replace(" LIMIT 1)", " FETCH FIRST ROW ONLY)").replace(" LIMIT ", " ROWS ")
+    if engine.name == "mariadb":
+        sql = sql.replace("DOUBLE PRECISION", "DOUBLE")
     return {"sql": sql, "params": {name: value for name, value in PARAMS.items() if f":{name}" in sql}}
 
 

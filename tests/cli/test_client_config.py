@@ -10,7 +10,7 @@ from dbmcp.cli.clients import print_entry
 from dbmcp.cli.main import _layers, dbmcp
 from dbmcp.cli.merge import merged
 from dbmcp.errors import InvalidArgument
-from dbmcp.settings.option_kinds import Choice, File, NameOrFolder, Names, Number, Switch
+from dbmcp.settings.option_kinds import Choice, File, JsonObject, NameOrFolder, Names, Number, SomeOf, Switch
 from dbmcp.settings.options import OPTIONS
 from tests.support.client import ROOT, run
 
@@ -27,6 +27,10 @@ def example(option):
             return [list(option.kind.choices)[-1]]
         case File():
             return ["a.yaml"]
+        case SomeOf():
+            return [", ".join(option.kind.choices[:2])]
+        case JsonObject():
+            return ['{"name": "a b"}']
         case Names():
             return ["a.b, c.d"]
         case NameOrFolder():
@@ -64,6 +68,9 @@ def test_an_option_means_the_same_from_another_folder(option, entry, monkeypatch
     if option.page == "http":
         with pytest.raises(InvalidArgument, match="stdio"):
             entry(*arguments)
+        return
+    if isinstance(option.kind, JsonObject):  # It may hold a secret.
+        assert entry(*arguments)["env"] == {"DBMCP_CONNECT_ARGS": "${DBMCP_CONNECT_ARGS}"}
         return
     expected, printed = {"format": "compact"} | meaning(arguments), entry(*arguments)["args"]
     monkeypatch.chdir("elsewhere")

@@ -231,13 +231,15 @@ def test_hundreds_of_slow_calls_hold_up_no_other_source(scene, stdio, tmp_path):
 
 
 def test_a_client_that_stops_reading_keeps_no_lock_and_loses_no_answer(scene, stdio):
-    client = stdio(*scene.options, "--timeout", "3000", "--log-level", "debug", stderr=subprocess.PIPE)
+    client = stdio(*scene.options, "--timeout", "3000", stderr=subprocess.PIPE)
     client.call("db_info")
-    # Each of these is answered, and logged, at a length that soon fills a pipe.
+    # Each of these is answered at a length that soon fills a pipe.
     long_ids = [f"{number:030000}" for number in range(60)]
     for logged, number in enumerate(long_ids, 2):
         client.write(json.dumps(tool_call(number, "run_query", sql="SELECT 1")).encode())
         eventually(lambda: len(scene.lines()) == logged)  # noqa: B023
+    malformed = {"jsonrpc": "2.0", "method": "notifications/progress", "params": {}}
+    client.write("\n".join([json.dumps(malformed)] * 12_000).encode())  # Each is a line of the log.
     write = client.start("run_statement", sql=WRITE)
     eventually(lambda: scene.outcomes().get(WRITE) == ["started", "timeout"])
     assert scene.shop.run("SELECT id FROM note WHERE id = 1 FOR UPDATE NOWAIT") == [(1,)]

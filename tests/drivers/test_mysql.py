@@ -69,10 +69,11 @@ def test_what_cannot_be_undone_is_refused_before_it_runs(engine, session):
         "UPDATE .log SET n = 2",
         "UPDATE {OJ log LEFT JOIN note ON 1 = 1} SET n = 2",
         "UPDATE /*!99999 digit */ log SET n = 2",
-        "DROP TABLE log",
     ):
         for bound in ({"dry_run": True}, {"expect_rows": 99}):
             server.fails("refused", "run_statement", sql=sql, **bound)
+    server.fails("refused", "run_statement", sql="DROP TABLE log", expect_rows=99)
+    assert server.ok("run_statement", sql="DROP TABLE log", dry_run=True)["tried"] is False
     assert shop.run("SELECT n FROM log") == [(1,)]
     server.ok("run_statement", sql="INSERT INTO digit SELECT n + 10 FROM log", dry_run=True)
     server.ok(

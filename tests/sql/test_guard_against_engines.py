@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 import psycopg
 import pymysql
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pymysql.constants import CLIENT
 
@@ -107,6 +107,7 @@ def test_what_the_guard_calls_one_read_is_one_and_changes_nothing(engine):
     for rules, connection in dialects(engine, database):
         ran = []
 
+        @settings(max_examples=max(200, settings().max_examples))  # Few of the texts are valid.
         @given(sql=HOSTILE)
         def check(rules, connection, ran, sql):
             try:
