@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from functools import cached_property
+from typing import Protocol
 
 from dbmcp.catalog.model import ForeignKey, ServerInfo, Table, TableKey
 from dbmcp.catalog.similar import SimilarNames
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.errors import InvalidArgument, NotAvailable
+from dbmcp.settings.mask_forms import Form
 
 _NAME_PART = re.compile(r'\s*(?:"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|\[([^\]]+)\]|([^.]+?))\s*(?:\.|\Z)')
 
@@ -27,6 +29,14 @@ def _drop_keys_to(tables: Sequence[Table], hidden: Container[TableKey]) -> None:
 
 def _spelled_exactly(tables: Sequence[Table], schema: str | None, name: str) -> list[Table]:
     return [table for table in tables if table.name == name and schema in (None, table.schema)]
+
+
+class DerivedForms(Protocol):
+    """What only the database's stored SQL tells of the masks' forms."""
+
+    def of(self, key: TableKey) -> Mapping[str, Form]: ...
+
+    def feeds_pseudonym(self, key: TableKey, columns: Collection[str]) -> bool: ...
 
 
 class Catalog:
@@ -49,6 +59,7 @@ class Catalog:
             _list_partitions(tables, visibility.followers)
         self._masked: dict[TableKey, frozenset[str]] = {}
         self.derived_masks: Callable[[TableKey], frozenset[str]] | None = None  # Set under a policy.
+        self.derived_forms: DerivedForms | None = None  # Set if a mask has a form.
         self.as_stored: dict[TableKey, Table] = {}  # Those whose comments were added to, as the database has them.
         self._by_name: dict[str, list[Table]] = defaultdict(list)
         for table in tables:
@@ -94,6 +105,14 @@ class Catalog:
             derived = self.derived_masks(table.key) if self.derived_masks else frozenset()
             self._masked[table.key] = named | derived.intersection(column.name for column in table.columns)
         return self._masked[table.key]
+
+    def forms(self, table: Table) -> Mapping[str, Form]:
+        """Those of its masked columns that show more than asterisks."""
+        return self.derived_forms.of(table.key) if self.derived_forms else {}
+
+    def feeds_pseudonym(self, table: Table, columns: Collection[str]) -> bool:
+        """Whether a value that is written to one of the columns can end up in a column with a pseudonym."""
+        return bool(self.derived_forms and self.derived_forms.feeds_pseudonym(table.key, columns))
 
     def could_be_masked(self, column: str) -> bool:
         """For a column that this snapshot lacks."""

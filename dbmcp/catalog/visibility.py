@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dbmcp.catalog.model import Table, TableKey
+from dbmcp.settings.mask_forms import Form, agreed, split_entry
 
 
 class Follower(NamedTuple):
@@ -27,8 +28,9 @@ class Closure(NamedTuple):
 class Visibility:
     allow: Sequence[Sequence[str]] = ()  # A table must match every one of the lists.
     deny: Sequence[str] = ()
-    mask: Sequence[str] = ()
+    mask: Sequence[str] = ()  # Without their forms.
     vouched: Sequence[str] = ()  # The routines into which the policy does not look.
+    forms: Mapping[str, Form] = field(default_factory=dict)  # Of the masks that show more than asterisks.
     # What the entries come to in one snapshot of a database.
     closed: Mapping[TableKey, Closure] = field(default_factory=dict)
     followers: Mapping[TableKey, Follower] = field(default_factory=dict)
@@ -37,6 +39,18 @@ class Visibility:
     @property
     def active(self) -> bool:
         return bool(self.allow or self.deny or self.mask)
+
+    @property
+    def has_pseudonyms(self) -> bool:
+        return Form.PSEUDONYM in self.forms.values()
+
+    def with_masks(self, entries: Sequence[str]) -> "Visibility":
+        """With the entries of `--mask`, as they are written."""
+        forms: dict[str, Form] = {}
+        for name, form in map(split_entry, entries):
+            forms[name] = agreed([form, forms.get(name, form)])
+        shaped = {name: form for name, form in forms.items() if form is not Form.PLAIN}
+        return replace(self, mask=list(forms), forms=shaped)
 
     @property
     def has_denials(self) -> bool:
@@ -77,9 +91,19 @@ class Visibility:
         columns = [column.name for column in family[0].columns] if columns is None else columns
         return frozenset(name for entry in self.mask for name in _masked_by(entry, family, columns))
 
-    def masked_paths(self, database: str, collection: str) -> list[str]:
-        """The globs of a collection's masked fields. Both its name and a field's path can hold dots."""
-        return [path for entry in self.mask for path in paths_of(entry, Table(database, collection))]
+    def named_form(self, family: Sequence[Table], column: str) -> Form | None:
+        """The form that the masks which name the column give it; None if none does."""
+        forms = [self.forms.get(entry, Form.PLAIN) for entry in self.mask if _masked_by(entry, family, [column])]
+        return agreed(forms) if forms else None
+
+    def masked_paths(self, database: str, collection: str) -> dict[str, Form]:
+        """The globs of a collection's masked fields, with their forms. Its name and a field's path can hold dots."""
+        paths: dict[str, Form] = {}
+        for entry in self.mask:
+            form = self.forms.get(entry, Form.PLAIN)
+            for path in paths_of(entry, Table(database, collection)):
+                paths[path] = agreed([form, paths.get(path, form)])
+        return paths
 
     def masks_somewhere(self, column: str) -> bool:
         return any(_matches(entry.rpartition(".")[2], column) for entry in self.mask)

@@ -49,10 +49,7 @@ def print_entry(name: str, given: Mapping[str, Any]) -> None:
     if any(OPTIONS[each].page == "http" and value for each, value in given.items()):
         raise _only_stdio()
     options, withheld = carried(_without_secret({"format": "compact", **given}))
-    variables = [options["conn_env"].strip()] if "conn_env" in options else []
-    if not all(each.isidentifier() for each in variables):
-        raise InvalidArgument("--conn-env takes the name of a variable, and not its value.")
-    variables += withheld
+    variables = _named_variables(options) + withheld
     documents = _config_documents(options["config"]) if "config" in options else []
     variables += _config_variables(documents)
     in_effect = [given, *map(_as_options, documents)]
@@ -65,6 +62,14 @@ def print_entry(name: str, given: Mapping[str, Any]) -> None:
         text = _json_entry(name, command_line, variables)
     click.echo(text.encode())
     _print_next_steps(name, variables, withheld)
+
+
+def _named_variables(options: Mapping[str, Any]) -> list[str]:
+    named = {name: options[name].strip() for name in ("conn_env", "mask_key_env") if name in options}
+    for name, variable in named.items():
+        if not variable.isidentifier():
+            raise InvalidArgument(f"{flag(name)} takes the name of a variable, and not its value.")
+    return list(named.values())
 
 
 def _passed_variables(name: str, given: Mapping[str, Any], in_effect: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 Given = Mapping[str, Any]  # The options that were set, by their Python names.
 
 _CONNECTIONS = ("conn", "conn_env", "demo")
+_SHORTEST_KEY = 16
 _SETTING_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 _URL_RULE = "It takes no login, ? or #, and http:// only on loopback."
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:]+)\]:|(?P<host>[\w.\-]*):)?(?P<port>[0-9]{1,5})")
@@ -70,6 +71,7 @@ def settings_from(layers: Sequence[Given], config: "Config | None", *, needs_tok
         given = merged([*layers, config.server])
     values = {name: OPTIONS[name].kind.value(value, flag(name)) for name, value in given.items()}
     options = Options(**values)
+    _check_mask_key(options)
     configured = [_configured_source(*each, values) for each in config.sources] if config else []
     sources = _sources(options, configured, _connection_folder(options, outside_config))
     if not sources:  # A source checks its own mode, which may be lower.
@@ -106,6 +108,14 @@ def _settings(
 def check_policy_can_hold(given: Given) -> None:
     if given.get("mode") == "full" and any(name in given for name in ("allow_tables", "deny_tables", "mask")):
         raise InvalidArgument("--allow-tables, --deny-tables and --mask cannot hold in full mode.", "Use readwrite.")
+
+
+def _check_mask_key(options: Options) -> None:
+    """Whoever knows one value and its pseudonym could find a short key by trying."""
+    if options.mask_key_env is not None and len(variable(options.mask_key_env, "--mask-key-env")) < _SHORTEST_KEY:
+        raise InvalidArgument(
+            f"--mask-key-env: the key needs at least {_SHORTEST_KEY} characters.", "Make one with: openssl rand -hex 32"
+        )
 
 
 def variable(name: str, option: str) -> str:

@@ -16,7 +16,7 @@ from dbmcp.settings.model import Settings
 from dbmcp.settings.options import OPTIONS
 from dbmcp.system.logs import set_level
 
-_FIXED = ("http", "stateless", "allowed_hosts", "demo")
+_FIXED = ("mask_key_env", "http", "stateless", "allowed_hosts", "demo")
 _IF_MEANT = "If it is whole, add a last line with three dots (...) to it."
 
 log = logging.getLogger(__name__)

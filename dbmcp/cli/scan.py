@@ -51,6 +51,9 @@ async def about_personal_data(source: Source) -> str:
     return f"{line} `dbmcp scan` lists them." if count or scan.unread else line
 
 
+_FORMS = "End a line in :pseudonym to keep that column for counts and joins, or in :last4 to show its last characters."
+
+
 def _columns(scan: Scan) -> list[dict[str, Any]]:
     columns = []
     for table, column, verdict, is_masked in scan.findings:
@@ -79,5 +82,5 @@ def _text(scan: Scan) -> str:
         lines.append(f"Not read, and judged by its names alone: {scan.table_name(table)}. {reason}")
     if not all(finding.is_masked for finding in scan.findings):
         entry = yaml.safe_dump({"mask": scan.mask}, allow_unicode=True).strip()
-        lines += ["To mask them, give this source this entry in the config file:", "", entry]
+        lines += ["To mask them, give this source this entry in the config file:", "", entry, "", _FORMS]
     return "\n".join(lines)

@@ -195,10 +195,13 @@ class DocumentDriverAbilities:
 
     collection_uri_prefix = ""  # A collection's URI as a resource is this, and then its name.
 
-    def keep_masks(self, masked_paths: Callable[[str, str], Sequence[str]]) -> None:
+    def keep_masks(
+        self, masked_paths: Callable[[str, str], Mapping[str, str]], stand_in: Callable[[str, Any], Any]
+    ) -> None:
         """Makes its connections refuse any use of a masked field, and return it as ***. Called before it connects.
 
-        `masked_paths` gives the globs of dotted paths for a database and a collection.
+        `masked_paths` gives the globs of dotted paths for a database and a collection, each with its form: "plain",
+        "pseudonym" or "last4". `stand_in` gives what a form shows of a value, and may be used in place of ***.
         """
         raise NotImplementedError
 

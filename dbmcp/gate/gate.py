@@ -61,8 +61,8 @@ class Admitted:
         if self.censor:
             result = self.censor.rows(result)
             result.batches = None
-        if self.masks and (shown := self.masks.masked(replace(result))) is not result.rows:
-            result.rows, result.batches = shown, None
+        if self.masks:
+            self.masks.apply(result)
         return result
 
 
@@ -132,7 +132,7 @@ class Gate:
             masks = check_policy(statement, catalog)
             if lineage:
                 lineage.check_calls(text)
-            return masks
+            return replace(masks, masker=request.source.masker)
 
         return within_deadline(request.call, statement.sql, check)
 
@@ -165,7 +165,7 @@ class Gate:
             with self.reading():
                 check_session_values(self, admitted.statement)
         masks = admitted.masks if admitted.masks and admitted.masks.catalog.derived_masks else None
-        if for_text:
+        if for_text and not (admitted.masks and admitted.masks.has_forms):
             reading = self.connection.read_for_text(admitted.query, call.longest_ms())
         else:
             reading = self.connection.read(admitted.query, limit, call.longest_ms())
@@ -353,6 +353,6 @@ def _may_quote_masked(request: Request, admitted: Sequence[Admitted], *, reads_o
     # A view can fail on a masked value that it does not show, as in a cast in its filter.
     behind_view = catalogs.has_masks_behind_view
     return any(
-        each.masks and (each.masks.reads_masked or behind_view(each.masks.catalog, _words(each.statement)))
+        each.masks and (each.masks.touches_masked or behind_view(each.masks.catalog, _words(each.statement)))
         for each in admitted
     )

@@ -108,5 +108,5 @@ class _Rereading:
         if kept.mark:
             kept.given, kept.mark = max(kept.given, kept.mark.offset), None
         kept.spool, kept.is_whole, kept.read_at = spool, is_whole, read_at
-        kept.masked |= run.masked
+        kept.masked = {**kept.masked, **run.masked}
         kept.note_remarks(run.result)

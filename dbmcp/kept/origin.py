@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from dbmcp.errors import NotAvailable
 from dbmcp.gate.request import Request
+from dbmcp.results.masking import NO_MASKS, MaskedPlaces
 from dbmcp.results.rows import ResultColumn, Row, Rows
 from dbmcp.sources.source import Source
 from dbmcp.sources.sources import Sources
@@ -21,7 +22,7 @@ class Run(NamedTuple):
     result: Rows  # Its rows may have sort keys after the query's own values.
     columns: Sequence[ResultColumn]  # The query's own.
     sort_key: SortKey | None  # None if the rows do not hold all their keys.
-    masked: frozenset[int] = frozenset()
+    masked: MaskedPlaces = NO_MASKS
     is_listing: bool = False  # Such as a SHOW, which takes no ORDER BY and has the engine's own order.
     picks_at_random: bool = False
     adds_up: bool = False  # It has a sum, an average or the like.
@@ -64,7 +65,7 @@ class Origin(ABC):
         """Runs it so that its rows hold their sort keys, or raises UnknownOrder."""
 
     @abstractmethod
-    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
+    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> MaskedPlaces:
         """The columns that a run would mask now. Raises if the caller could no longer run it."""
 
     @abstractmethod

@@ -18,6 +18,7 @@ from dbmcp.kept.filling import CannotKeep, fill, half_of_the_time, read_again
 from dbmcp.kept.origin import Origin, Run, UnknownOrder
 from dbmcp.kept.result import KeptResult, Mark
 from dbmcp.kept.ties import Ties
+from dbmcp.results.masking import MaskedPlaces
 from dbmcp.results.rows import Row, Rows
 from dbmcp.results.spool import Spool
 
@@ -62,7 +63,7 @@ class FirstPage:
         self._reads_on = differs_each_run or self._has_changed
         self.limit = None if self._reads_on else pager.rows_needed
 
-    def take(self, result: Rows, masked: frozenset[int]) -> Answer:
+    def take(self, result: Rows, masked: MaskedPlaces) -> Answer:
         """While the query is open."""
         kept = self._kept = KeptResult(self._origin, Spool(result.columns), masked)
         answer, kept.given = self._pager.render(result, kept.spool)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from dbmcp.errors import NotAvailable, Refused, SqlError
 from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.origin import Origin
+from dbmcp.results.masking import MaskedPlaces, shows_no_more
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.spool import Spool
 from dbmcp.results.store import IDLE_MINUTES, ResultStore
@@ -32,7 +33,7 @@ class Mark(NamedTuple):
 class KeptResult:
     """Its spool begins with the rows that the caller has been given, in the order in which they were."""
 
-    def __init__(self, origin: Origin, spool: Spool, masked: frozenset[int]) -> None:
+    def __init__(self, origin: Origin, spool: Spool, masked: MaskedPlaces) -> None:
         self.name = "r_" + os.urandom(6).translate(_CHARACTERS).decode()
         self.origin = origin
         self.key = origin.key
@@ -84,7 +85,7 @@ class KeptResult:
             masked = self.origin.masked_now(request, self.columns)
         except (Refused, NotAvailable, SqlError) as error:
             raise self._dropped(request, f"its query can no longer run: {error.message}") from None
-        if not masked <= self.masked:
+        if not shows_no_more(self.masked, masked):
             raise self._dropped(request, "more of its columns are masked now.")
 
     def _dropped(self, request: Request, reason: str) -> NotAvailable:

@@ -9,12 +9,13 @@ from dbmcp.gate.gate import Admitted, Gate, open_gate
 from dbmcp.gate.plans import read_explain
 from dbmcp.gate.request import Request
 from dbmcp.kept.origin import Origin, Run, SortKey, UnknownOrder
+from dbmcp.results.masking import NO_MASKS, MaskedPlaces
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.typed import comparable, declared_kind
+from dbmcp.settings.mask_forms import Form
 from dbmcp.sources.sources import Sources
 from dbmcp.sql.ordering import Ordering, adds_up
 from dbmcp.sql.plans import if_explained
-from dbmcp.system.secrets import HIDDEN
 
 
 class StatementOrigin(Origin):
@@ -69,7 +70,7 @@ class StatementOrigin(Origin):
                 break
         raise UnknownOrder
 
-    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
+    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> MaskedPlaces:
         """An engine checks a query's privileges as it plans it. Where it gives no plan, the query is begun."""
         with suppress(NotAvailable, Refused, SqlError), self.open(request, self._sql) as gate:
             admitted = gate.statements[self._index]
@@ -78,11 +79,13 @@ class StatementOrigin(Origin):
             return masked_places(admitted, columns)
         with self.run(request, 1) as run:
             next(run.result.rows, None)
+        if [column.name for column in run.columns] == [column.name for column in columns]:
+            return run.masked
         masked_names = {run.columns[place].name for place in run.masked}
-        return frozenset(place for place, column in enumerate(columns) if column.name in masked_names)
+        return {place: Form.PLAIN for place, column in enumerate(columns) if column.name in masked_names}
 
     def move_to(self, sources: Sources, *, has_masked: bool) -> bool:
-        """`masked_now` holds it to a new policy at its next use, but cannot tell one kind of mask from another."""
+        """`masked_now` holds it to a new policy at its next use. Stand-ins do not outlast their masks."""
         successor = sources.successor_of(self.source)
         if not successor or (has_masked and successor.options.mask != self.source.options.mask):
             return False
@@ -93,11 +96,8 @@ class StatementOrigin(Origin):
         return f"Add {', '.join(names)} to ORDER BY" if names else "Give it an ORDER BY that ends in a unique key"
 
 
-def masked_places(admitted: Admitted, columns: Sequence[ResultColumn]) -> frozenset[int]:
-    if not admitted.masks:
-        return frozenset()
-    (shown,) = admitted.masks.masked(Rows(columns, iter([[None] * len(columns)])))
-    return frozenset(place for place, value in enumerate(shown) if value == HIDDEN)
+def masked_places(admitted: Admitted, columns: Sequence[ResultColumn]) -> MaskedPlaces:
+    return admitted.masks.places(columns) if admitted.masks else NO_MASKS
 
 
 def _run(admitted: Admitted, result: Rows, columns: Sequence[ResultColumn], places: Sequence[int | None]) -> Run:

@@ -12,6 +12,7 @@ from dbmcp.kept.continuing import Changed
 from dbmcp.kept.filling import CannotKeep, fill, read_again
 from dbmcp.kept.result import KeptResult, named
 from dbmcp.kept.statements import StatementOrigin, masked_places
+from dbmcp.results.masking import MaskedPlaces
 from dbmcp.results.rows import ResultColumn, Row, Rows
 from dbmcp.results.spool import Spool
 
@@ -23,7 +24,7 @@ class WholeResult(NamedTuple):
 
     name: str
     spool: Spool
-    masked: frozenset[int]
+    masked: MaskedPlaces
     remarks: Rows  # The engine's warnings and messages.
     checks: Sequence[Answer]
 

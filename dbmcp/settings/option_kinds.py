@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dbmcp.errors import InvalidArgument
+from dbmcp.settings.mask_forms import has_unknown_suffix, split_entry
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,17 @@ class Folders(Names):
 
 
 class ColumnNames(Names):
-    """Names of the form table.column."""
+    """Names of the form table.column, each perhaps with a mask's form."""
 
     def value(self, given: Sequence[str], origin: str) -> tuple[Any, ...]:
         names = split_names(given)
-        for name in names:
+        for entry in names:
+            name, _ = split_entry(entry)
+            if has_unknown_suffix(name):
+                raise InvalidArgument(
+                    f"{origin}: {entry} ends in neither :pseudonym nor :last4.",
+                    'If the colon is part of the column\'s name, quote that name: table."a:b".',
+                )
             if not all(name.rpartition(".")):
                 raise InvalidArgument(
                     f"{origin} takes table.column, and {name} is not that.", f"For every table, write *.{name}."

@@ -153,7 +153,12 @@ class Options:
     deny_tables: tuple[str, ...] = _row(
         (), Names("GLOB,..."), "Hide the tables that match.", merge=add, page="policy")
     mask: tuple[str, ...] = _row(
-        (), ColumnNames("TABLE.COLUMN,..."), "Show the values of these columns as asterisks.", merge=add, page="policy")
+        (), ColumnNames("TABLE.COLUMN,..."),
+        "Show the values of these columns as asterisks. An entry may end in :pseudonym or :last4.",
+        merge=add, page="policy")
+    mask_key_env: str | None = _row(
+        None, Text("VAR"), "Make pseudonyms with the key in this environment variable.",
+        unset="a random key for each start", page="policy")
     max_affected: int | None = _row(
         None, Number("N", least=0), "Roll back a write that affects more than N rows.", merge=min, page="writing")
     confirm: bool = _row(

@@ -225,6 +225,7 @@ class CatalogCache:
             catalog = Catalog(info, tables, policy, spell, quote)
         if watched:
             catalog.derived_masks, self._watched[catalog] = watched.lineage.masks.masked, watched
+            catalog.derived_forms = watched.lineage.forms if policy.forms else None
         if witnesses:
             self._witnesses[catalog] = witnesses
         if self._dbt:

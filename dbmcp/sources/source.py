@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from dbmcp.catalog.visibility import Visibility
 from dbmcp.engine.abilities import gives
 from dbmcp.engine.driver import Connection, DocumentDriver, Driver, SqlDriver
-from dbmcp.engine.file_abilities import ServesFiles
+from dbmcp.engine.file_abilities import ServesFiles, folders_serving
 from dbmcp.engine.roles import cannot_act_for, has_own_rights
 from dbmcp.errors import ConnectionLost, DbmcpError, Refused, SqlError, Timeout, Unavailable
+from dbmcp.results.masking import Masker, masker_for
 from dbmcp.settings.model import DEFAULT_SOURCE, LOCAL_CALLER, Caller, SavedQuery
 from dbmcp.settings.modes import Mode
 from dbmcp.settings.options import Options
@@ -52,6 +53,7 @@ class Source:
         *,
         description: str = "",
         address: object = None,
+        masker: Masker | None = None,
         resolvers: Sequence[TargetResolver] = (),
         notebook: "Notebook | None" = None,
         dbt: "DbtProject | None" = None,
@@ -74,7 +76,9 @@ class Source:
         self.files = driver if isinstance(driver, ServesFiles) else None
         self.mode = Mode.READONLY if self.holds_documents or self.files else options.mode or Mode.READONLY
         self.timeout_ms = options.timeout or driver.default_timeout_ms
-        self.visibility = Visibility(options.allow_tables, options.deny_tables, options.mask)
+        policy = Visibility(options.allow_tables, options.deny_tables)
+        self.visibility = policy.with_masks(options.mask)
+        self.masker = masker or masker_for(options.mask_key_env)
         self._check_policy_can_hold()
         self.is_confined = is_confined
         self._prepare_driver()
@@ -97,6 +101,7 @@ class Source:
         source = copy(self)
         source.options, source.description, source.notebook, source.saved_queries = options, description, notebook, []
         source.timeout_ms = options.timeout or self.driver.default_timeout_ms
+        source._check_exports_stay_out()
         return source
 
     def shares_with(self, other: "Source") -> bool:
@@ -132,7 +137,18 @@ class Source:
         if self.visibility.mask and isinstance(driver := self.driver, DocumentDriver):
             if not gives(driver, DocumentDriver.keep_masks):
                 raise Refused(f"--mask cannot be enforced on {driver.id}.", "Hide the collection with --deny-tables.")
-            driver.keep_masks(self.visibility.masked_paths)
+            driver.keep_masks(self.visibility.masked_paths, self.masker.for_field)
+        self._check_exports_stay_out()
+
+    def _check_exports_stay_out(self) -> None:
+        """A caller could export any value, and then read it back with its pseudonym."""
+        if not self.visibility.has_pseudonyms or not self.options.export_dir:
+            return
+        exports, own = self.options.export_dir.resolve(), self.driver.file
+        is_served = bool(self.files and own and own.resolve() in folders_serving(exports / "export.parquet"))
+        opened = self.options.data_dirs if gives(self.driver, Driver.open_data_dirs) else ()
+        if is_served or any(exports.is_relative_to(folder.resolve()) for folder in opened):
+            raise Refused("--export-dir is among the files of a source with pseudonyms.", "Name another folder.")
 
     def mode_for(self, caller: Caller) -> Mode:
         """The source's mode, or the caller's ceiling if that is lower."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dbmcp.connstring.target import Target
 from dbmcp.engine.driver import Driver
 from dbmcp.errors import DbmcpError, InvalidArgument, NotConnected, Unavailable
+from dbmcp.results.masking import masker_for
 from dbmcp.settings.model import DEFAULT_SOURCE, Caller, Settings, SourceSettings
 from dbmcp.settings.modes import Mode
 from dbmcp.settings.options import Options, flag
@@ -166,12 +167,15 @@ class Sources:
         notebook, dbt = self._for_model
         driver = driver_for(target, trusted=False)
         is_confined = self._settings.options.mode is not Mode.FULL
+        # Else a database of the model's own would tell it the pseudonym of any value.
+        masker = masker_for(options.mask_key_env).apart(driver.redacted())
         return Source(
             DEFAULT_SOURCE,
             driver,
             options,
             self._changes,
             address=(target, options.data_dirs),
+            masker=masker,
             notebook=notebook,
             dbt=dbt,
             is_confined=is_confined,

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -59,7 +59,7 @@ class MongoDB(DocumentDriver):
             log.warning("The connection string names no database, so %s is used.", _DEFAULT_DATABASE)
         self._database = target.database or _DEFAULT_DATABASE
         self._client = SharedClient()
-        self._masked_paths: Callable[[str, str], Sequence[str]] | None = None
+        self._masked_paths: Callable[[str, str], Mapping[str, str]] | None = None
 
     @classmethod
     def normalise(cls, target: Target) -> Target:
@@ -86,8 +86,10 @@ class MongoDB(DocumentDriver):
         patterns = {False: part, True: rf"\A\s*{part}\s*\z"}
         return {"$or": [{path: {"$regex": patterns[whole], "$options": "i"}} for path, whole in paths.items()]}
 
-    def keep_masks(self, masked_paths: Callable[[str, str], Sequence[str]]) -> None:
-        self._masked_paths = masked_paths
+    def keep_masks(
+        self, masked_paths: Callable[[str, str], Mapping[str, str]], stand_in: Callable[[str, Any], Any]
+    ) -> None:
+        self._masked_paths, self._stand_in = masked_paths, stand_in
 
     def checkup(self, connection: Any) -> Checkup:
         from .health import MongoCheckup
@@ -107,6 +109,7 @@ class MongoDB(DocumentDriver):
 
         connection = MaskingConnection(*arguments)
         connection.named_paths = partial(self._masked_paths, self._database)
+        connection.stand_in = self._stand_in
         return connection
 
     def far_end(self) -> tuple[str, int]:

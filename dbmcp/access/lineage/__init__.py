@@ -6,6 +6,8 @@
     routines     the rule for routines, which views, triggers and callers' statements share
     hidden       the views and parents that are hidden with a denied table
     derived      the masked columns of each table, through views, generated columns and inheritance
+    spread       the same through foreign keys, triggers and routines too
+    forms        which masked columns show a pseudonym or their last characters, and which writes could choose one
     query        the stored columns behind each column of a view's query, as `dbmcp.sql.resolver` reads it
     values       the same for one expression
     origins      what that walk passes around

@@ -2,8 +2,10 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import compress
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -21,6 +23,23 @@ from dbmcp.catalog.visibility import Visibility
 from dbmcp.sql.names import RESERVED
 from dbmcp.sql.resolver.nodes import is_alias_used
 from dbmcp.sql.resolver.outputs import Output, is_counted
+
+
+class ViewColumns(NamedTuple):
+    """What the columns of a view are made of."""
+
+    derived: Collection[str]  # Those that come of a masked one.
+    unchanged: Mapping[str, Origins]  # Those that only hand on stored columns, with all that decides their values.
+    equal: Sequence[Origins]  # What its conditions hold equal.
+
+    def same_as(self, column: str) -> Origins | None:
+        """The stored columns whose very values the column shows; None if it is computed."""
+        if column not in self.unchanged:
+            return None
+        origins = self.unchanged[column]
+        while found := [each for each in self.equal if each & origins and not each <= origins]:
+            origins = origins.union(*found)
+        return origins
 
 
 def _check_calls_were_met(text: Text, suspects: Iterable[str], walk: QueryWalk) -> None:
@@ -55,6 +74,7 @@ class DerivedMasks:
         self._masked: dict[TableKey, frozenset[str]] = {}
         self._unclear: dict[TableKey, str] = {}
         self._doubts: dict[TableKey, str] = {}
+        self._of_views: dict[TableKey, ViewColumns] = {}
         self._open: set[TableKey] = set()  # Being worked out.
         self.lock = threading.RLock()
 
@@ -75,7 +95,7 @@ class DerivedMasks:
         """Masks these columns too. All that was worked out without them is forgotten."""
         for key, column in copies:
             self.copied[key].add(column)
-        self._masked, self._unclear, self._doubts = {}, {}, {}
+        self._masked, self._unclear, self._doubts, self._of_views = {}, {}, {}, {}
 
     def why_unclear(self, key: TableKey) -> str | None:
         """Why every column of a view is masked; None if it was worked out."""
@@ -86,6 +106,11 @@ class DerivedMasks:
         """What a view reads or calls that cannot be looked into. The columns that come of it are masked."""
         self.masked(key)
         return self._doubts.get(key)
+
+    def view_columns(self, key: TableKey) -> ViewColumns | None:
+        """None for a table, and for a view that was not worked out."""
+        self.masked(key)
+        return self._of_views.get(key)
 
     def _named_by_mask(self, table: Table, columns: Iterable[str]) -> frozenset[str]:
         return self._visibility.masked(self._schema.family(table), list(columns))
@@ -179,11 +204,15 @@ class DerivedMasks:
         origins = [walk.made_of[output] for output in outputs]
         derived = [self._is_masked(each) or not revealing.isdisjoint(each) for each in origins]
         columns = [column.name for column in view.columns if column.in_star]
-        if not any(derived):
-            return set()
         if not is_counted(outputs) or len(outputs) != len(columns):
-            raise Unclear("its columns cannot be paired with those of its query")
-        return {name for name, is_derived in zip(columns, derived, strict=True) if is_derived}
+            if any(derived):
+                raise Unclear("its columns cannot be paired with those of its query")
+            return set()
+        masked = set(compress(columns, derived))
+        shown = zip(columns, outputs, origins, strict=True)
+        unchanged = {name: made_of for name, output, made_of in shown if output.is_unchanged}
+        self._of_views[view.key] = ViewColumns(masked, unchanged, walk.values.equal)
+        return masked
 
     def _walked(self, text: Text, walk: QueryWalk) -> Sequence[Output]:
         root, leftovers = self._tree(text)

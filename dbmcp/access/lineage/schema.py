@@ -42,6 +42,11 @@ class Schema:
     def family(self, table: Table) -> list[Table]:
         return family_of(table, self.tables)
 
+    def stored_name(self, key: TableKey, column: str) -> str | None:
+        """Some engines keep a key's columns in the letter case in which they were typed."""
+        names = [each.name for each in self.tables[key].columns] if key in self.tables else []
+        return column if column in names else next((name for name in names if name.lower() == column.lower()), None)
+
     def named(self, names: Iterable[str]) -> list[Table]:
         """The tables that have these lower-case names, in any schema."""
         return [table for name in names for table in self._by_name.get(name, ())]

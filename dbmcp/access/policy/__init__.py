@@ -6,6 +6,7 @@
     from_clause   tables, derived tables and joins
     select_list   the columns of a result, which is the one place where a masked column may stand
     column_usage  every other expression
+    pseudonyms    the further uses of a column with a pseudonym, and `certainty` of the names in them
     positions     ORDER BY 2 and its like
     writes        INSERT, UPDATE, DELETE and MERGE
 

@@ -52,4 +52,5 @@ def check_policy(statement: Statement, catalog: Catalog) -> Masks:
         query.columns,
         is_plan=bool(verdict.explained_at),
         needs_fresh_catalog=Flag.NEEDS_FRESH_CATALOG in inspection.findings,
+        compares_masked=Flag.COMPARES_MASKED in inspection.findings,
     )

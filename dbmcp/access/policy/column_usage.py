@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from dbmcp.access.policy.findings import Accounted, Flag, Inspection, KeyAlias, Unresolved
+from dbmcp.access.policy.pseudonyms import is_allowed_use
 from dbmcp.access.policy.refusals import COMPUTED, WHOLE_ROW, closed, forbid, misuse, no_such_column, unclear
 from dbmcp.access.policy.tables import may_be_read_as_another
 from dbmcp.sql.classify import first_match
@@ -33,7 +34,8 @@ def check_expressions(expressions: Sequence[exp.Expr], scope: Scope, inspection:
         elif is_subquery(node):
             query = scope.subquery(node)
             inspection.check_query(query, inspection)
-            if not isinstance(node.parent, exp.Exists):  # EXISTS reads no value.
+            is_read = not isinstance(node.parent, exp.Exists)
+            if is_read and not is_allowed_use(node, scope, inspection):
                 forbid(query.columns, COMPUTED)
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             _table_outside_from(node, scope, inspection)
@@ -111,12 +113,14 @@ def _column(node: exp.Column, scope: Scope, inspection: Inspection) -> None:
     readings = scope.readings(node)
     if readings:
         account_column(node, scope, inspection)
-    forbid(readings, COMPUTED)
-    first_part = node.parts[0].name
-    for each in scope.outwards():
-        forbid(each.aliases_called(first_part), COMPUTED)
-    if not readings:
+    else:
         _unknown_column(node, scope, inspection)
+    aliases = [alias for each in scope.outwards() for alias in each.aliases_called(node.parts[0].name)]
+    if not first_masked([*readings, *aliases]):
+        return
+    if (node.table and first_masked(aliases)) or not is_allowed_use(node, scope, inspection):
+        forbid([*readings, *aliases], COMPUTED)
+    inspection.note(Accounted(node.parts))
 
 
 def _sorts_by_unmasked_alias(column: exp.Column, scope: Scope, inspection: Inspection) -> bool:

@@ -75,6 +75,7 @@ class Flag(Enum):
     """Findings that carry no names."""
 
     MASKED_KEY = auto()  # A table's primary key has a masked column.
+    COMPARES_MASKED = auto()  # The engine compares or converts masked values, so its error may quote one.
     PICKS_UNNAMED_COLUMNS = auto()  # By a pattern, or by their position.
     NEEDS_FRESH_CATALOG = auto()  # The verdict rests on the catalog in a way that the result will not confirm.
 

@@ -1,12 +1,13 @@
 """Checks the items of FROM and their joins."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlglot import exp
 
 from dbmcp.access.policy.column_usage import check_expressions, check_table_function, forbid_whole_row_clauses
 from dbmcp.access.policy.findings import Accounted, Derived, Flag, InScope, Inspection, NamedEarly
 from dbmcp.access.policy.positions import check_positions
+from dbmcp.access.policy.pseudonyms import may_join_on
 from dbmcp.access.policy.refusals import forbid, misuse, unclear
 from dbmcp.access.policy.select_list import account_alias
 from dbmcp.access.policy.tables import refuse_system_table
@@ -112,19 +113,22 @@ def check_renaming(
 
 
 def _check_join(join: Join, inspection: Inspection) -> None:
-    """None of the names that USING or NATURAL compares may be a masked column's."""
+    """None of the names that USING or NATURAL compares may be a masked column's, unless both sides have pseudonyms."""
     node, left, right = join.node, join.left_columns, join.right_columns
     both = [*left, *right]
+    allowed = {name for name in join.shared if may_join_on(name, join, inspection)}
     if node.method == "NATURAL":
         if not all(column.name for column in both):  # The engine may give an unnamed column any name.
             forbid(both, _IN_A_JOIN)
-        _forbid_names([column.lower_name for column in right], left)
-        _forbid_names([column.lower_name for column in left], right)
-    _forbid_names(join.shared, both)
+        _forbid_names([column.lower_name for column in right], left, allowed)
+        _forbid_names([column.lower_name for column in left], right, allowed)
+    _forbid_names(join.shared, both, allowed)
     inspection.note(Accounted([name.find(exp.Identifier) for name in node.args.get("using") or ()]))
     check_expressions(children(node, but=["this", "using"]), join.scope, inspection)
 
 
-def _forbid_names(names: Sequence[str], columns: Sequence[Output]) -> None:
+def _forbid_names(names: Sequence[str], columns: Sequence[Output], allowed: Collection[str]) -> None:
     relation = Relation("result", "", columns)
-    forbid([column for name in names for column in relation.matching(name)], _IN_A_JOIN)
+    for name in names:
+        matching = relation.matching(name)
+        forbid([each for each in matching if name not in allowed or each.lower_name != name], _IN_A_JOIN)

@@ -3,10 +3,11 @@
 from sqlglot import exp
 
 from dbmcp.access.policy.column_usage import check_expressions, forbid_whole_row_clauses
-from dbmcp.access.policy.findings import Inspection, MaskedWithItem, NamedEarly
+from dbmcp.access.policy.findings import Flag, Inspection, MaskedWithItem, NamedEarly
 from dbmcp.access.policy.from_clause import check_from, check_renaming
 from dbmcp.access.policy.positions import check_positions, rely_on_places
-from dbmcp.access.policy.refusals import forbid, misuse, unclear
+from dbmcp.access.policy.pseudonyms import without_pseudonyms
+from dbmcp.access.policy.refusals import forbid, unclear
 from dbmcp.access.policy.select_list import check_select_list
 from dbmcp.access.policy.writes import check_write
 from dbmcp.sql.resolver import Query, WithItem
@@ -62,28 +63,31 @@ def _check_select(query: Query, inspection: Inspection) -> None:
     check_from(query, inspection)
     check_select_list(query, query.scope, inspection)
     if query.is_distinct:
-        forbid(query.columns, "under DISTINCT")
+        forbid(without_pseudonyms(query.columns), "under DISTINCT")
     _check_clauses(query, inspection)
 
 
 def _check_pairing(query: Query, inspection: Inspection) -> None:
-    """A column of UNION ALL is masked if it is in either arm. Any other set operation compares the values."""
+    """A column of UNION ALL is masked if it is in either arm. Other set operations compare: only pseudonyms may be."""
     left, right = (part.columns for part in query.parts)
     both = [*left, *right]
-    masked = first_masked(both)
-    if not masked:
+    if not first_masked(both):
         return
-    if not isinstance(query.node, exp.Union) or query.is_distinct:
-        raise misuse(masked, "in a set operation other than UNION ALL")
+    compares = not isinstance(query.node, exp.Union) or query.is_distinct
+    if compares and first_masked(without_pseudonyms(query.columns)):
+        forbid(both, "in a set operation other than UNION ALL")
     if not is_counted(both) or len(left) != len(right):
         raise unclear("The columns of a UNION cannot be paired")
     rely_on_places(both, inspection)
+    inspection.note(Flag.COMPARES_MASKED)
 
 
 def _check_clauses(query: Query, inspection: Inspection) -> None:
     masked = first_masked(query.columns)
     forbid_whole_row_clauses(query.node, query.scope.masked or masked)
     if masked:
-        for clause in ("order", "group", "distinct"):
-            check_positions(query.node.args.get(clause), query.columns, inspection)
+        check_positions(query.node.args.get("order"), query.columns, inspection)
+        for clause in query.clauses:
+            if clause.arg_key in ("group", "distinct"):
+                check_positions(clause, without_pseudonyms(query.columns), inspection)
     check_expressions(query.clauses, query.scope, inspection)

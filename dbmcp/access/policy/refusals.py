@@ -8,6 +8,10 @@ from dbmcp.sql.resolver.outputs import Output, first_masked
 # Where a masked column was used, for `misuse`.
 COMPUTED = "in an expression, a filter, a sort or a grouping"
 WHOLE_ROW = "as part of a whole row"
+_PSEUDONYM_USES = (
+    "It can be selected, grouped, counted, made distinct, tested with IS NULL, and compared by = or IN with another"
+    " column that has a pseudonym. It cannot be sorted, computed with or compared with a value."
+)
 
 
 def misuse(masked: str, where: str) -> Refused:
@@ -20,8 +24,27 @@ def misuse(masked: str, where: str) -> Refused:
 
 def forbid(columns: Iterable[Output], where: str) -> None:
     """Refuses the statement if one of the columns is masked."""
-    if masked := first_masked(columns):
-        raise misuse(masked, where)
+    masked = [column for column in columns if column.masked]
+    if plain := first_masked(column for column in masked if not column.has_pseudonym):
+        raise misuse(plain, where)
+    if masked:
+        raise Refused(f"{masked[0].masked} has a pseudonym, and cannot be used in this way {where}.", _PSEUDONYM_USES)
+
+
+def doubtful_name(name: str) -> Refused:
+    """For a name that may be a pseudonym's column, and may be something that the caller made."""
+    return Refused(
+        f"{name} may be a column with a pseudonym, or something else of that name.",
+        "Qualify it with its table's alias, and give each computed column an alias of its own, with AS.",
+    )
+
+
+def chosen_value(reason: str) -> Refused:
+    """For a write that would show the caller the pseudonym of a value of their choice."""
+    return Refused(
+        f"{reason}, so no value can be written to it.",
+        "List the columns to write, and leave this one out. An UPDATE can set it to NULL.",
+    )
 
 
 def unclear(what: str, hint: str = "") -> Refused:

@@ -4,6 +4,7 @@ from sqlglot import exp
 
 from dbmcp.access.policy.column_usage import account_column, check_expressions, check_star
 from dbmcp.access.policy.findings import Accounted, Derived, Inspection
+from dbmcp.access.policy.pseudonyms import confirm_aliases, confirm_name
 from dbmcp.access.policy.refusals import COMPUTED, misuse
 from dbmcp.sql.resolver import Query, Scope
 from dbmcp.sql.resolver.nodes import is_alias_used, is_star
@@ -14,6 +15,8 @@ from dbmcp.sql.resolver.select_list import alias_of
 def check_select_list(query: Query, scope: Scope, inspection: Inspection) -> None:
     """What is computed is checked in `scope`, which has every alias of the list."""
     computed = []
+    if inspection.rules.aliases_first:
+        confirm_aliases(query)
     for item in query.selected:
         value = item.node.unalias()
         if is_star(value):
@@ -39,6 +42,8 @@ def _check_if_bare(value: exp.Expr, item: Selected, inspection: Inspection) -> b
         return True
     if isinstance(value, exp.Column) and item.columns[0].shows:
         account_column(value, item.scope, inspection)
+        if item.columns[0].has_pseudonym:
+            confirm_name(value, item.scope, inspection)
         return True
     return False
 

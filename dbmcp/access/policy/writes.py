@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from dbmcp.access.policy.chosen_values import check_chosen_values
 from dbmcp.access.policy.column_usage import check_expressions
 from dbmcp.access.policy.findings import Accounted, Flag, Inspection, UsedInUpsert
 from dbmcp.access.policy.from_clause import check_from
@@ -22,6 +23,8 @@ def check_write(write: Query, inspection: Inspection) -> None:
     _check_inserted_rows(write, inspection)
     _check_target(write, inspection)
     check_from(write, inspection)
+    if inspection.catalog.policy.has_pseudonyms:
+        check_chosen_values(write, inspection.catalog)
     if _copies_whole_rows(write.node):
         name = written_table(write.node)
         sources = [relation for relation in write.relations if relation.node is not name]

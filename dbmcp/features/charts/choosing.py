@@ -213,9 +213,10 @@ def _with_series(table: Table, named: Choice, choice: Choice, free: Sequence[Fie
 
 
 def _check_countable(table: Table, choice: Choice) -> None:
-    """All the values of a masked column look alike, so a count by them would be wrong."""
+    """Different values of a masked column look alike, unless they have pseudonyms, so a count would be wrong."""
     names = {name for field in _identity(choice) for name in field.names}
-    if masked := [field for field in table.fields if field.is_masked and field.name in names]:
+    used = [field for field in table.fields if field.name in names]
+    if masked := [field for field in used if field.is_masked and not table.has_pseudonym(field)]:
         raise Refused(f"{_names(masked)} is masked, so rows cannot be counted by it.", "Name another column.")
 
 

@@ -1,12 +1,14 @@
 """The whole result that a chart is drawn from."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
 from dbmcp.features.charts.fields import Field, fields_of, label_field
+from dbmcp.results.masking import NO_MASKS, MaskedPlaces
 from dbmcp.results.rows import ResultColumn, Row
 from dbmcp.results.values import unique_names
+from dbmcp.settings.mask_forms import Form
 
 MAX_POINTS = 100_000  # The most that a chart holds in memory. Rows that are only counted are not held.
 
@@ -17,7 +19,7 @@ class Table:
         columns: Sequence[ResultColumn],
         rows: Callable[[], Iterator[Row]],
         row_count: int,
-        masked: Collection[int] = (),
+        masked: MaskedPlaces = NO_MASKS,
     ) -> None:
         """`rows` starts at the first row each time it is called."""
         names = unique_names([column.name for column in columns])
@@ -33,6 +35,9 @@ class Table:
         for place in self._masked:  # What a mask leaves may look like a number, and is none.
             fields[place] = label_field(fields[place].name, place, is_masked=True)
         return fields
+
+    def has_pseudonym(self, field: Field) -> bool:
+        return any(self.fields[place] is field for place, form in self._masked.items() if form is Form.PSEUDONYM)
 
     def distinct(self, *fields: Field) -> int:
         """How many different values these fields have together, in as many rows as a chart holds."""

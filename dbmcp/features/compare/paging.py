@@ -8,6 +8,7 @@ from dbmcp.features.compare.differences import differences
 from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.origin import Origin, Run
 from dbmcp.kept.paging import AS_OF_BYTES, NAME_BYTES, FirstPage, Page, Pager, later_page
+from dbmcp.results.masking import MaskedPlaces
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.spool import Spool
 from dbmcp.results.values import size
@@ -44,8 +45,8 @@ class _Comparison(Origin):
     ) -> AbstractContextManager[Run]:
         return self.run(request, limit)
 
-    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
-        return frozenset()
+    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> MaskedPlaces:
+        return {}
 
     def move_to(self, sources: Sources, *, has_masked: bool) -> bool:
         other = sources.successor_of(self._other)

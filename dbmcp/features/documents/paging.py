@@ -13,6 +13,7 @@ from dbmcp.gate.documents import open_collection
 from dbmcp.gate.request import Answer, Request
 from dbmcp.kept.origin import Origin, Run, UnknownOrder
 from dbmcp.kept.paging import AS_OF_BYTES, NAME_BYTES, FirstPage, Page, Pager, later_page
+from dbmcp.results.masking import MaskedPlaces
 from dbmcp.results.rows import ResultColumn, Row, Rows
 from dbmcp.results.spool import Spool
 from dbmcp.results.typed import comparable
@@ -81,11 +82,11 @@ class DocumentOrigin(Origin):
                 result = Rows([*_COLUMNS, ResultColumn("keys", "json")], _paired(found, keys))
                 yield Run(result, _COLUMNS, self._sort_key, picks_at_random=self.picks_at_random)
 
-    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
+    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> MaskedPlaces:
         with self._opened(request) as (connection, name):
             if gives(connection, DocumentConnection.plan):
                 connection.plan(name, self._asked, timeout_ms=request.call.remaining_ms())
-        return frozenset()
+        return {}
 
     def how_to_order(self, names: Sequence[str]) -> str:
         return 'Add "_id":1 at the end of sort'

@@ -25,7 +25,9 @@ def column_text(catalog: Catalog, column: Column, entry: Answer) -> str:
         parts.append(f"as {entry['expression']}")
     elif "default" in entry:
         parts.append(f"default {entry['default']}")
-    if "masked" in entry:
+    if "maskedAs" in entry:
+        parts.append(f"masked as {entry['maskedAs']}")
+    elif "masked" in entry:
         parts.append("masked")
     if column.comment:
         parts.append(f"-- {column.comment}")

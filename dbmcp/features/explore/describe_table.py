@@ -21,6 +21,7 @@ from dbmcp.gate.table_knowledge import known_of
 from dbmcp.gate.tool import Tool
 from dbmcp.results.page import fitting
 from dbmcp.results.values import size
+from dbmcp.settings.mask_forms import Form
 from dbmcp.sources.catalog_cache import Fresh
 
 _SUGGESTION = "Did you mean"
@@ -66,8 +67,8 @@ def describe(
         catalog, table, columns, details = look(Fresh.NOTHING)
     except (InvalidArgument, SqlError):  # The table may have changed since the catalog was read.
         catalog, table, columns, details = look(Fresh.ALL)
-    masked = catalog.masked(table)
-    entries = [column_entry(catalog, column, details, column.name in masked) for column in columns]
+    masked = dict.fromkeys(catalog.masked(table), Form.PLAIN) | dict(catalog.forms(table))
+    entries = [column_entry(catalog, column, details, masked.get(column.name)) for column in columns]
     script = table_ddl(request, catalog, table, details, max_bytes * 2 // 3) if with_ddl else {}
     if with_users:
         from dbmcp.features.explore.used_by import used_by
@@ -78,8 +79,8 @@ def describe(
     answer = table_entry(catalog, table, columns, details, remaining_bytes // 2, compact=compact) | script
     answer |= known_of(request, catalog, table, remaining_bytes // 4)
     if profiled:
-        open_columns = [column for column in columns if column.name not in masked]
-        _add_profiles(request, catalog, table, open_columns, answer, entries)
+        countable = [column for column in columns if masked.get(column.name) in (None, Form.PSEUDONYM)]
+        _add_profiles(request, catalog, table, countable, answer, entries)
     names = [column.name for column in columns]
     if not compact:
         return table, _with_columns(answer, names, entries, max_bytes)

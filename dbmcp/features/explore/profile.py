@@ -48,7 +48,8 @@ def profile(
     elif sample.has_more:
         about["sample"] = "the first rows"
     counted = zip(columns, sample.counters, strict=True)
-    return about, {column.name: _summary(column, counter) for column, counter in counted}
+    masked = catalog.masked(table)
+    return about, {column.name: _summary(column, counter, column.name in masked) for column, counter in counted}
 
 
 def _take_sample(request: Request, catalog: Catalog, table: Table, columns: Sequence[Column]) -> tuple[_Sample, bool]:
@@ -87,9 +88,11 @@ def _hashable(value: Any) -> Any:
     return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
-def _summary(column: Column, counter: Counter[Any]) -> Answer:
+def _summary(column: Column, counter: Counter[Any], has_pseudonym: bool) -> Answer:
     summary: Answer = {"nulls": counter.pop(None, 0), "distinct": len(counter), "min": None, "max": None}
-    return summary | _extremes(column, counter) | {"common": _common_values(counter)}
+    if not has_pseudonym:  # Their order is not that of the values.
+        summary |= _extremes(column, counter)
+    return summary | {"common": _common_values(counter)}
 
 
 def _extremes(column: Column, values: Iterable[Any]) -> Answer:

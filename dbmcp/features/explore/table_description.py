@@ -12,6 +12,7 @@ from dbmcp.gate.object_reading import NAMES_HIDDEN, names_hidden
 from dbmcp.gate.request import Answer
 from dbmcp.results.page import fitting
 from dbmcp.results.values import size
+from dbmcp.settings.mask_forms import Form
 
 _MAY_BE_CUT = "warning definition comment referencedBy foreignKeys indexes checks exclusions triggers grants".split()
 _BODY_FRAME = re.compile(r"(?i)\A(as )?(begin )?|(;? ?\bend)?;?\Z")
@@ -19,9 +20,9 @@ _LONGEST_CALL = 100
 _STRING_OR_CAST = re.compile(r"'[^']*'|::\w+")
 
 
-def column_entry(catalog: Catalog, column: Column, details: Details, masked: bool) -> Answer:
+def column_entry(catalog: Catalog, column: Column, details: Details, mask: Form | None) -> Answer:
     kind, length, scale = column.type_parts()
-    default = None if masked else _unless_hidden(catalog, details.defaults.get(column.name))
+    default = None if mask else _unless_hidden(catalog, details.defaults.get(column.name))
     extras = {
         "scale": scale,
         "default": default,
@@ -29,7 +30,8 @@ def column_entry(catalog: Catalog, column: Column, details: Details, masked: boo
         "expression": default if column.name in details.generated else None,
         "comment": column.comment,
         "values": list(column.values) or None,
-        "masked": masked or None,
+        "masked": True if mask else None,
+        "maskedAs": mask.value if mask and mask is not Form.PLAIN else None,
     }
     entry = {
         "name": column.name,

@@ -13,6 +13,7 @@ from dbmcp.kept.filling import CannotKeep
 from dbmcp.kept.whole import WholeResult
 from dbmcp.results.arrow import ArrowTypes
 from dbmcp.results.values import unique_names
+from dbmcp.settings.mask_forms import Form
 from dbmcp.sources.registry import workspace_class
 
 _JSON = {"ARROW:extension:name": "arrow.json", "ARROW:extension:metadata": ""}
@@ -20,7 +21,7 @@ _JSON = {"ARROW:extension:name": "arrow.json", "ARROW:extension:metadata": ""}
 
 class ArrowTable(NamedTuple):
     table: Any
-    masked: list[str]
+    masked: dict[str, Form]
     kept_as_text: list[str]  # The columns of which no one type holds all values exactly.
 
     @property
@@ -47,7 +48,8 @@ def arrow_table(request: Request, whole: WholeResult) -> ArrowTable:
             texts = table.column(place)
             if (native := workspace_class().native(texts, column.type)) is not texts:
                 table = table.set_column(place, names[place], native)
-    return ArrowTable(table, [names[place] for place in sorted(whole.masked)], types.kept_as_text())
+    masked = {names[place]: form for place, form in whole.masked.items()}
+    return ArrowTable(table, masked, types.kept_as_text())
 
 
 def _sql_names(names: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -20,8 +21,10 @@ from dbmcp.kept.result import NAME_PATTERN, KeptResult, named
 from dbmcp.kept.statements import StatementOrigin
 from dbmcp.kept.whole import as_table, made_whole
 from dbmcp.results.export import use_system_allocator
+from dbmcp.results.masking import AlreadyMasked, MaskedPlaces, shows_no_more
 from dbmcp.results.rows import ResultColumn, Rows
 from dbmcp.results.store import ResultStore
+from dbmcp.settings.mask_forms import Form, split_entry
 from dbmcp.settings.model import LOCAL_CALLER, Caller
 from dbmcp.settings.modes import Mode
 from dbmcp.settings.options import Options
@@ -52,7 +55,7 @@ class Input(NamedTuple):
     name: str
     origin: Origin
     columns: Sequence[ResultColumn]
-    masked: frozenset[int]
+    masked: MaskedPlaces
 
 
 class Files(NamedTuple):
@@ -150,12 +153,15 @@ class WorkspaceOrigin(StatementOrigin):
     @contextmanager
     def open(self, request: Request, sql: str) -> Iterator[Gate]:
         _check_installed()
+        self._check_one_key()
         tables = {each.name: _table(request, each.name) for each in self._inputs}
         self._remarks = [remark for each in self._inputs for remark in _remarks(each, tables[each.name], sql)]
         files = self.source.data_files
         driver = workspace_class()({name: each.table for name, each in tables.items()}, files.folders)
         options = _with_policy(self.source.options, tables, files)
-        source = Source(SOURCE_NAME, driver, options, ChangeFeed(), matches=self._entry_matches())
+        source = Source(
+            SOURCE_NAME, driver, options, ChangeFeed(), matches=self._entry_matches(), masker=AlreadyMasked()
+        )
         own = replace(request, source=source, caller=LOCAL_CALLER)  # A caller's role held for the reads.
         try:
             with open_gate(own, sql, self._params, reads_only=True, single=True) as gate:
@@ -168,6 +174,15 @@ class WorkspaceOrigin(StatementOrigin):
             raise
         except (SqlError, NotAvailable) as error:
             raise self._explained(request, own, error) from None
+
+    def _check_one_key(self) -> None:
+        """Each database that `connect` opens has its own, so a join of their pseudonyms would find nothing."""
+        keyed = [each for each in self._inputs if Form.PSEUDONYM in each.masked.values()]
+        if len({source.masker.key for each in keyed for source in each.origin.sources}) > 1:
+            raise Refused(
+                "These results have pseudonyms of different keys, which never match.",
+                "Leave those columns out, or name both databases as sources in a config file.",
+            )
 
     def _entry_matches(self) -> EntryMatches:
         """An entry of the policy that misses a file closes it, unless the entry is meant for one of the databases."""
@@ -195,11 +210,11 @@ class WorkspaceOrigin(StatementOrigin):
             error.hint = f"Correct the statement, which is {workspace_class().dialect}'s SQL."
         return error
 
-    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> frozenset[int]:
+    def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> MaskedPlaces:
         for each in self._inputs:
-            if not each.origin.masked_now(request, each.columns) <= each.masked:
+            if not shows_no_more(each.masked, each.origin.masked_now(request, each.columns)):
                 raise Refused(f"More columns of {each.name} are masked now.")
-        return frozenset()
+        return {}
 
     def move_to(self, sources: Sources, *, has_masked: bool) -> bool:
         host = self.source
@@ -260,12 +275,23 @@ def _is_named(column: str, sql: str) -> bool:
 
 
 def _with_policy(options: Options, tables: Mapping[str, "ArrowTable"], files: Files) -> Options:
-    """A masked column holds only asterisks, so a filter or a count on it would give a wrong number."""
+    """A masked column holds only stand-ins, so a filter on it would give a wrong number.
+
+    A data file may be of the caller's making, so its masks show asterisks whatever their form.
+    """
     policies = files.policies if files.folders else ()
-    masks = [f"{name}.{_NOT_PLAIN.sub('?', column)}" for name, table in tables.items() for column in table.masked]
+    masks = [_mask(name, table, column) for name, table in tables.items() for column in table.masked]
     return replace(
         options,
         allow_tables=tuple((*globs, *tables) for policy in policies for globs in policy.allow_tables),
         deny_tables=tuple(glob for policy in policies for glob in policy.deny_tables),
-        mask=(*masks, *(entry for policy in policies for entry in policy.mask)),
+        mask=(*masks, *(split_entry(entry)[0] for policy in policies for entry in policy.mask)),
     )
+
+
+def _mask(name: str, table: "ArrowTable", column: str) -> str:
+    """The entry for a masked column of a result. One that matches other columns too shows nothing of any."""
+    glob, form = _NOT_PLAIN.sub("?", column), table.masked[column]
+    matched = [each for each in table.table.schema.names if fnmatchcase(each.lower(), glob.lower())]
+    is_plain = form is Form.PLAIN or len(matched) > 1
+    return f"{name}.{glob}" if is_plain else f'{name}."{glob}":{form}'

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dbmcp.catalog.model import Table
+from dbmcp.settings.mask_forms import Form
 from dbmcp.sql.resolver.nodes import QUERIES, WRITES, column_aliases, compared, with_key
 from dbmcp.sql.resolver.outputs import Output, is_counted, renamed
 from dbmcp.sql.resolver.query import Join, Query
@@ -68,10 +69,13 @@ class FromClause:
         if table:
             relation = self._stored(name, table)
             if item:
+                _mask_plainly([*relation.star, *relation.unstarred])
                 relation.with_item, relation.star = item, [*relation.star, Output(None, item.columns)]
             return relation
         if item:
             columns = _handed_on(item.columns)
+            if not item.certain:
+                _mask_plainly(columns)
             return Relation("with", name, columns, certain=item.certain, with_item=item, query=item.query)
         return Relation("missing", name, [Output(None)])
 
@@ -86,6 +90,7 @@ class FromClause:
 
     def _stored(self, name: str, table: Table) -> Relation:
         rules, masked = self._context.rules, self._context.tables.masked(table)
+        forms = self._context.tables.forms(table) if masked else {}
         star: list[Output] = []
         unstarred: list[Output] = []
         for column in table.columns:
@@ -93,6 +98,7 @@ class FromClause:
             output.table, output.column = table, column
             if column.name in masked:
                 output.masked = f"{table.name}.{column.name}"
+                output.form = forms.get(column.name, Form.PLAIN)
             (star if column.in_star else unstarred).append(output)
         query = _view(table, star, self._context) if table.type == "view" else None
         return Relation("table", name, star, unstarred, table=table, query=query)
@@ -117,6 +123,12 @@ class FromClause:
 
 def _handed_on(columns: Sequence[Output]) -> list[Output]:
     return [column.handed_on() for column in columns]
+
+
+def _mask_plainly(columns: Sequence[Output]) -> None:
+    """For those in whose place the engine may read others."""
+    for column in columns:
+        column.form = Form.PLAIN
 
 
 def _unbracketed(relations: Sequence[Relation]) -> list[Relation]:

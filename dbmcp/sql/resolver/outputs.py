@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from dbmcp.catalog.model import Column, Table
+from dbmcp.settings.mask_forms import Form, agreed
 
 if TYPE_CHECKING:
     from dbmcp.sql.resolver.scopes import Relation, Scope
@@ -19,6 +20,7 @@ class Output:
     column: Column | None = None
     node: exp.Expr | None = None  # With `scope`, the expression of a select list that gives it, without its alias.
     scope: "Scope | None" = None
+    form = Form.PLAIN  # What its mask shows, if it is masked.
     starred = False  # A star stands for it, so its place is only as true as the catalog.
 
     def __init__(self, name: str | None, shows: Sequence["Output"] = ()) -> None:
@@ -28,9 +30,21 @@ class Output:
         # The columns that it may hand on unchanged: one for each arm of a UNION, or for each reading of a name.
         self.shows = shows
         self.masked = first_masked(shows) if shows else ""  # The masked column that it shows, as `table.column`.
+        if self.masked and name is not None:
+            self.form = agreed(each.form for each in shows if not isinstance(each.node, exp.Null))
 
     def __repr__(self) -> str:
         return f"<{self.relation.name}.{self.name}>" if self.relation else f"<{self.name}>"
+
+    @property
+    def has_pseudonym(self) -> bool:
+        """Whether all that it may show has one."""
+        return self.form is Form.PSEUDONYM
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether it can show nothing but stored columns."""
+        return all(end.table for end in self._ends())
 
     @property
     def origins(self) -> list["Output"]:

@@ -1,12 +1,13 @@
 """How the resolver learns of tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from sqlglot import exp
 
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import ServerInfo, Table
+from dbmcp.settings.mask_forms import Form
 from dbmcp.sql.names import fold
 from dbmcp.sql.resolver.nodes import compared
 from dbmcp.sql.rules import Rules
@@ -22,6 +23,10 @@ class Tables(ABC):
     def masked(self, table: Table) -> Collection[str]:
         """The columns for which `Output.masked` is set."""
         return ()
+
+    def forms(self, table: Table) -> Mapping[str, Form]:
+        """Those of the masked columns that show more than asterisks."""
+        return {}
 
     def definition(self, view: Table) -> exp.Expr | None:
         """The tree of a view's query or of its CREATE VIEW. With None, the view is taken for a table."""
@@ -44,6 +49,9 @@ class CatalogTables(Tables):
 
     def masked(self, table: Table) -> Collection[str]:
         return self.catalog.masked(table)
+
+    def forms(self, table: Table) -> Mapping[str, Form]:
+        return self.catalog.forms(table)
 
     def definition(self, view: Table) -> exp.Expr | None:
         return self._definition(view) if self._definition else None

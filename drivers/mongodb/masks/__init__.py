@@ -1,6 +1,8 @@
 """Masks on MongoDB. Imported only where there is a mask.
 
-    paths        which fields of a value are masked, and their replacement by ***
+    paths        which fields of a value are masked
+    forms        which of them show a pseudonym or their last characters, and the replacement of them all
+    grouping     the further uses of a field with a pseudonym
     expressions  what an expression or a filter does with them
     stages       where a pipeline moves them
     collections  the masked fields of each collection and view

@@ -11,13 +11,15 @@ from dbmcp.plugin.lineage import Witness
 
 from ..connection import MongoConnection
 from .collections import FieldMasks, described, shown
+from .forms import StandIn
 
 _SAMPLE_SIZE = 200
 _LONGEST_SEARCH_MS = 1000
 
 
 class MaskingConnection(MongoConnection):
-    named_paths: Callable[[str], Sequence[str]]  # Those that masks name in a collection.
+    named_paths: Callable[[str], Mapping[str, str]]  # Those that masks name in a collection, with their forms.
+    stand_in: StandIn
 
     def _masks(self, timeout_ms: int) -> FieldMasks:
         """The views are listed for each request, as another program may have changed one."""
@@ -66,21 +68,21 @@ class MaskingConnection(MongoConnection):
         self, collection: str, query: Mapping[str, Any], *, offset: int, limit: int, timeout_ms: int
     ) -> Iterator[Iterator[Any]]:
         masks = self._masks(timeout_ms)
-        masked = masks.of_request(collection, query, partial(self._indexed, collection, timeout_ms))
+        place = masks.of_request(collection, query, partial(self._indexed, collection, timeout_ms))
         with (
             masks.guarding(),
             super().find(collection, query, offset=offset, limit=limit, timeout_ms=timeout_ms) as found,
         ):
-            yield map(partial(shown, masked=masked), found)
+            yield map(partial(shown, place=place, stand_in=self.stand_in), found)
 
     @contextmanager
     def aggregate(
         self, collection: str, pipeline: list[Any], *, limit: int, timeout_ms: int
     ) -> Iterator[Iterator[Any]]:
         masks = self._masks(timeout_ms)
-        masked = masks.of_request(collection, pipeline, partial(self._indexed, collection, timeout_ms))
+        place = masks.of_request(collection, pipeline, partial(self._indexed, collection, timeout_ms))
         with masks.guarding(), super().aggregate(collection, pipeline, limit=limit, timeout_ms=timeout_ms) as found:
-            yield map(partial(shown, masked=masked), found)
+            yield map(partial(shown, place=place, stand_in=self.stand_in), found)
 
     def count(self, collection: str, where: Mapping[str, Any], *, timeout_ms: int) -> int:
         masks = self._masks(timeout_ms)
@@ -90,9 +92,11 @@ class MaskingConnection(MongoConnection):
 
     def describe(self, collection: str, *, sample_size: int, timeout_ms: int) -> dict[str, Any]:
         masks = self._masks(timeout_ms)
-        masked = masks.of(collection)
+        masked, forms = masks.of(collection), masks.forms_of(collection)
         with masks.guarding():
-            return described(super().describe(collection, sample_size=sample_size, timeout_ms=timeout_ms), masked)
+            return described(
+                super().describe(collection, sample_size=sample_size, timeout_ms=timeout_ms), masked, forms
+            )
 
     def plan(
         self, collection: str, request: Mapping[str, Any] | list[Any], *, timeout_ms: int, with_values: bool = True

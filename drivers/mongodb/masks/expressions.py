@@ -6,6 +6,7 @@ from typing import Any
 
 from dbmcp.plugin import Refused
 
+from .forms import NO_FORMS, PSEUDONYM, Forms
 from .paths import NOTHING, WHOLE, Masked, below, is_inside, of_key, under
 
 # These hand documents on, and look at no field of theirs.
@@ -22,6 +23,11 @@ _CARRIED_ARGUMENTS = {
 _MEASURES = frozenset({"$size", "$isArray", "$type"})
 _COMPARISONS = frozenset("$eq $ne $gt $gte $lt $lte $in $nin $all $size $exists $type $regex $options".split())
 _VALUE_WRAPPERS = frozenset("$oid $date $numberLong $numberDecimal $numberDouble $binary $regularExpression".split())
+_PLAIN_USES = "A masked field can only be returned as it is, and then reads ***. Use another field."
+_PSEUDONYM_USES = (
+    "A masked field can only be returned as it is. One with a pseudonym can also be the _id of a $group, be compared"
+    " with null, and be the localField of a $lookup whose foreignField has a pseudonym."
+)
 
 
 @dataclass(frozen=True)
@@ -33,14 +39,16 @@ class Place:
     variables: Mapping[str, Masked] = field(default_factory=dict)
     # The paths of the collection's `text` or `2d` indexes, where the documents come straight from it.
     indexed: Callable[[str], Sequence[str]] | None = None
+    forms: Forms = NO_FORMS
 
     def computed(self, masked: Masked, what: str) -> Masked:
         """For a value that is made of another, or that decides something."""
         if masked and not self.in_view:
+            has_pseudonyms = any(each.form == PSEUDONYM for each in self.forms)
             verb = "is masked" if () in masked else "takes in a masked field"
             raise Refused(
                 f"{what[:100]} {verb}, and cannot be used in an expression, a filter, a sort, a grouping or a join.",
-                "A masked field can only be returned as it is, and then reads ***. Use another field.",
+                _PSEUDONYM_USES if has_pseudonyms else _PLAIN_USES,
             )
         return WHOLE if masked else NOTHING
 

@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 HIDDEN = "***"
 
@@ -13,8 +13,11 @@ class Part(NamedTuple):
 
     glob: str  # In lower case.
     replaced: frozenset[str] = frozenset()  # Fields that a stage has set anew. Their twins in another case stay masked.
+    spelling: str = ""  # The one name that it matches, if it is not a glob in any letter case.
 
     def matches(self, name: str) -> bool:
+        if self.spelling:
+            return name == self.spelling and name not in self.replaced
         return name not in self.replaced and (name.lower() == self.glob or fnmatchcase(name.lower(), self.glob))
 
 
@@ -68,16 +71,3 @@ def is_inside(masked: Masked, path: str) -> bool:
     """Whether the path leads into a masked field, whose own keys may be data."""
     around = path.rpartition(".")[0]
     return () in (below(masked, around, positions=False) if around else masked)
-
-
-def hide(value: Any, masked: Masked) -> Any:
-    """The value with *** for each masked field."""
-    if not masked:
-        return value
-    if () in masked:
-        return HIDDEN
-    if isinstance(value, list):
-        return [hide(item, masked) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {key: hide(item, of_key(masked, key, positions=False)) for key, item in value.items()}

@@ -8,53 +8,78 @@ from dbmcp.plugin import Refused
 
 from ..guard import collections_of_view
 from .expressions import Place, bound, check_filter, masked_in, used
+from .forms import NO_FORMS, Forms, held_in, referred_to, without
+from .grouping import has_pseudonym, is_pseudonym, split_group_key, without_null_tests
 from .paths import EVERY_FIELD, NOTHING, Masked, replacing, touching, under
 
 _Spec = Mapping[str, Any]
 
 
 class Stages:
-    def __init__(self, masked_of: Callable[[str], Masked]) -> None:
-        """`masked_of` gives the masked fields of a collection."""
+    def __init__(self, masked_of: Callable[[str], Masked], forms_of: Callable[[str], Forms]) -> None:
+        """The two give the masked fields of a collection, and their forms."""
         self._masked_of = masked_of
+        self._forms_of = forms_of
 
-    def after(self, pipeline: Any, place: Place) -> Masked:
-        """What is masked of the documents that the pipeline gives."""
+    def after(self, pipeline: Any, place: Place) -> Place:
+        """The place of the documents that the pipeline gives."""
         for stage in pipeline if isinstance(pipeline, list) else ():
             for name, spec in stage.items() if isinstance(stage, dict) else ():
-                place = replace(place, document=self._stage(name, spec, place), indexed=None)
-        return place.document
+                document, forms = self._stage(name, spec, place)
+                place = replace(place, document=document, forms=forms, indexed=None)
+        return place
 
-    def _stage(self, name: str, given: Any, place: Place) -> Masked:
+    def _stage(self, name: str, given: Any, place: Place) -> tuple[Masked, Forms]:
+        spec = given if isinstance(given, dict) else {}
+        if name == "$facet":
+            return self._facet(spec, place)
+        if name == "$lookup":
+            return self._lookup(spec, place)
+        if name == "$unionWith":
+            other = self.after(spec.get("pipeline"), self._at(spec.get("coll", given), place))
+            return place.document | other.document, place.forms & other.forms
+        if name == "$group":
+            return _grouped_by(spec.get("_id"), {**spec, "_id": None}, place)
+        if name == "$sortByCount":
+            return _grouped_by(given, None, place)
+        return self._masked_after(name, given, place), _forms_after(name, given, place.forms)
+
+    def _masked_after(self, name: str, given: Any, place: Place) -> Masked:
         spec = given if isinstance(given, dict) else {}
         if name in _WITH_A_VALUE:
             return _WITH_A_VALUE[name](given, place)
         if name in _WITH_A_SPEC:
             return _WITH_A_SPEC[name](spec, place)
-        if name == "$facet":
-            return NOTHING.union(*(under(key, self.after(each, place)) for key, each in spec.items()))
-        if name == "$lookup":
-            return place.document | self._lookup(spec, place)
         if name == "$graphLookup":
             return place.document | self._graph_lookup(spec, place)
-        if name == "$unionWith":
-            return place.document | self.after(spec.get("pipeline"), self._at(spec.get("coll", given), place))
         return self._unknown(name, given, place)
 
     def _at(self, source: Any, place: Place) -> Place:
         """The start of a pipeline on another collection."""
         name = source.get("coll") if isinstance(source, dict) else source
-        return replace(place, document=self._masked_of(name) if isinstance(name, str) else NOTHING, indexed=None)
+        if not isinstance(name, str):
+            return replace(place, document=NOTHING, forms=NO_FORMS, indexed=None)
+        forms = NO_FORMS if "CURRENT" in place.variables else self._forms_of(name)  # Paths begin at that variable.
+        return replace(place, document=self._masked_of(name), forms=forms, indexed=None)
 
-    def _lookup(self, spec: _Spec, place: Place) -> Masked:
+    def _facet(self, spec: _Spec, place: Place) -> tuple[Masked, Forms]:
+        ends = {key: self.after(pipeline, place) for key, pipeline in spec.items()}
+        masked = NOTHING.union(*(under(key, end.document) for key, end in ends.items()))
+        return masked, NO_FORMS.union(*(held_in(key, end.forms) for key, end in ends.items()))
+
+    def _lookup(self, spec: _Spec, place: Place) -> tuple[Masked, Forms]:
         other, target = self._at(spec.get("from"), bound(spec.get("let"), place)), str(spec.get("as"))
         joined = self.after(spec.get("pipeline"), other)
-        if "localField" not in spec and "foreignField" not in spec:
-            return under(target, joined)
+        masked = place.document | under(target, joined.document)
+        forms = without(place.forms, [target]) | held_in(target, joined.forms)
         local, foreign = spec.get("localField"), spec.get("foreignField")
+        if "localField" not in spec and "foreignField" not in spec:
+            return masked, forms
+        if has_pseudonym(place.forms, local) and has_pseudonym(other.forms, foreign):
+            return masked, forms
         # In a view, each of the two fields tells the other's value.
         equal = under(str(local), other.read(foreign)) | under(f"{target}.{foreign}", place.read(local))
-        return equal | under(target, joined)
+        return masked | equal, forms
 
     def _graph_lookup(self, spec: _Spec, place: Place) -> Masked:
         other, target = self._at(spec.get("from"), place), str(spec.get("as"))
@@ -75,8 +100,32 @@ class Stages:
         )
 
 
+def _forms_after(name: str, given: Any, forms: Forms) -> Forms:
+    """A stage that is not named here may put any value in any field."""
+    spec = given if isinstance(given, dict) else {}
+    if name in ("$match", "$sort", "$limit", "$skip", "$sample", "$unset"):
+        return forms
+    if name == "$unwind":
+        return without(forms, [str(spec["includeArrayIndex"])]) if "includeArrayIndex" in spec else forms
+    if name in ("$addFields", "$set"):
+        return _forms_with(dict(_entries(spec)), forms)
+    if name == "$project":
+        return forms_after_projection(spec, forms)
+    return NO_FORMS
+
+
+def forms_after_projection(projection: _Spec, forms: Forms) -> Forms:
+    computed = {path: value for path, value in _entries(projection) if not isinstance(value, int | float)}
+    return _forms_with(computed, forms)
+
+
+def _forms_with(new_fields: _Spec, forms: Forms) -> Forms:
+    copies = (held_in(path, referred_to(forms, value)) for path, value in new_fields.items())
+    return without(forms, new_fields).union(*copies)
+
+
 def _match(where: Any, place: Place) -> Masked:
-    check_filter(where, place)
+    check_filter(without_null_tests(where, place.forms), place)
     return place.document
 
 
@@ -88,7 +137,9 @@ def _sort(order: Any, place: Place) -> Masked:
 def _unwind(given: Any, place: Place) -> Masked:
     """The number of documents would tell a masked array's length."""
     spec = given if isinstance(given, dict) else {"path": given}
-    length = used(spec.get("path"), place) if () in masked_in(spec.get("path"), place) else NOTHING
+    path = spec.get("path")
+    is_secret = () in masked_in(path, place) and not is_pseudonym(place.forms, path)  # Each item has a pseudonym.
+    length = used(path, place) if is_secret else NOTHING
     return place.document | under(str(spec.get("includeArrayIndex")), length)
 
 
@@ -99,6 +150,12 @@ def _new_root(root: Any, place: Place) -> Masked:
 
 def _grouped(key: Any, output: Any, place: Place) -> Masked:
     return under("_id", used(key, place)) | masked_in(output, place)
+
+
+def _grouped_by(key: Any, output: Any, place: Place) -> tuple[Masked, Forms]:
+    """By equal values, which pseudonyms may be."""
+    rest, masked, forms = split_group_key(key, place.forms)
+    return _grouped(rest, output, place) | under("_id", masked), held_in("_id", forms)
 
 
 def _geo_near(spec: _Spec, place: Place) -> Masked:
@@ -163,7 +220,7 @@ def _may_be_exclusion(entries: Mapping[str, Any], flags: Mapping[str, float]) ->
 
 def after_find(query: _Spec, place: Place) -> Masked:
     """What is masked of the documents that a find gives. Its projection has operators of its own."""
-    check_filter(query.get("filter"), place)
+    _match(query.get("filter"), place)
     place.sorted_by(query.get("sort"))
     masked = place.document
     for path, value in _entries(query.get("projection") or {}):
@@ -182,7 +239,6 @@ _WITH_A_VALUE: dict[str, Callable[[Any, Place], Masked]] = {
     "$sort": _sort,
     "$unwind": _unwind,
     "$count": lambda _, place: NOTHING,
-    "$sortByCount": lambda key, place: _grouped(key, None, place),
 }
 _WITH_A_SPEC: dict[str, Callable[[_Spec, Place], Masked]] = {
     **dict.fromkeys(("$addFields", "$set"), _with_fields),
@@ -192,6 +248,5 @@ _WITH_A_SPEC: dict[str, Callable[[_Spec, Place], Masked]] = {
     **dict.fromkeys(("$setWindowFields", "$fill", "$densify"), _over_partitions),
     "$project": _projected,
     "$replaceRoot": lambda spec, place: _new_root(spec.get("newRoot"), place),
-    "$group": lambda spec, place: _grouped(spec.get("_id"), {**spec, "_id": None}, place),
     "$geoNear": _geo_near,
 }
