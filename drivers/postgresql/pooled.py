@@ -44,16 +44,19 @@ class PooledConnection(PostgreSQLConnection):
         super().__init__(statements, mode)
 
     def prepare(self) -> bool:
-        _, self._settings, locks = self.together(
+        _, self._settings, locks, _, _ = self.together(
             partial(self._statements.types.learn_ahead, self.fetch),
             partial(RememberedSettings, self._startup_settings, self.fetch),
             partial(self._fetch_if_able, leftovers.HELD_LOCKS),
+            partial(self._if_able, lambda: self.catalog_reader),
+            self.prepare_transactions,
         )
         self._can_list_locks = locks is not None
-        for statement in ("BEGIN", *self._settings.local()):
-            self.queue(statement)
-        self.prepare_transactions()
-        self.rollback()
+        if own_settings := self._settings.local():  # They may change the limits that were just read.
+            for statement in ("BEGIN", *own_settings):
+                self.queue(statement)
+            self.prepare_transactions()
+            self.rollback()
         return True
 
     @property
