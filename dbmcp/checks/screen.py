@@ -56,7 +56,7 @@ def open_kinds(statement: Statement, params: Mapping[str, Any], *, is_empty: boo
 
 
 def _may_tell(statement: Statement) -> bool:
-    has_telling_word = not _TELLING.isdisjoint([token.key for token in statement.tokens])
+    has_telling_word = not _TELLING.isdisjoint(statement.keys)
     return has_telling_word or bool(_COMMA_OR_FRACTION.search(statement.sql))
 
 
@@ -66,7 +66,7 @@ def _may_cut(outline: str, rules: Rules) -> bool:
 
 def adds_up(statement: Statement) -> bool:
     """Whether it makes a row even of no rows."""
-    return any(token.key in ("count", "count_big", "sum", "avg", "min", "max", "exists") for token in statement.tokens)
+    return not statement.keys.isdisjoint(("count", "count_big", "sum", "avg", "min", "max", "exists"))
 
 
 def narrowed(kinds: set[str], statement: Statement, catalog: Catalog) -> set[str]:

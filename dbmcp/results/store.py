@@ -68,6 +68,7 @@ class ResultStore(Generic[_Result]):
         self._lock = threading.Lock()
         self._in_memory: list[Spool] = []
         self._memory_bytes = 0
+        self._tidy_at = _MOST_RESULTS  # The length of that list at which the spools of results that have gone leave it.
         self._is_crowded = threading.Event()
         self._keeper: threading.Thread | None = None
         self._may_stay: Callable[[_Result], bool] | None = None
@@ -101,7 +102,7 @@ class ResultStore(Generic[_Result]):
         if result.spool.memory_bytes:
             self._in_memory.append(result.spool)
             self._memory_bytes += result.spool.memory_bytes
-            if self._memory_bytes > _MAX_MEMORY_BYTES or len(self._in_memory) > _MOST_RESULTS:
+            if self._memory_bytes > _MAX_MEMORY_BYTES or len(self._in_memory) > self._tidy_at:
                 self._is_crowded.set()
 
     def named(self, owner: Hashable, name: str) -> _Result | None:
@@ -145,10 +146,10 @@ class ResultStore(Generic[_Result]):
     def _keep_order(self) -> None:
         """On a thread of its own, so that no read waits for the disk."""
         while True:
-            is_crowded = self._is_crowded.wait(_SWEEP_SECONDS)
+            self._is_crowded.wait(_SWEEP_SECONDS)
             self._is_crowded.clear()
             self._remove_idle()
-            self._spill(self._take_from_memory(everything=is_crowded))
+            self._spill(self._take_from_memory())
 
     def _remove_idle(self) -> None:
         with self._lock:
@@ -158,14 +159,16 @@ class ResultStore(Generic[_Result]):
                 if not shelf.entries:
                     del self._shelves[owner]
 
-    def _take_from_memory(self, *, everything: bool) -> list[Spool]:
+    def _take_from_memory(self) -> list[Spool]:
         """The spools to move to disk. Those of results that have gone are let go."""
         with self._lock:
             kept = {entry.result.spool for shelf in self._shelves.values() for entry in shelf.entries.values()}
             spools = [spool for spool in self._in_memory if spool in kept]
-            self._in_memory = [] if everything else spools
-            self._memory_bytes = sum(spool.memory_bytes for spool in self._in_memory)
-        return spools if everything else []
+            memory_bytes = sum(spool.memory_bytes for spool in spools)
+            may_stay = memory_bytes <= _MAX_MEMORY_BYTES // 2
+            self._in_memory, self._memory_bytes = (spools, memory_bytes) if may_stay else ([], 0)
+            self._tidy_at = len(self._in_memory) + _MOST_RESULTS
+        return [] if may_stay else spools
 
     def _spill(self, spools: list[Spool]) -> None:
         file = None

@@ -11,6 +11,7 @@ from dbmcp.gate.tool import Image
 
 _MAX_MESSAGE = 2000
 _LONG_FIELDS = ("rows", "documents", "moreResults", "results")
+_LISTINGS = ("tables", "collections", "fields", "differences", "writes", "plan")  # Moved only where they are cut.
 
 
 class Link(NamedTuple):
@@ -33,10 +34,10 @@ class Reply(NamedTuple):
 
 def with_rows_last(answer: Answer) -> Answer:
     """Some clients cut a long answer, and must not lose what it says of the rows."""
-    for key in _LONG_FIELDS:
+    for key in (*_LISTINGS, *_LONG_FIELDS) if answer.get("truncated") else _LONG_FIELDS:
         if key in answer:
             answer[key] = answer.pop(key)
-    for result in answer.get("results", ()):
+    for result in (*answer.get("results", ()), *answer.get("moreResults", ())):
         with_rows_last(result)
     return answer
 

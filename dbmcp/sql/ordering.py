@@ -160,7 +160,7 @@ class Ordering:
 
 def differs_each_run(statement: Statement) -> bool:
     """Whether running it again would give other rows, even of the same data."""
-    keys = {token.key for token in statement.tokens}
+    keys = statement.keys
     if _CHANGE_WORDS.isdisjoint(keys) or "from" not in keys or statement.verdict.explained_at:
         return False
     ordering = Ordering(statement)

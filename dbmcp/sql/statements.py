@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from dbmcp.errors import InvalidArgument, Refused, SqlError, TooLarge
@@ -27,6 +28,7 @@ MAX_SQL_BYTES = 1_000_000
 MAX_PARSED_CHARACTERS = 10_000
 
 _HEAD_TOKENS = 20
+_KEY = attrgetter("key")
 _MORE_THAN_A_SCAN = frozenset({"where", "group", "order", "distinct", "limit", "fetch", "union", "("})
 
 
@@ -36,6 +38,11 @@ class Statement(Judged):
 
     parsed: "Parsed | None" = None  # sqlglot's reading, if the guard made one. The policy uses it again.
     stands_in_for: str = ""  # The verb of the write in whose place this query is planned.
+    keys: frozenset[str] = field(init=False, repr=False, compare=False)  # Those of its tokens, for a quick look.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "keys", frozenset(map(_KEY, self.tokens)))
+
     arguments: "Statement | None" = None  # For a call of a vouched procedure: a query of what it is given.
 
     @property
@@ -62,7 +69,7 @@ class Statement(Judged):
         """The statement as a driver takes it. Raises if `params` lacks a placeholder's value."""
         if params and ("$" in self.sql or "?" in self.sql or "@" in self.sql):
             self._check_markers(params)
-        plain_scan = self.verdict.is_query and _MORE_THAN_A_SCAN.isdisjoint([token.key for token in self.tokens])
+        plain_scan = self.verdict.is_query and _MORE_THAN_A_SCAN.isdisjoint(self.keys)
         return bind(self.sql, self.tokens, params, self.rules, plain_scan=plain_scan)
 
     def _check_markers(self, params: Mapping[str, Any]) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from psycopg.adapt import Transformer
+from psycopg.abc import Transformer
 from psycopg.postgres import types
 from psycopg.pq import Format
 

@@ -70,7 +70,7 @@ class _Progress:
 
     def counting(self, result: Rows) -> Rows:
         rows = chain.from_iterable(self._counted(in_lists(result.rows), len))
-        batches = result.batches and self._counted(result.batches, lambda batch: len(batch[0]))
+        batches = self._counted(result.batches, lambda batch: len(batch[0])) if result.batches else None
         return Rows(result.columns, rows, batches=batches)
 
     def _counted(self, parts: Iterator[_T], rows_in: Callable[[_T], int]) -> Iterator[_T]:
