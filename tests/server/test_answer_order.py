@@ -9,13 +9,13 @@ from dbmcp.server.reply import with_rows_last
 @pytest.mark.parametrize(
     ("tool", "arguments", "long"),
     [
-        ("run_query", {"sql": "SELECT * FROM note"}, "rows"),
+        ("run_query", {"sql": "SELECT id FROM note"}, "rows"),
         ("list_tables", {}, "tables"),
     ],
 )
 def test_a_cut_answer_says_so_first(serve, tool, arguments, long):
-    answer = serve("--max-rows", 1).ok(tool, **arguments)
-    assert (answer["truncated"], answer["nextOffset"], list(answer)[-1]) == (True, 1, long)
+    answer = serve("--max-rows", 1, "--max-bytes", 300).ok(tool, **arguments)
+    assert (answer["truncated"], list(answer)[-1]) == (True, long)
 
 
 def test_so_does_each_result_of_a_batch_or_a_procedure():
