@@ -28,6 +28,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _BY_DECIMALS = ["0", *(f"0.{'0' * decimals}" for decimals in range(1, _MOST_DECIMALS + 1))]
 _CLOCKS = ("hh:mm:ss", "hh:mm:ss.000")
 _SHORT_DECIMALS = re.compile(r"(?:(?=[^\n]{1,15}\n)-?[0-9]+(?:\.[0-9]+)?\n)*+")
+_WHOLE_SECONDS = re.compile(r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}\n)*+")
 # What XML cannot hold has Excel's own notation, and so has the start of a text that looks like that.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 
@@ -65,9 +66,19 @@ class Cells:
             return None
         if self._kind not in _NUMBERS:
             return self.texts(values)
-        if self._kind is Decimal and _are_short_decimals(values):
+        if self._kind is Decimal and _each_fits(_SHORT_DECIMALS, values):
             return [f"{self._by_decimals[len(text.partition('.')[2])]}><v>{text}</v></c>" for text in values]
+        if self._kind is datetime and _each_fits(_WHOLE_SECONDS, values) and min(values) >= _FIRST_DAY.isoformat():
+            return self._moments(values)
         return None
+
+    def _moments(self, texts: Sequence[str]) -> list[str] | None:
+        try:
+            moments = list(map(datetime.fromisoformat, texts))
+        except ValueError:  # Such as 2020-00-00.
+            return None
+        style = self._styles[f"yyyy-mm-dd {_CLOCKS[0]}"]
+        return [f"{style}><v>{(moment - _DAY_ZERO) / _DAY!r}</v></c>" for moment in moments]
 
     def _cell(self, stored: Any, value: Any) -> str:
         kind = type(value)
@@ -97,9 +108,9 @@ def pieces(text: str) -> list[str]:
     return [text[start : start + size] for start in range(0, len(text), size)] or [""]
 
 
-def _are_short_decimals(texts: Sequence[str]) -> bool:
+def _each_fits(as_lines: re.Pattern[str], texts: Sequence[str]) -> bool:
     lines = "\n".join(texts) + "\n"
-    return lines.count("\n") == len(texts) and bool(_SHORT_DECIMALS.fullmatch(lines))
+    return lines.count("\n") == len(texts) and bool(as_lines.fullmatch(lines))
 
 
 def _escaped(text: str) -> str:

@@ -91,7 +91,7 @@ class _Sheet:
                     f"No file was left. {_INSTEAD}, or narrow the query.",
                 )
             for place, values in enumerate(zip(*rows, strict=True)):
-                width = max(map(len, map(str, storable(values))))
+                width = _longest(values)
                 self._widths[place] = max(self._widths[place], width)
                 if width > _MAY_OVERFLOW:
                     self._cells_needed |= Counter({place: max(map(len, map(pieces, map(as_text, storable(values)))))})
@@ -162,6 +162,14 @@ class _Sheet:
                 for column, cell in enumerate(rest, further):
                     columns[column][row] = cell
         return columns
+
+
+def _longest(values: Sequence[Any]) -> int:
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return max(map(len, values))
+    candidates = (min(values), max(values)) if kinds == {int} else storable(values)
+    return max(map(len, map(str, candidates)))
 
 
 def _refuse_past_last_column(count: int) -> None:
