@@ -5,7 +5,9 @@ import sys
 import sysconfig
 from pathlib import Path
 
-CHECKS = ("ruff check", "ruff format --check", "mypy --strict dbmcp drivers", "lint-imports")
+PLATFORMS = ("linux", "darwin", "win32")
+TYPES = [f"mypy --strict --platform {name} --cache-dir .mypy_cache/{name} dbmcp drivers" for name in PLATFORMS]
+CHECKS = ("ruff check", "ruff format --check", *TYPES, "lint-imports")
 
 programs = Path(sysconfig.get_path("scripts"))
 failed = [check for check in CHECKS if subprocess.call([programs / check.split()[0], *check.split()[1:]])]

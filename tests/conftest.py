@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.engines import ENGINES
+from tests.support import lending
 from tests.support.client import ROOT, Session
 
 pytest_plugins = ["tests.support.quick", "tests.support.strictness"]
@@ -77,7 +78,7 @@ def engine_named(start_engine):
 
     def get(name):
         if name not in started:
-            started[name] = start_engine(ENGINES[name])
+            started[name] = lending.borrowed(name) or start_engine(ENGINES[name])
         return started[name]
 
     return get

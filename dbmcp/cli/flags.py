@@ -9,6 +9,7 @@ import click
 
 from dbmcp.settings.option_kinds import Choice, File, Kind, Names, Number, Switch
 from dbmcp.settings.options import OPTIONS, Option
+from dbmcp.system.files import unfilled_variable
 
 MAX_NUMBER = 2**31 - 1
 
@@ -35,7 +36,10 @@ class _Path(click.ParamType[Path]):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         if not str(value).strip() or "\0" in str(value):
             self.fail("it is not a path.", param, ctx)
-        return Path(os.path.expanduser(str(value).strip()))
+        path = os.path.expanduser(str(value).strip())
+        if hint := unfilled_variable(path):  # Or else a folder of that very name would be made.
+            self.fail(hint, param, ctx)
+        return Path(path)
 
 
 def _click_type(kind: Kind) -> click.ParamType[Any]:

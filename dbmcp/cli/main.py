@@ -1,6 +1,7 @@
 """The `dbmcp` executable. What is slow to import is imported by the command that needs it."""
 
 import gc
+import io
 import logging
 import os
 import re
@@ -210,8 +211,9 @@ def _layers(context: click.Context) -> list[dict[str, Any]]:
 def _running(context: click.Context) -> Iterator[tuple["Dispatcher", "Stop"]]:
     """It leaves the config file, as it was read, in `context.obj`."""
     from dbmcp.cli.merge import config_in, settings_from
-    from dbmcp.cli.signals import Stop, handling_signals
+    from dbmcp.cli.signals import Stop
     from dbmcp.cli.startup import started
+    from dbmcp.system.signals import handling_signals
 
     def leave(number: int, _: object) -> None:
         """Takes a signal while no call can be running, when it is enough to unwind and clean up."""
@@ -234,6 +236,7 @@ def _status(status: int | None, stop: "Stop") -> int:
 
 def main() -> NoReturn:
     status: Any = 0
+    _print_any_text()
     try:
         # On Windows click would expand the globs of a policy into file names, and $ and % in a password.
         status = dbmcp.main(prog_name="dbmcp", standalone_mode=False, windows_expand_args=False)
@@ -251,6 +254,13 @@ def main() -> NoReturn:
         with suppress(OSError):
             stream.flush()
     os._exit(status or 0)  # A thread that waits on a silent server would keep the process alive.
+
+
+def _print_any_text() -> None:
+    """Into a pipe or a file, Windows would write its code page, which lacks most letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _complaint(error: click.ClickException | DbmcpError) -> str:

@@ -1,21 +1,18 @@
 """Runs a command so that a signal ends it in order: statements stopped, outcomes logged, files removed."""
 
 import asyncio
-import signal
-import socket
-import sys
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from dbmcp.gate.audit import cancel_unfinished
 from dbmcp.results.export import remove_partial_files
 from dbmcp.sources.call import stop_all
+from dbmcp.system.signals import die_after, handling_signals, woken_by_signals
 
 _T = TypeVar("_T")
 
 _RESULT_SECONDS = 0.1  # How long a command gets to return its result once its calls are stopped.
-_LONGEST_END_SECONDS = 20  # Then SIGALRM kills a process whose shutdown hangs, for instance on a full pipe.
+_LONGEST_END_SECONDS = 20  # A shutdown can hang, for instance on a full pipe.
 
 
 class Stop:
@@ -34,11 +31,10 @@ class Stop:
             if self.signal:
                 return
             self.signal = number
-            if hasattr(signal, "alarm"):
-                signal.alarm(_LONGEST_END_SECONDS)
+            die_after(_LONGEST_END_SECONDS)
             loop.call_soon_threadsafe(self.requested.set)
 
-        with _woken_by_signals(loop), handling_signals(request):
+        with woken_by_signals(loop), handling_signals(request):
             try:
                 return loop.run_until_complete(work)
             finally:
@@ -55,35 +51,3 @@ class Stop:
         await stop_all()
         await asyncio.wait([task], timeout=_RESULT_SECONDS)
         return None if task.cancel() else task.result()
-
-
-@contextmanager
-def _woken_by_signals(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-    """A handler runs only once the main thread does, and the system may give a signal to any other."""
-    if sys.platform == "win32":  # Its loop does the same by itself.
-        yield
-        return
-    reader, writer = socket.socketpair()
-    with reader, writer:
-        writer.setblocking(False)
-        loop.add_reader(reader, reader.recv, 1024)
-        before = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
-        try:
-            yield
-        finally:
-            signal.set_wakeup_fd(before)
-            loop.remove_reader(reader)
-
-
-@contextmanager
-def handling_signals(handler: Callable[[int, Any], None]) -> Iterator[None]:
-    """Has `handler` take SIGINT, SIGTERM and SIGHUP during the block. Under nohup, SIGHUP stays ignored."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    before = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)

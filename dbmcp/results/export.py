@@ -14,6 +14,7 @@ from dbmcp.errors import InvalidArgument, Unavailable
 from dbmcp.results.csv_file import CsvFile
 from dbmcp.results.rows import Rows
 from dbmcp.results.values import encode_rows, unique_names
+from dbmcp.system.files import private, rename
 
 _NAME = re.compile(r'(?!(?:con|prn|aux|nul|com\d|lpt\d)\.)[^.\\/:*?"<>|\x00-\x1f][^\\/:*?"<>|\x00-\x1f]*', re.I)
 _MAX_NAME_BYTES = 200
@@ -83,14 +84,14 @@ class Export:
     def opened(self) -> Iterator[BinaryIO]:
         """Gives a hidden file that only this user can read, which gets its name if the block succeeds."""
         with _on_disk(), self._hidden() as unfinished:
-            with open(unfinished, "xb", opener=_private) as file:
+            with open(unfinished, "xb", opener=private) as file:
                 yield file
             try:
                 # Claims the name, as a rename would replace a file that came meanwhile.
                 self.path.touch(_PRIVATE, exist_ok=False)
             except FileExistsError:
                 raise self._taken() from None
-            unfinished.replace(self.path)
+            rename(unfinished, self.path)
 
     @contextmanager
     def _hidden(self) -> Iterator[Path]:
@@ -145,10 +146,6 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, _PRIVATE)
 
 
 def _write_json_lines(file: BinaryIO, result: Rows) -> None:

@@ -14,6 +14,8 @@ MAX_BYTES = 4 * 1024 * 1024
 _MAX_NODES = 200_000  # Aliases can make a small file a vast one.
 _MAX_DEPTH = 20
 VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{(\w+)(?::-([^}]*))?\}|\$\{")
+_LOST_BACKSLASH = re.compile(r"(?:^|[/=])[A-Za-z]:[\x00-\x1f\x85\xa0\u2028\u2029]")  # Of "C:\temp" or "C:\new".
+_BACKSLASH_HINT = "In double quotes a backslash begins an escape. Put a Windows path in single quotes, or in none."
 
 Place = tuple[str | int, ...]
 
@@ -76,6 +78,8 @@ def _invalid_yaml(error: yaml.MarkedYAMLError, file: Path) -> InvalidArgument:
     if error.context_mark and (error.context or "").endswith(("quoted scalar", "simple key")):
         line = error.context_mark.line + 1  # An open quote or a lost colon is noticed only further on.
     hint = "Indent with spaces, and put a value that holds : or # or begins with a symbol such as * in quotes."
+    if "escape" in problem:
+        hint = _BACKSLASH_HINT
     return InvalidArgument(f"{file}, line {line}: this is not valid YAML: {problem}.", hint)
 
 
@@ -111,6 +115,8 @@ def _value(node: yaml.Node, place: Place, document: Document, fill: bool) -> Any
         return None
     if node.tag.startswith("!"):
         raise document.error(place, "a value that begins with ! must be in quotes.")
+    if fill and isinstance(node, yaml.ScalarNode) and node.style == '"' and _LOST_BACKSLASH.search(node.value):
+        raise document.error(place, "the path has lost a backslash.", _BACKSLASH_HINT)
     if node.tag.endswith((":bool", ":int", ":float")):
         return _Unquoted(node.value)
     return _filled(node.value, place, document) if fill else node.value

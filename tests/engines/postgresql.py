@@ -34,6 +34,8 @@ class PostgreSQL(Engine):
         self.daemon = Daemon(command, folder, lambda: self.connect("postgres").close(), cwd=folder, **owner)
 
     def binaries(self):
+        if os.name == "nt":
+            raise Missing("the tests start no PostgreSQL on Windows")
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         return Path(program("initdb", *debian)).resolve().parent
 

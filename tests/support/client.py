@@ -15,7 +15,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 ROOT = Path(__file__).parents[2]
-DBMCP = [sys.executable, "-m", "dbmcp"]
+IS_WINDOWS = sys.platform == "win32"
+DBMCP = [str(Path(sys.executable).with_name("dbmcp.exe"))] if IS_WINDOWS else [sys.executable, "-m", "dbmcp"]
 SERVER = DBMCP  # For a test that leaves the process itself alone. quick.py puts a faster start here.
 ERAS = ("legacy", "auto")  # The client's modes: `legacy` speaks 2025-11-25, and `auto` negotiates 2026-07-28.
 

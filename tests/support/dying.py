@@ -1,8 +1,8 @@
 """dbmcp, killed outright at one step between a record and its commit. The first argument names the step."""
 
-import os
-import signal
 import sys
+
+import psutil
 
 from dbmcp.cli.main import main
 from dbmcp.features.write.undo.journal import Journal
@@ -24,7 +24,7 @@ if __name__ == "__main__":
     def die(*arguments):
         if has_run:
             method(*arguments)
-        os.kill(os.getpid(), signal.SIGKILL)
+        psutil.Process().kill()
 
     setattr(owner, name, die)
     main()

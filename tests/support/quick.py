@@ -20,6 +20,7 @@ _MAIN_ENGINES = ("sqlite", "postgresql", "mariadb")
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out slow tests, and repeats on an engine's variants")
     parser.addoption("--once", action="store_true", help="run each test on only one of its engines")
+    parser.addoption("--engines", type=lambda names: names.split(","), help="leave out the tests on any other engine")
 
 
 def pytest_configure(config):
@@ -27,6 +28,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    if wanted := config.getoption("--engines"):
+        items[:] = [item for item in items if _engine_of(item) in (*wanted, None)]
     if config.getoption("--quick"):
         items[:] = [item for item in items if not item.get_closest_marker("slow") and not _is_repeat(item)]
     if config.getoption("--once"):

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from tests.support.programs import program
 
 ENGINES = ("pgbouncer", "sqlite", "mariadb", "mysql")
-_COUNTERS = re.compile(r"setval\(|sqlite_sequence|^\\(un)?restrict|^--")  # An undo turns no counter back.
+_COUNTERS = re.compile(r"sqlite_sequence|^--")  # An undo turns no counter back.
 
 
 def undoing(session, database, folder, *arguments, mode="readwrite", **options):
@@ -36,12 +36,23 @@ def dump(database):
             connection.text_factory = lambda data: data.decode("latin-1")
             lines = list(connection.iterdump())
     elif engine.driver_id == "PG":
-        lines = _output(engine.binaries() / "pg_dump", "--data-only", engine.url(database.name))
+        lines = _copies(database)
     else:
         login = [f"--socket={engine.folder / 's'}", "-uroot"]
         options = ["--compact", "--no-create-info", "--skip-triggers", "--skip-extended-insert", "--hex-blob"]
         lines = _output(program("mariadb-dump"), "--no-defaults", *login, *options, database.name)
     return sorted(line for line in lines if line and not _COUNTERS.search(line))
+
+
+def _copies(database):
+    """The rows of each table, by the COPY that pg_dump uses. That program is not at hand under Wine."""
+    tables = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r' AND oid >= 16384"
+    lines = []
+    with database.engine.connect(database.name) as connection:
+        for (table,) in connection.execute(tables).fetchall():
+            with connection.cursor().copy(f"COPY {table} TO STDOUT") as rows:
+                lines += [f"{table}: {bytes(row).decode('latin-1')}" for row in rows]
+    return lines
 
 
 def _output(*command):

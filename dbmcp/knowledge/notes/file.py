@@ -1,8 +1,6 @@
 """The notes file, which people edit by hand while any number of servers read it and save to it."""
 
 import logging
-import os
-import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +13,7 @@ from dbmcp.knowledge.notes.editing import with_note_added, with_note_replaced
 from dbmcp.knowledge.notes.reading import check_kind, read_notes
 from dbmcp.settings.model import Note
 from dbmcp.settings.yaml_documents import MAX_BYTES, parse_documents
+from dbmcp.system.files import replace_content
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -85,15 +84,14 @@ class NotesFile:
                     check_replaced(old.notes[place])
                     note = replace(note, source=old.notes[place].source)
                 new = self._edited(old, place, note)
-                _replace_file(path, new.data)
+                replace_content(path, new.data)
                 self._content = new
                 return place is not None
         except TimeoutError:
             raise Timeout("Another server is saving a note, so this one was not saved.", "Call again.") from None
         except OSError as error:
-            raise Unavailable(
-                f"The note was not saved: {error.strerror}.", f"Check {self.path} and its folder."
-            ) from None
+            hint = f"Check that {self.path} and its folder can be written, and that no other program locks it."
+            raise Unavailable(f"The note was not saved: {error.strerror}.", hint) from None
 
     def _edited(self, old: _Content, place: int | None, note: Note) -> _Content:
         try:
@@ -135,29 +133,3 @@ def _turn(path: Path, wait_seconds: float) -> Iterator[None]:
         finally:
             with suppress(OSError):  # Windows removes no open file.
                 lock.unlink()
-
-
-def _replace_file(path: Path, data: bytes) -> None:
-    """A reader, or a start after a crash, finds the old file or the new one, whole."""
-    draft = path.with_name(f".{path.name}.saving")
-    draft.unlink(missing_ok=True)  # Left by a crash.
-    try:
-        with draft.open("xb") as opened:
-            if path.exists():
-                path.open("ab").close()  # A rename alone would get past a file that was made read-only.
-                shutil.copymode(path, draft)
-                with suppress(OSError, LookupError, AttributeError):  # Only some may, and not on Windows.
-                    shutil.chown(draft, group=path.stat().st_gid)
-                    shutil.chown(draft, user=path.stat().st_uid)
-            opened.write(data)
-            opened.flush()
-            os.fsync(opened.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    with suppress(OSError):  # Windows opens no folder.
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

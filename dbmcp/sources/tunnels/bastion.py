@@ -2,12 +2,13 @@
 
 import os
 import re
-import shlex
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from dbmcp.errors import InvalidArgument, Unavailable
+from dbmcp.system import children, files
 
 _DESTINATION = re.compile(
     r"(?:ssh://)?(?:(?P<user>\w[\w.\-@+\\]*)@)?"
@@ -67,7 +68,7 @@ class Bastion:
     @property
     def by_hand(self) -> str:
         """The command with which a person logs in to it."""
-        return shlex.join(["ssh", *(["-F", str(self.config)] if self.config else []), *self.arguments])
+        return children.as_typed(["ssh", *(["-F", str(self.config)] if self.config else []), *self.arguments])
 
     def write_config(self, ssh: str, folder: Path) -> Path:
         """The user's configuration, between what dbmcp imposes and its defaults."""
@@ -78,19 +79,29 @@ class Bastion:
                 content = self.config.read_bytes().removeprefix(b"\xef\xbb\xbf")
             except OSError as error:
                 raise Unavailable(f"--ssh-config: {self.config} cannot be read: {error.strerror}.") from None
-            included[0].touch(0o600)
-            included[0].write_bytes(content)
-        lines = [*_IMPOSED, *_staying_in_front(ssh), *(f'Include "{path}"' for path in included), *_DEFAULTS, ""]
-        (folder / "config").write_text("\n".join(lines), encoding="utf-8")
+            with open(included[0], "xb", opener=files.private) as copy:
+                copy.write(content)
+        includes = [f'Include "{path.as_posix()}"' for path in included]
+        lines = [*_IMPOSED, *_staying_in_front(ssh), *includes, *_DEFAULTS, ""]
+        (folder / "config").write_bytes("\n".join(lines).encode())
         return folder / "config"
 
     def in_users_terms(self, message: str, folder: Path) -> str:
         """ssh's message, with the user's file in the place of its copy."""
-        return message.replace(str(folder / _OWN_COPY), str(self.config))
+        return message.replace((folder / _OWN_COPY).as_posix(), str(self.config))
+
+
+def ssh_environment() -> dict[str, str]:
+    variables = os.environ | {"SSH_ASKPASS_REQUIRE": "never"}
+    if sys.platform == "win32":  # Its ssh ends without a word if this is missing, and MCP clients leave it out.
+        variables.setdefault("PROGRAMDATA", os.environ.get("SYSTEMDRIVE", "C:") + "\\ProgramData")
+    return variables
 
 
 def _usual_configs(ssh: str) -> list[Path]:
     """The two that ssh reads without -F. It takes the home folder from the account, and not from HOME."""
+    if sys.platform == "win32":
+        return [Path.home() / ".ssh/config", Path(ssh_environment()["PROGRAMDATA"], "ssh/ssh_config")]
     import pwd
 
     beside_program = Path(ssh).parent.parent / "etc/ssh/ssh_config"  # Homebrew's and conda's.
@@ -103,5 +114,6 @@ def _usual_configs(ssh: str) -> list[Path]:
 
 def _staying_in_front(ssh: str) -> list[str]:
     """Since OpenSSH 8.7 an alias can send ssh to the background, out of reach. Before, the keyword is an error."""
-    known = subprocess.run([ssh, "-G", "-F", os.devnull, "localhost"], stdin=subprocess.DEVNULL, capture_output=True)
+    command = [ssh, "-G", "-F", os.devnull, "localhost"]
+    known = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=ssh_environment())
     return ["ForkAfterAuthentication no"] if b"forkafterauthentication" in known.stdout else []

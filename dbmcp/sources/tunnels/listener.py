@@ -4,12 +4,13 @@ A Unix socket would keep other users out too, but libpq drops TLS on one, and se
 """
 
 import logging
-import os
 import socket
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+
+from dbmcp.system.sockets import is_from_this_process
 
 _PAUSE_SECONDS = 0.1
 
@@ -31,7 +32,7 @@ class Listener:
             try:
                 client, peer = self._socket.accept()
                 with client:
-                    if _is_ours(peer, self.address):
+                    if is_from_this_process(peer, self.address):
                         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                         self._serve(client)
             except (OSError, RuntimeError) as error:  # Out of files, processes or threads.
@@ -44,19 +45,3 @@ class Listener:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
-
-
-def _is_ours(peer: tuple[str, int], listening: tuple[str, int]) -> bool:
-    """Whether the other end of an accepted connection is among this process's open files."""
-    return any(_ends(int(name)) == (peer, listening) for name in reversed(os.listdir("/dev/fd")))
-
-
-def _ends(descriptor: int) -> tuple[object, object] | None:
-    with suppress(OSError):
-        # Not a duplicate: closing one would release the locks on a database's file.
-        borrowed = socket.socket(fileno=descriptor)
-        try:
-            return borrowed.getsockname(), borrowed.getpeername()
-        finally:
-            borrowed.detach()
-    return None

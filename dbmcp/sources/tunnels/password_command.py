@@ -4,8 +4,6 @@ import logging
 import math
 import os
 import re
-import shlex
-import shutil
 import subprocess
 import threading
 import time
@@ -20,8 +18,8 @@ from dbmcp.connstring.target import Target
 from dbmcp.engine.abilities import TooManyConnections
 from dbmcp.errors import InvalidArgument, Unavailable
 from dbmcp.sources.call import Call
-from dbmcp.sources.tunnels import children
-from dbmcp.system import secrets
+from dbmcp.sources.tunnels import waiting
+from dbmcp.system import children, secrets
 
 _T = TypeVar("_T")
 
@@ -54,7 +52,7 @@ class PasswordCommand:
 
     def resolve(self, target: Target, call: Call) -> Target:
         hint = f"{_BY_HAND} --timeout sets the limit."
-        password = self._password(partial(children.check_deadline, call, f"the {self._name}", hint))
+        password = self._password(partial(waiting.check_deadline, call, f"the {self._name}", hint))
         return replace(target, password=password, passwords=self)
 
     def recover(self, target: Target, error: Unavailable, began: float) -> bool:
@@ -102,7 +100,7 @@ class PasswordCommand:
         return asked_at < began
 
     def _password(self, check_deadline: Callable[[], None]) -> str:
-        while not self._asking.acquire(timeout=children.POLL_SECONDS):
+        while not self._asking.acquire(timeout=waiting.POLL_SECONDS):
             check_deadline()
         try:
             # The wall clock also runs while a laptop sleeps.
@@ -126,25 +124,25 @@ class PasswordCommand:
             [self._path(), *self._arguments], cwd=self._folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
         output = bytearray()
-        reader = threading.Thread(target=_collect, args=(child, output), daemon=True)
+        reader = threading.Thread(target=_collect, args=(child.process, output), daemon=True)
         try:
             reader.start()
-            while child.poll() is None and len(output) <= _MAX_BYTES:
+            while child.process.poll() is None and len(output) <= _MAX_BYTES:
                 check_deadline()
-                time.sleep(children.POLL_SECONDS)
+                time.sleep(waiting.POLL_SECONDS)
         finally:
-            children.end(child)
+            child.end()
         reader.join(_LAST_OUTPUT_SECONDS)
         if len(output) > _MAX_BYTES:
             raise self._failed(f"printed more than {_MAX_BYTES} bytes")
-        if child.returncode:
-            raise self._failed(f"failed with exit status {child.returncode}")
+        if child.process.returncode:
+            raise self._failed(f"failed with exit status {child.process.returncode}")
         return bytes(output)
 
     def _path(self) -> str:
         program = os.path.expanduser(self._program)
         is_path = bool(os.path.dirname(program))
-        if found := shutil.which(os.path.join(self._folder or "", program) if is_path else program):
+        if found := children.find_program(os.path.join(self._folder or "", program) if is_path else program):
             return os.path.abspath(found)
         raise Unavailable(
             f"The {self._name} was not found{', or is not executable' if is_path else ' on PATH'}.",
@@ -168,8 +166,7 @@ class PasswordCommand:
 
 def command_words(command: str) -> list[str]:
     try:
-        # A Windows path's backslashes escape nothing.
-        words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command.replace("\\\n", ""))
+        words = children.split_command(command)
     except ValueError:
         raise InvalidArgument("--password-command has a quote that is not closed, or ends in a backslash.") from None
     if not words or not words[0] or "\0" in command:

@@ -1,8 +1,8 @@
 """--ssh: one source's way through a bastion. It opens on first use, and again after it broke."""
 
-import os
 import re
 import socket
+import sys
 import threading
 from dataclasses import replace
 
@@ -13,7 +13,14 @@ from dbmcp.errors import InvalidArgument, Unavailable
 from dbmcp.sources.call import Call
 from dbmcp.sources.tunnels.bastion import Bastion
 from dbmcp.sources.tunnels.listener import Listener
-from dbmcp.sources.tunnels.master import Master
+from dbmcp.sources.tunnels.login import Login
+
+if sys.platform == "win32":
+    _LOGIN = Login
+else:
+    from dbmcp.sources.tunnels.shared_login import SharedLogin
+
+    _LOGIN = SharedLogin
 
 _NAMES_ANOTHER_ADDRESS = re.compile(r"(?i)(hostaddr|.*socket|failover_partner|addr(ess)?|pqopt)=")
 _CHECKS_THE_NAME = re.compile(r"(?i)verify.?(full|identity)|(verify|check_hostname)=(?!0|no|false|off)")
@@ -21,11 +28,6 @@ _CHECKS_THE_NAME = re.compile(r"(?i)verify.?(full|identity)|(verify|check_hostna
 
 class Tunnel:
     def __init__(self, bastion: Bastion, driver: Driver) -> None:
-        if os.name != "posix":
-            raise InvalidArgument(
-                "--ssh needs OpenSSH's connection sharing, which Windows lacks.",
-                "Run ssh -L yourself, and connect to its port.",
-            )
         self._bastion = bastion
         self._keeps_host = gives(driver, Driver.far_end)
         host, port = driver.far_end() if self._keeps_host else _plain_far_end(driver)
@@ -37,28 +39,28 @@ class Tunnel:
         self._far_end = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._lock = threading.Lock()
         self._listener: Listener | None = None
-        self._opening: tuple[Master, Entrance] | None = None
+        self._opening: tuple[Login, Entrance] | None = None
         self._attempt = threading.local()  # A connection is resolved, tried and explained on one thread.
 
     def resolve(self, target: Target, call: Call) -> Target:
         try:
-            master, entrance = self._current()
+            login, entrance = self._current()
         except OSError as error:
             raise Unavailable(f"ssh could not be started: {error}") from None
-        master.wait_until_open(call)
-        self._attempt.began = master, master.bytes_said()
+        login.wait_until_open(call)
+        self._attempt.began = login, login.bytes_said()
         if self._keeps_host:
             return replace(target, entrance=entrance)
         return replace(target, host=entrance.host, port=entrance.port)
 
-    def _current(self) -> tuple[Master, Entrance]:
+    def _current(self) -> tuple[Login, Entrance]:
         with self._lock:
             self._listener = self._listener or Listener(self._carry)
             if self._opening and not self._opening[0].has_ended():
                 return self._opening
             if self._opening:
                 self._opening[0].end()
-            self._opening = Master(self._bastion), Entrance(*self._listener.address)
+            self._opening = _LOGIN(self._bastion), Entrance(*self._listener.address)
             return self._opening
 
     def _carry(self, client: socket.socket) -> None:
@@ -67,9 +69,9 @@ class Tunnel:
 
     def recover(self, target: Target, error: Unavailable, began: float) -> bool:
         """The client library saw only a connection that closed. ssh knows why."""
-        master: Master
-        master, said_before = self._attempt.began
-        if reason := master.refusal(said_before):
+        login: Login
+        login, said_before = self._attempt.began
+        if reason := login.refusal(said_before):
             is_forbidden = "prohibited" in reason
             raise Unavailable(
                 f"The bastion {self._bastion} could not reach the database at {self._far_end}: {reason}.",
@@ -77,10 +79,12 @@ class Tunnel:
                 if is_forbidden
                 else "Check that the database is up, and that the host and port are right as the bastion sees them.",
             )
-        if not master.has_ended():
+        if not login.has_ended():
+            if login.was_turned_away(said_before):
+                raise login.failure(said_before)
             return False
-        if master.started >= began:
-            raise master.failure()
+        if login.started >= began:
+            raise login.failure()
         return True
 
     def check(self, target: Target, call: Call) -> str:

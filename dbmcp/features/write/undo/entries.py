@@ -9,7 +9,7 @@ from dbmcp.engine.changes.model import Layout
 from dbmcp.engine.changes.recorder import InProgress, Origin, RowStore
 from dbmcp.errors import SqlError, Unavailable
 from dbmcp.features.write.undo import net
-from dbmcp.features.write.undo.journal import Busy, Journal, claimed, let_go, new_id
+from dbmcp.features.write.undo.journal import Busy, Journal, claimed, new_id
 from dbmcp.features.write.undo.record import Damaged, Header, Record, RecordWriter, Step, read_header, read_record
 from dbmcp.features.write.undo.scope import UndoScope
 from dbmcp.gate.gate import Gate
@@ -65,7 +65,6 @@ class Entry:
                 call.may_have_committed = False  # The engine has said no.
             raise
         try:
-            let_go(self._file)
             self._journal.confirm(self.id, self._undoes)
         except OSError as error:  # The write stands, and so does its record. The next call settles it.
             log.warning("An undo record cannot be renamed: %s", error.strerror)
@@ -115,7 +114,6 @@ def settle(journal: Journal, store: RowStore, undo_scope: UndoScope, origin: Ori
                 record = None
             is_draft = journal.is_draft(record_id)
             is_committed = record is not None and _is_committed(record, store, undo_scope, is_draft=is_draft)
-            let_go(file)
             if record and is_committed:
                 journal.confirm(record_id, record.header.undoes)
             elif is_committed is None:

@@ -12,7 +12,6 @@ import hashlib
 import os
 import re
 import secrets
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,9 +19,9 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 import orjson
-from filelock import lock_descriptor
 
 from dbmcp.catalog.model import TableKey
+from dbmcp.system.files import flush_folder, open_to_read, private, rename, try_lock
 
 State = Literal["undo", "undone", "doubt"]
 
@@ -79,38 +78,36 @@ class Journal:
         if not self._pending.is_dir():
             for folder in (self._root, self._folder, self._pending):
                 folder.mkdir(0o700, exist_ok=True)
-                _flush(folder.parent)
+                flush_folder(folder.parent)
 
     def create(self, record_id: str) -> BinaryIO:
-        """A pending record, which is locked until it is closed. Windows could not rename a draft while it is open."""
+        """A pending record, which is locked until it is closed."""
         self._make_folders()
-        path = self._sent_path(record_id) if sys.platform == "win32" else self._draft_path(record_id)
-        file = open(path, "x+b", opener=_private)  # noqa: SIM115
+        file = open(self._draft_path(record_id), "x+b", opener=private)  # noqa: SIM115
         _lock(file)
         return file
 
     def mark_sent(self, record_id: str) -> None:
         """The last step before the commit."""
-        if sys.platform != "win32":
-            self._draft_path(record_id).replace(self._sent_path(record_id))
+        rename(self._draft_path(record_id), self._sent_path(record_id))
 
     def is_draft(self, record_id: str) -> bool:
         return self._draft_path(record_id).exists()
 
     def flush_pending(self) -> None:
         """Without it, a power cut could lose the name of a file whose content is safe."""
-        _flush(self._pending)
+        flush_folder(self._pending)
 
     def confirm(self, record_id: str, undoes: str | None) -> None:
         """If this is cut short, the record stays pending, and it is done again."""
         if undoes:
             with suppress(FileNotFoundError):
-                self.path(undoes).replace(self.path(undoes, "undone"))
-            _flush(self._folder)
-        self.pending_path(record_id).replace(self.path(record_id))
+                rename(self.path(undoes), self.path(undoes, "undone"))
+            flush_folder(self._folder)
+        rename(self.pending_path(record_id), self.path(record_id))
 
     def give_up(self, record_id: str) -> None:
-        self.pending_path(record_id).replace(self.path(record_id, "doubt"))
+        rename(self.pending_path(record_id), self.path(record_id, "doubt"))
 
     def discard(self, record_id: str) -> None:
         self.pending_path(record_id).unlink(missing_ok=True)
@@ -130,9 +127,9 @@ class Journal:
         """It replaces an earlier note with that id."""
         self._make_folders()
         unfinished = self._pending / f"{note_id}.unrecorded"
-        with open(unfinished, "wb", opener=_private) as file:
+        with open(unfinished, "wb", opener=private) as file:
             file.write(orjson.dumps(note._asdict()))
-        unfinished.replace(self._folder / unfinished.name)
+        rename(unfinished, self._folder / unfinished.name)
 
     def drop_note(self, note_id: str) -> None:
         (self._folder / f"{note_id}.unrecorded").unlink(missing_ok=True)
@@ -140,8 +137,8 @@ class Journal:
     def unrecorded_since(self, moment: int) -> Iterator[Unrecorded]:
         """Of all callers."""
         for path in self._everyones(("unrecorded",)):
-            with suppress(OSError, ValueError):
-                note = orjson.loads(path.read_bytes())
+            with suppress(OSError, ValueError), open_to_read(path) as file:
+                note = orjson.loads(file.read())
                 tables = note["tables"] and [(schema, name) for schema, name in note["tables"]]
                 if note["until"] > moment:
                     yield Unrecorded(note["database"], tables, note["until"])
@@ -180,7 +177,7 @@ class Journal:
 @contextmanager
 def claimed(path: Path) -> Iterator[BinaryIO]:
     """Opens a record for one call alone. Raises Busy, or FileNotFoundError if it has been renamed meanwhile."""
-    with path.open("rb") as file:
+    with open_to_read(path) as file:
         if not os.fstat(file.fileno()).st_size and path.parent.name == "pending":
             raise Busy  # Its writer has yet to lock it.
         _lock(file)
@@ -188,29 +185,9 @@ def claimed(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def let_go(file: BinaryIO) -> None:
-    """Before a record is renamed or deleted, which Windows does not do to an open file."""
-    if sys.platform == "win32":
-        file.close()
-
-
-def _private(name: str, flags: int) -> int:
-    return os.open(name, flags, 0o600)
-
-
 def _lock(file: BinaryIO) -> None:
-    """The system lifts the lock when the process ends, however that happens."""
-    if not lock_descriptor(file.fileno(), blocking=False):
+    if not try_lock(file):
         raise Busy
-
-
-def _flush(folder: Path) -> None:
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _names(folder: Path) -> list[str]:

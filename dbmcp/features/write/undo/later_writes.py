@@ -13,6 +13,7 @@ from dbmcp.catalog.model import TableKey
 from dbmcp.engine.changes.model import Values
 from dbmcp.features.write.undo.journal import Journal
 from dbmcp.features.write.undo.record import Damaged, Header, Record, Summary, read_header, read_record, read_summary
+from dbmcp.system.files import open_to_read
 
 
 class _Write(NamedTuple):
@@ -48,7 +49,7 @@ def _in_force(journal: Journal, record: Record) -> Iterator[_Write]:
     """A write and its undo cancel out, and the undo of that undo stands for the write again."""
     later: dict[str, _Write] = {}
     for path in journal.everyones_since(record.summary.sealed):
-        with suppress(Damaged, OSError), path.open("rb") as file:
+        with suppress(Damaged, OSError), open_to_read(path) as file:
             header, summary = read_header(file), read_summary(file)
             if header.origin.database == record.header.origin.database and summary.sealed > record.summary.sealed:
                 later[header.id] = _Write(path, header, summary)
@@ -63,7 +64,7 @@ def _in_force(journal: Journal, record: Record) -> Iterator[_Write]:
 
 
 def _rows_of(path: Path) -> Iterator[tuple[TableKey, Values]]:
-    with path.open("rb") as file:
+    with open_to_read(path) as file:
         steps = read_record(file).steps
     for step in steps:
         for layout, pairs in step.items():

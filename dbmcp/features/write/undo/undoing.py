@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import BinaryIO
 
 from dbmcp.engine.changes.contract import NotCaptured
 from dbmcp.engine.changes.recorder import RowStore
@@ -11,7 +10,7 @@ from dbmcp.errors import InvalidArgument, NotAvailable, Refused, RolledBack, Sql
 from dbmcp.features.write.bounds import Bounds
 from dbmcp.features.write.undo import answers as undo_answers
 from dbmcp.features.write.undo.entries import Reshaped, journal_of, new_entry, settle
-from dbmcp.features.write.undo.journal import ID, Busy, claimed, let_go
+from dbmcp.features.write.undo.journal import ID, Busy, claimed
 from dbmcp.features.write.undo.record import Damaged, Header, Record, read_header, read_record, read_summary
 from dbmcp.features.write.undo.recording import NO_UNDO, disclosure_of, new_undo_scope
 from dbmcp.features.write.undo.retries import Contended, Retries
@@ -22,6 +21,7 @@ from dbmcp.gate.gate import Gate
 from dbmcp.gate.hints import explained
 from dbmcp.gate.request import Answer, Request
 from dbmcp.sources.catalog_cache import Fresh
+from dbmcp.system.files import open_to_read
 
 _LIST = "undo without an id lists the writes that can be undone."
 _MAX_LISTED = 50
@@ -76,7 +76,7 @@ class _Desk:
         writes, damaged = [], []
         for record_id in self._journal.ids("undo"):
             try:
-                with self._journal.path(record_id).open("rb") as file:
+                with open_to_read(self._journal.path(record_id)) as file:
                     header = read_header(file)
                     is_ours = header.origin.database == self._origin.database and not self._is_expired(header)
                     if is_ours and self._undo_scope.disclosure.shows((summary := read_summary(file)).named):
@@ -98,7 +98,7 @@ class _Desk:
 
     def undo(self, record_id: str, dry_run: bool) -> Answer:
         request = self._request
-        with self._opened(record_id) as (file, record), self._sparing_hidden_tables(record):
+        with self._opened(record_id) as record, self._sparing_hidden_tables(record):
             reversal = self._reversal(record)
             summary = record.summary
             others = undo_answers.shown_rows(self._undo_scope.disclosure, summary) - summary.affected
@@ -118,7 +118,6 @@ class _Desk:
             with new_entry(self._gate, self._origin, f"undo {record_id}", undoes=record_id) as entry:
                 reversal.write(entry.writer, outcome)
                 entry.writer.finish(summary.affected, summary.named, summary.compared)
-                let_go(file)
                 entry.commit()
             return answer | {"undoId": entry.id}
 
@@ -145,7 +144,7 @@ class _Desk:
             raise
 
     @contextmanager
-    def _opened(self, record_id: str) -> Iterator[tuple[BinaryIO, Record]]:
+    def _opened(self, record_id: str) -> Iterator[Record]:
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(claimed(self._journal.path(record_id)))
@@ -165,7 +164,7 @@ class _Desk:
                 raise Refused("The write was made on another database.", "Undo it on the source that it was made on.")
             if is_expired or not self._undo_scope.disclosure.shows(record.summary.named):
                 raise self._unknown(record_id)
-            yield file, record
+            yield record
 
     def _absent(self, record_id: str) -> Exception:
         state = self._journal.state(record_id)
@@ -184,7 +183,7 @@ class _Desk:
         """Of the undos since that write. They are read only if a row differs."""
         for later in (each for each in self._journal.ids("undo", "undone") if each > record_id):
             try:
-                with self._journal.path(later, self._journal.state(later) or "undo").open("rb") as file:
+                with open_to_read(self._journal.path(later, self._journal.state(later) or "undo")) as file:
                     if read_summary(file).has_aliases and read_header(file).origin.database == self._origin.database:
                         yield from read_record(file).aliases
             except (Damaged, OSError):

@@ -1,6 +1,7 @@
 """A program that runs another, and ends it when dbmcp ends, however that happens: then its standard input closes.
 
 Its arguments are a folder to remove at the end, which may be empty text, and the command. It is run as a plain script.
+Windows needs none, as it has job objects.
 """
 
 import os
@@ -11,6 +12,8 @@ import sys
 import threading
 from contextlib import suppress
 from queue import SimpleQueue
+
+assert sys.platform != "win32"
 
 _CANNOT_RUN = 126  # As in a shell.
 _GRACE_SECONDS = 0.3
@@ -36,9 +39,6 @@ def main(folder: str, *command: str) -> int:
 
 def _end(child: subprocess.Popen[bytes]) -> None:
     """With what it started, such as the ssh of a jump host. The keeper leads their process group."""
-    if not hasattr(os, "killpg"):
-        child.kill()
-        return
     os.killpg(os.getpid(), signal.SIGTERM)
     with suppress(subprocess.TimeoutExpired):
         child.wait(_GRACE_SECONDS)
