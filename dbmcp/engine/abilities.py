@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dbmcp.engine.definitions import DefinitionsReader, Witness
     from dbmcp.engine.health import Checkup
     from dbmcp.engine.indexing import IndexRules, Planner, Recorded, Statistics
+    from dbmcp.engine.loading import Loader
     from dbmcp.engine.objects import ObjectReader
     from dbmcp.engine.roles import Readable, RoleRules
 
@@ -57,6 +58,10 @@ class DriverAbilities:
 
     def checkup(self, connection: Any) -> "Checkup":
         """Health. The checks read catalogs and counters, and never a user's table."""
+        raise NotImplementedError
+
+    def loader(self, connection: Any) -> "Loader":
+        """Loading. It serves one load."""
         raise NotImplementedError
 
     def index_rules(self, version: str) -> "IndexRules":

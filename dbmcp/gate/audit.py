@@ -60,6 +60,8 @@ class AuditEntry:
             self.fields["sql"] = tool.sql
         elif self._file:
             self.fields |= {key: given[key] for key in ("table", "collection") if isinstance(given.get(key), str)}
+            if tool.changes == "data" and isinstance(given.get("result"), str):
+                self.fields["results"] = [given["result"][:100]]
             if tool.name == "undo" and isinstance(given.get("id"), str):
                 self.fields["undoes"] = given["id"][:100]
             self.fields |= {"queries": given["queries"]} if isinstance(given.get("queries"), list | str) else {}

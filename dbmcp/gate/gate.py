@@ -3,7 +3,7 @@
 No other module of the core sends a statement. A driver's own catalog and session queries are its own affair.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -34,6 +34,7 @@ from dbmcp.sql.plans import has_own_markers
 from dbmcp.sql.refusals import ModeTooLow
 from dbmcp.sql.rules import Rules, Token
 from dbmcp.sql.statements import Planning, Statement, admit, check_text
+from dbmcp.sql.vouched import Vouched
 
 if TYPE_CHECKING:
     from dbmcp.access.policy.masking import Masks
@@ -52,6 +53,13 @@ class Admitted:
     masks: "Masks | None"
     params: Mapping[str, Any]
     censor: PlanCensor | None = None  # For an EXPLAIN in the text.
+    of: "Admitted | None" = None  # The statement of which it is one run among many.
+    execute: Callable[[Query], AbstractContextManager[Rows]] | None = None  # A loader's way to run it.
+
+    @property
+    def identity(self) -> int:
+        """The same for all the runs of one statement."""
+        return id(self.of or self)
 
     def span(self, tokens: Sequence[Token]) -> Query:
         """The statement's text from the first of these tokens to the last, with its parameters."""
@@ -249,11 +257,14 @@ class Gate:
             check_session_values(self, admitted.statement)
         self.note_write()
         call.may_have_committed |= not verdict.undoable
-        if verdict.standalone:
-            running = self.connection.execute_alone(admitted.query, timeout_ms)
+        if admitted.execute:
+            running = admitted.execute(admitted.query)
         else:
-            running = self.connection.execute(admitted.query)
-        running = self.connection.watched(admitted.statement, admitted.query, running)
+            if verdict.standalone:
+                running = self.connection.execute_alone(admitted.query, timeout_ms)
+            else:
+                running = self.connection.execute(admitted.query)
+            running = self.connection.watched(admitted.statement, admitted.query, running)
         try:
             with running as result:
                 yield result
@@ -282,7 +293,7 @@ def open_gate(
     try:
         with request.lease() as lease:
             gate = Gate(request, lease)
-            judged = within_deadline(request.call, sql, partial(judge, gate.connection.rules))
+            judged = within_deadline(request.call, sql, partial(judge, gate.connection.rules, gate.connection))
             if len(judged) > 1:
                 gate.connection.keep_session()
             for statement in judged:
@@ -294,7 +305,7 @@ def open_gate(
                 raise
     except DbmcpError as raised:
         if isinstance(raised, Unavailable) and not judged and isinstance(request.source.driver, SqlDriver):
-            judge(request.source.driver.rules)  # A refusal is worth more than the advice to call again.
+            judge(request.source.driver.rules, None)  # A refusal is worth more than the advice to call again.
         error = _in_context(request, raised, gate, judged, reads_only=reads_only)
         if failed:
             error.fields |= with_messages(request, {}, failed, _ERROR_MESSAGES_BYTES)
@@ -302,17 +313,38 @@ def open_gate(
 
 
 def _judge(
-    request: Request, sql: str, rules: Rules, *, reads_only: bool, single: bool, planning: Planning | None
+    request: Request,
+    sql: str,
+    rules: Rules,
+    connection: SqlConnection | None,
+    *,
+    reads_only: bool,
+    single: bool,
+    planning: Planning | None,
 ) -> list[Statement]:
     """The statements of `sql`, if its text alone gives no reason to refuse them."""
     allow_multi = request.options.allow_multi or single  # With `single` the flag would not help, so it goes unnamed.
+    vouched = _vouched(request, connection, reads_only=reads_only) if request.options.allow_routines else None
     try:
-        statements = admit(sql, rules, request.mode, allow_multi=allow_multi, reads_only=reads_only, planning=planning)
+        statements = admit(
+            sql, rules, request.mode, allow_multi=allow_multi, reads_only=reads_only, planning=planning, vouched=vouched
+        )
     except ModeTooLow as error:
         raise Refused(error.message, mode_hint(request, error)) from None
     if single and len(statements) > 1:
         raise Refused(f"The SQL holds {len(statements)} statements, and this tool takes one.", "Send one alone.")
     return statements
+
+
+def _vouched(request: Request, connection: SqlConnection | None, *, reads_only: bool) -> Vouched | None:
+    """Full mode runs a procedure as it runs any, so that it may commit or change the schema."""
+    if request.mode is Mode.FULL and not reads_only:
+        return None
+
+    def search_path() -> Sequence[str]:
+        return request.catalog(connection).info.search_path if connection else ()
+
+    return Vouched(request.options.allow_routines, Mode.READONLY if reads_only else Mode.READWRITE, search_path)
 
 
 def _in_context(

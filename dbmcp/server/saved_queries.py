@@ -15,6 +15,7 @@ from dbmcp.settings.model import QueryParameter, SavedQuery
 from dbmcp.settings.modes import Mode
 from dbmcp.sources.source import Source
 from dbmcp.sql.statements import admit
+from dbmcp.sql.vouched import Vouched
 
 
 def saved_tool(saved: SavedQuery, source: Source) -> Tool:
@@ -28,7 +29,10 @@ def _tool(saved: SavedQuery, source: Source) -> Tool:
     if not isinstance(source.driver, SqlDriver):
         raise InvalidArgument(f"{source.name} takes no SQL.", "Give it a SQL source.")
     allow_multi = source.options.allow_multi
-    statements = admit(saved.sql, source.driver.rules, source.mode, allow_multi=allow_multi, reads_only=False)
+    routines = source.options.allow_routines if source.mode < Mode.FULL else ()
+    vouched = Vouched(routines, source.mode) if routines else None
+    rules = source.driver.rules
+    statements = admit(saved.sql, rules, source.mode, allow_multi=allow_multi, reads_only=False, vouched=vouched)
     needs = max(statement.verdict.needs for statement in statements)
     declared = [parameter.name for parameter in saved.parameters]
     _check_parameters(declared, [name for statement in statements for name in statement.placeholders])

@@ -30,6 +30,7 @@ _MODULES = (
     "health.db_health",
     "advice.advise_indexes",
     "write.run_statement",
+    "write.load.tool",
     "write.undo.tool",
     "export.export_query",
     "documents.list_collections",

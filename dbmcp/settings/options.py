@@ -159,6 +159,9 @@ class Options:
     mask_key_env: str | None = _row(
         None, Text("VAR"), "Make pseudonyms with the key in this environment variable.",
         unset="a random key for each start", page="policy")
+    allow_routines: tuple[str, ...] = _row(
+        (), Names("GLOB,..."), "Let these routines be called short of full mode, with no look inside them.",
+        merge=_own, page="modes")
     max_affected: int | None = _row(
         None, Number("N", least=0), "Roll back a write that affects more than N rows.", merge=min, page="writing")
     confirm: bool = _row(

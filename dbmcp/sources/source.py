@@ -76,7 +76,7 @@ class Source:
         self.files = driver if isinstance(driver, ServesFiles) else None
         self.mode = Mode.READONLY if self.holds_documents or self.files else options.mode or Mode.READONLY
         self.timeout_ms = options.timeout or driver.default_timeout_ms
-        policy = Visibility(options.allow_tables, options.deny_tables)
+        policy = Visibility(options.allow_tables, options.deny_tables, vouched=options.allow_routines)
         self.visibility = policy.with_masks(options.mask)
         self.masker = masker or masker_for(options.mask_key_env)
         self._check_policy_can_hold()

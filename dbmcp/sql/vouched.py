@@ -23,7 +23,7 @@ class Vouched(NamedTuple):
     search_path: Callable[[], Sequence[str]] = tuple
 
     def covers(self, name: Sequence[str], rules: Rules) -> bool:
-        """A bare name is a schema's only if no other schema is searched."""
+        """A bare name is a schema's only if no other schema of the users' is searched."""
         if len(name) > 2:
             return False
         schema, routine = ["", *name][-2:]
@@ -31,7 +31,7 @@ class Vouched(NamedTuple):
             return True
         if schema or not any("." in glob for glob in self.globs):
             return False
-        searched = self.search_path()
+        searched = [each for each in self.search_path() if not first_match(rules.system_tables, [f"{each}.{routine}"])]
         return bool(searched) and all(is_vouched(self.globs, each, routine, rules) for each in searched)
 
 

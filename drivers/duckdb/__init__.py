@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import InvalidArgument, Mode, SqlConnection, Target, switch
 from dbmcp.plugin.health import Checkup
@@ -10,6 +11,9 @@ from dbmcp.plugin.indexes import IndexRules
 from ..files import FileDriver, header
 from . import sharing
 from .rules import RULES, RULES_WITH_DATA_DIRS
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.loading import Loader
 
 _SETTINGS = frozenset({"threads", "memory_limit", "max_temp_directory_size"})
 
@@ -59,6 +63,11 @@ class DuckDB(FileDriver):
 
     def keep_to_database(self) -> None:
         self._keeps_to_database = True
+
+    def loader(self, connection: Any) -> "Loader":
+        from .loading import DuckDBLoader
+
+        return DuckDBLoader(connection)
 
     def checkup(self, connection: SqlConnection) -> Checkup:
         from .health import DuckDBCheckup

@@ -1,7 +1,7 @@
 """MySQL and MariaDB, through PyMySQL."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target
 from dbmcp.plugin.health import Checkup
@@ -11,6 +11,9 @@ from dbmcp.plugin.roles import RoleRules
 from ..tunnels import no_single_address
 from . import options
 from .rules import RULES
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.loading import Loader
 
 # Of Rails, Django, Doctrine and Tortoise.
 _FRAMEWORK_SCHEMES = "mysql2 trilogy mysql2rgeo mysqlgis mysql-connector mysqli pdo-mysql pdo_mysql asyncmy".split()
@@ -37,6 +40,11 @@ class MySQL(SqlDriver):
     @classmethod
     def normalise(cls, target: Target) -> Target:
         return replace(target, options=options.in_own_spelling(target))
+
+    def loader(self, connection: Any) -> "Loader":
+        from .loading import MySQLLoader
+
+        return MySQLLoader(connection)
 
     def checkup(self, connection: SqlConnection) -> Checkup:
         from .health import MySQLCheckup

@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import Mode, SqlConnection, SqlDriver, Target, switch
 from dbmcp.plugin.health import Checkup
@@ -12,6 +13,9 @@ from ..tunnels import no_single_address
 from . import options
 from .roles import ROLE_RULES
 from .rules import RULES
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.loading import Loader
 
 # Of Django, Rails, Laravel, Doctrine, Tortoise and PostGIS's JDBC driver.
 _FRAMEWORK_SCHEMES = (
@@ -44,6 +48,11 @@ class PostgreSQL(SqlDriver):
     @classmethod
     def normalise(cls, target: Target) -> Target:
         return replace(target, scheme=target.scheme or "PG", options=options.in_libpq_spelling(target))
+
+    def loader(self, connection: Any) -> "Loader":
+        from .loading import PostgreSQLLoader
+
+        return PostgreSQLLoader(connection)
 
     def checkup(self, connection: SqlConnection) -> Checkup:
         from .health import PostgreSQLCheckup

@@ -38,6 +38,8 @@ _GIVES_NO_ROWS = re.compile(r"(?is)(insert|update|delete|merge|create|alter|drop
 class PostgreSQLConnection(PostgreSQLSession):
     """A connection through psycopg, to a backend that is ours alone."""
 
+    _last_bound: object = None  # The text and the types of a statement whose parameters the server has just taken.
+
     @contextmanager
     def read(self, query: Query, limit: int | None, timeout_ms: int) -> Iterator[Rows]:
         self._look_for_hypothetical_indexes(query)
@@ -123,6 +125,10 @@ class PostgreSQLConnection(PostgreSQLSession):
         describe = has_lists or not has_known_types
         return self._execute(query, limit, self._take_behind() if limit is None else [], describe=describe)
 
+    def copy_in(self, statement: str, blocks: Iterator[str]) -> Rows:
+        self._run()  # What waits to go ahead, as a COPY goes by itself.
+        return self._statements.copy_in(statement, blocks)
+
     def fetch(self, query: Query | str) -> list[Sequence[Any]]:
         if self._gathered is not None or self._catalog_timeout_ms:
             return super().fetch(query)
@@ -133,12 +139,18 @@ class PostgreSQLConnection(PostgreSQLSession):
     @contextmanager
     def _execute(self, query: Query, limit: int | None, behind: Sequence[Pending], *, describe: bool) -> Iterator[Rows]:
         """In a transaction, a savepoint keeps a statement that is stopped or tried again from ending it."""
-        guarded = bool(limit or query.values) and self._in_transaction
+        shape = query.parts, list(map(type, query.values))
+        may_be_unbindable = bool(query.values) and shape != self._last_bound
+        guarded = bool(limit or may_be_unbindable) and self._in_transaction
         after = [self._statements.as_command(each.query) for each in behind]
+        if guarded and not limit:  # Each one that stays open holds a lock, of which the server has some thousands.
+            after.insert(0, b"RELEASE SAVEPOINT dbmcp")
         try:
             rows = self._start(query, [b"SAVEPOINT dbmcp"] if guarded else [], after, describe=describe)
+            self._last_bound = shape
         except psycopg.Error as error:
-            if not needs_literals(query, error):
+            self._last_bound = None
+            if not needs_literals(query, error) or (self._in_transaction and not guarded):
                 raise
             rows = self._start(
                 self._statements.with_literals(query), [_UNDO] if guarded else [], after, describe=describe

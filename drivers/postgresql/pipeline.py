@@ -7,6 +7,7 @@ by the extended protocol, in which the server itself refuses stacked statements.
 import selectors
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import psycopg
 from psycopg.pq import ExecStatus
@@ -132,11 +133,36 @@ class Pipeline:
         if block:
             yield block
 
-    def _end_copy(self, result: PGresult | None) -> None:
+    def copy_in(self, statement: bytes, blocks: Iterator[bytes]) -> int:
+        """Runs a COPY FROM STDIN, and gives its count. The server works on one block while the next is made."""
+        pgconn = self._pgconn
+        pgconn.send_query_params(statement, None)
+        self._flush()
+        result = self._next()
+        if result is None or result.status != ExecStatus.COPY_IN:
+            self._end_copy(result)
+        try:
+            for block in blocks:
+                while not pgconn.put_copy_data(block):
+                    self._flush()
+                self._flush()
+        except BaseException:
+            with suppress(psycopg.Error):
+                self._end_copy_in(b"stopped")
+            raise
+        return self._end_copy_in(None).command_tuples or 0
+
+    def _end_copy_in(self, failure: bytes | None) -> PGresult:
+        while not self._pgconn.put_copy_end(failure):
+            self._flush()
+        self._flush()
+        return self._end_copy(self._next())
+
+    def _end_copy(self, result: PGresult | None) -> PGresult:
         if result is None:
             raise psycopg.OperationalError("the connection is closed")
         self._next()  # The end of its results.
-        self.checked(result)
+        return self.checked(result)
 
     def ends_within(self, seconds: float, *, waiting: bool) -> bool:
         """Drops rows for a moment, in case the end is near. Unless `waiting`, only those that have arrived."""

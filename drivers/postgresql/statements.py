@@ -126,6 +126,16 @@ class Statements:
         answer.rows = chain.from_iterable(zip(*batch, strict=True) for batch in answer.batches)
         return answer
 
+    def copy_in(self, statement: str, blocks: Iterator[str]) -> Rows:
+        """Runs a COPY FROM STDIN to its end."""
+        self._running = answer = Rows((), iter(()))
+        try:
+            encoded = (block.encode(self.codec) for block in blocks)
+            answer.affected = self.pipeline.copy_in(statement.encode(self.codec), encoded)
+        finally:
+            self._running = None
+        return answer
+
     def stop_copy(self) -> None:
         """One that has not ended takes its connection with it, as the rest may be vast."""
         self._running = None

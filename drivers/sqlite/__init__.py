@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from dbmcp.plugin import Mode, SqlConnection, Target, switch
 from dbmcp.plugin.health import Checkup
@@ -9,6 +10,9 @@ from dbmcp.plugin.indexes import IndexRules
 
 from ..files import FileDriver
 from .rules import RULES
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.loading import Loader
 
 
 class SQLite(FileDriver):
@@ -51,6 +55,11 @@ class SQLite(FileDriver):
 
     def keep_to_database(self) -> None:
         self._keeps_to_database = True
+
+    def loader(self, connection: Any) -> "Loader":
+        from .loading import SQLiteLoader
+
+        return SQLiteLoader(connection)
 
     def checkup(self, connection: SqlConnection) -> Checkup:
         from .health import SQLiteCheckup

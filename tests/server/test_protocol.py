@@ -34,16 +34,16 @@ def test_readonly_has_the_tools_that_read(demo):
 
 def test_schemas_suit_every_client(session, tmp_path):
     tools = session("--export-dir", tmp_path).tools()
-    assert list(tools) == [*READING, "run_statement", "export_query", *DOCUMENTS, "connect"]
+    assert list(tools) == [*READING, "run_statement", "load_rows", "export_query", *DOCUMENTS, "connect"]
     for name, tool in tools.items():
         assert tool.input_schema.keys() <= {"type", "properties", "required"}
         for schema in tool.input_schema["properties"].values():
             assert schema["type"] in ("string", "integer", "boolean")
             assert schema.keys() <= {"type", "description", "enum", "default"}
         assert tool.annotations.read_only_hint == (
-            name not in ("run_statement", "export_query", "show_result", "connect")
+            name not in ("run_statement", "load_rows", "export_query", "show_result", "connect")
         )
-        assert tool.annotations.destructive_hint == (name in ("run_statement", "connect"))
+        assert tool.annotations.destructive_hint == (name in ("run_statement", "load_rows", "connect"))
 
 
 def test_arguments_as_strings_and_nulls_are_understood(demo):
@@ -128,7 +128,7 @@ def test_connect_and_then_write(shop, session, era):
     eventually(lambda: any(isinstance(each, types.ResourceListChangedNotification) for each in server.notifications))
     was_told = any(isinstance(each, types.ToolListChangedNotification) for each in server.notifications)
     if era == "legacy":
-        assert (was_told, list(server.tools())) == (True, [*READING, "run_statement", "connect"])
+        assert (was_told, list(server.tools())) == (True, [*READING, "run_statement", "load_rows", "connect"])
     else:
         assert (was_told, server.tools()) == (False, before)
     server.fails("unavailable", "connect", connection_string=shop.conn.replace("Secret", "Wrong"))

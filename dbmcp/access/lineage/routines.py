@@ -124,17 +124,23 @@ class Routines:
         bodies = self.bodies.get(name, [])
         signatures = [body.routine.signature for body in bodies if body.routine.signature]
         sites = caller.call_sites(name) if caller and signatures else set()
-        bodies = [body for body in bodies if not self._is_vouched(body.routine)]
+        if self._vouched:
+            bodies = self._unvouched(bodies, name, caller)
         if not sites:
             return [body.text for body in bodies]
         schemas = {signature.schema.lower() for signature in signatures}
         return [text for routine, text in bodies if any(_fits(site, routine.signature, schemas) for site in sites)]
 
-    def _is_vouched(self, routine: Routine) -> bool:
-        if not self._vouched:
-            return False
-        schema = routine.signature.schema if routine.signature else next(iter(routine.schemas), "")
-        return is_vouched(self._vouched, schema, routine.name, self._schema.rules)
+    def _unvouched(self, bodies: list[Body], name: str, caller: Text | None) -> list[Body]:
+        """None are left if each call means a vouched one, whatever namesakes other schemas have."""
+        rules = self._schema.rules
+        left = [body for body in bodies if not is_vouched(self._vouched, _schema_of(body.routine), name, rules)]
+        vouched_in = {_schema_of(body.routine).lower() for body in bodies if body not in left}
+        if not caller or not (sites := caller.call_sites(name)):
+            return left
+        home = next(iter(caller.schemas), self._schema.home).lower()
+        has_overloads = any(body.routine.signature for body in bodies)  # A bare name may then mean any schema's.
+        return [] if not has_overloads and {site.qualifier or home for site in sites} <= vouched_in else left
 
     def unknown(self, text: Text) -> set[str]:
         """The routines that stored SQL calls, and of which the login is shown nothing. They may read anything."""
@@ -165,6 +171,10 @@ class Routines:
             return True
         # Unlike a view, a body is kept as it was typed, so its quotes tell nothing.
         return self._definitions.unlisted_calls != "quoted" and bool(self.unknown(body))
+
+
+def _schema_of(routine: Routine) -> str:
+    return routine.signature.schema if routine.signature else next(iter(routine.schemas), "")
 
 
 def _fits(site: CallSite, signature: Signature | None, schemas: Collection[str]) -> bool:

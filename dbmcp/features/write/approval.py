@@ -62,20 +62,20 @@ def _findings(result: Answer) -> list[str]:
 
 def _opening(request: Request, sql: str, params: Mapping[str, Any]) -> list[str]:
     lines = [f"Run this on {request.source.label}?", sql.strip()]
-    return [*lines, f"Parameters: {_readable(params)}"] if params else lines
+    return [*lines, f"Parameters: {readable(params)}"] if params else lines
 
 
 def _change(change: Mapping[str, Any]) -> str:
     before, after = change["before"], change["after"]
     if after is None:
-        return f"Deletes {_readable(before)[:300]}"
+        return f"Deletes {readable(before)[:300]}"
     changed = [key for key in before if orjson.dumps(before[key]) != orjson.dumps(after.get(key))]
-    shown = [f"{key}: {_readable(before[key])[:100]} -> {_readable(after.get(key))[:100]}" for key in changed]
+    shown = [f"{key}: {readable(before[key])[:100]} -> {readable(after.get(key))[:100]}" for key in changed]
     first = next(iter(before))
-    return f"Where {first} is {_readable(before[first])[:100]}: {', '.join(shown) or 'no visible change'}"
+    return f"Where {first} is {readable(before[first])[:100]}: {', '.join(shown) or 'no visible change'}"
 
 
-def _readable(value: Any) -> str:
+def readable(value: Any) -> str:
     try:
         return orjson.dumps(value).decode()
     except TypeError:  # An integer beyond 64 bits.

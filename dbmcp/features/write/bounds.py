@@ -13,6 +13,7 @@ class Bounds:
     dry_run: bool = False
     expected: int | None = None  # The call's expect_rows.
     most: int | None = None  # The source's --max-affected.
+    all_or_none: str = ""  # The tool that promises it, whatever the bounds.
 
     @property
     def counts(self) -> bool:
@@ -21,7 +22,7 @@ class Bounds:
     @property
     def name(self) -> str:
         """The first bound that needs a rollback; empty if none does."""
-        return "dry_run" if self.dry_run else self.counter_name
+        return "dry_run" if self.dry_run else self.counter_name or self.all_or_none
 
     @property
     def counter_name(self) -> str:

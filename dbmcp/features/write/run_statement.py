@@ -1,8 +1,11 @@
 """run_statement: a write, as one transaction."""
 
 from dataclasses import replace
+from typing import Any
 
+from dbmcp.errors import InvalidArgument, SqlError
 from dbmcp.features.write.bounds import Bounds
+from dbmcp.features.write.series import ParamsList
 from dbmcp.features.write.writing import write
 from dbmcp.gate.arguments import PARAMS, SQL, WITHOUT_UNDO, Argument
 from dbmcp.gate.request import Answer, Request
@@ -14,7 +17,28 @@ from dbmcp.settings.modes import Mode
 def run_statement(request: Request) -> Answer:
     arguments = request.arguments
     bounds = Bounds(bool(arguments["dry_run"]), arguments["expect_rows"], request.options.max_affected)
-    return write(request, arguments["sql"], arguments["params"], bounds, without_undo=arguments["without_undo"])
+    sql, params, without_undo = arguments["sql"], arguments["params"], arguments["without_undo"]
+    if not isinstance(params, list):
+        return write(request, sql, params, bounds, without_undo=without_undo)
+    series = ParamsList(request, params)
+    try:
+        return write(request, sql, params[0], bounds, without_undo=without_undo, series=series)
+    except (InvalidArgument, SqlError) as error:
+        series.place(error)
+        raise
+
+
+class _Params(Argument):
+    """An object, or a list of them."""
+
+    def read(self, given: Any) -> Any:
+        is_list = given.lstrip().startswith("[") if isinstance(given, str) else isinstance(given, list)
+        if not is_list:
+            return super().read(given)
+        objects = Argument(self.name, "array", self.description).read(given)
+        if not objects or not all(isinstance(each, dict) for each in objects):
+            raise InvalidArgument("A list in params must hold one or more JSON objects.", self.description)
+        return objects
 
 
 def _adapted(tool: Tool, settings: Settings) -> Tool:
@@ -27,7 +51,7 @@ TOOL = Tool(
     "Run a SQL statement that writes, as one transaction.",
     [
         SQL,
-        PARAMS,
+        _Params("params", "object", f"{PARAMS.description}; a list of objects runs it once for each"),
         Argument("dry_run", "boolean", "Show what would change, then roll back", is_safeguard=True),
         Argument(
             "expect_rows",

@@ -25,7 +25,10 @@ from dbmcp.results.rows import Rows
 from dbmcp.results.values import to_json
 from dbmcp.settings.modes import Mode
 from dbmcp.sources.catalog_cache import Fresh
+from dbmcp.sql.bodies import statement_actions
 from dbmcp.sql.discards import uncounted_loss
+from dbmcp.sql.statements import Statement
+from dbmcp.sql.vouched import Vouched
 
 if TYPE_CHECKING:
     from dbmcp.engine.changes.model import Rewrite
@@ -113,6 +116,7 @@ class Runner:
         if request.hides_tables:
             catalog = request.catalog(connection, Fresh.ALL if self._bounds.dry_run else Fresh.NOTHING)
             self.disclosure = Disclosure(connection.rules, catalog)
+            self._search_path = catalog.info.search_path
             self._hidden = HiddenTables(visibility, catalog) if has_hidden_tables else None
 
     def _choose_tracer(self, *, has_hidden_tables: bool) -> None:
@@ -145,17 +149,31 @@ class Runner:
         self.gate.current = admitted
         if not self.tracer:
             return Reach()
-        if id(admitted) not in self._reaches:
-            statement = admitted.statement
+        if admitted.identity not in self._reaches:
+            statement = (admitted.of or admitted).statement
             with_every_cascade = self._bounds.dry_run or self._counts_others or self._hidden is not None
             with self.aids.using("tracing" if "looking ahead" in self.aids.failed else "looking ahead"):
                 reach = self.tracer.reach(statement, with_every_cascade=with_every_cascade)
-                if self._hidden:
+                reach.is_vouched = self._hidden is not None and self._only_calls_vouched(statement, self.tracer)
+                if self._hidden and not reach.is_vouched:
                     self._hidden.check_reach(reach)
                 if self._bound_name:
                     self._refuse_for(obstacle_in_reach(statement, reach, self.tracer, self.disclosure))
-            self._reaches[id(admitted)] = reach
-        return self._reaches[id(admitted)]
+            self._reaches[admitted.identity] = reach
+        return self._reaches[admitted.identity]
+
+    def _only_calls_vouched(self, statement: Statement, tracer: Tracer) -> bool:
+        """Whether all that it can write is written by routines into which the policy does not look."""
+        globs, rules = self._request.options.allow_routines, statement.rules
+        if statement.arguments:
+            statement = statement.arguments
+        elif not globs or not statement.verdict.is_query or statement.verdict.writes_at:
+            return False
+        if any(token.key in ("from", "table") for token in statement.tokens):  # A view may call any other.
+            return False
+        vouched = Vouched(globs, statement.verdict.needs, lambda: self._search_path)
+        names = tuple(statement_actions(statement).functions)
+        return all(vouched.covers([name], rules) for name in (tracer.routines(names) if names else ()))
 
     def _is_counted_by_totals(self, admitted: Admitted) -> bool:
         """Whether the statement's own count leaves out some of its writes, and someone wants them counted."""
@@ -205,7 +223,7 @@ class Runner:
         answer = self.send(admitted, rewrite)
         with self.aids.using("tallying"):
             count.stop(answer.get("rowsAffected", 0))
-        if self._hidden:
+        if self._hidden and not reach.is_vouched:
             self._hidden.check_count(count, reach)
 
         self._correct_count(answer, meter, reach, by_totals=by_totals, has_inner_writes=has_inner_writes)
@@ -235,7 +253,7 @@ class Runner:
                 count.read_beforehand(self.tracer, at_any_cost=self._has_limit)
         if self._has_limit:
             self._refuse_for(count.blind_spot(), "--max-affected")
-        if self._hidden and reach.has_unseen_code and not count.sees_code:
+        if self._hidden and not reach.is_vouched and reach.has_unseen_code and not count.sees_code:
             raise unseen_code()
 
     def _finish_count(self, count: ChangeCount, answer: Answer) -> None:

@@ -74,6 +74,7 @@ class Reach:
     unfound: list[str] = field(default_factory=list)  # Tables that code writes, and that the login cannot see.
     diverts: bool = False  # A trigger or a rule can write other rows in place of the statement's own.
     calls_writer: bool = False  # The statement itself calls a function that may write.
+    is_vouched: bool = False  # Only routines of --allow-routines write, so hidden tables are their affair.
     has_code: bool = False  # It runs a trigger or a routine, if only one that seems to write nothing.
     may_run_ddl: bool = False  # Some of that code does, or cannot be read.
     replacing: set[TableKey] = field(default_factory=set)  # Tables in which a conflict deletes rows.

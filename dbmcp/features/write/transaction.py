@@ -10,7 +10,8 @@ from dbmcp.features.write.bounds import Bounds, check_approval, counted_rows
 from dbmcp.features.write.lock_waits import limited_lock_waits
 from dbmcp.features.write.partial_commit import PartialCommit
 from dbmcp.features.write.running import FRAME_BYTES, Runner, category
-from dbmcp.gate.gate import Gate
+from dbmcp.features.write.series import Series, run_whole
+from dbmcp.gate.gate import Admitted, Gate
 from dbmcp.gate.request import Answer
 from dbmcp.results.values import size
 from dbmcp.settings.modes import Mode
@@ -31,6 +32,7 @@ class Transaction:
         bounds: Bounds,
         partial_commit: PartialCommit,
         recording: "Recording | None",
+        series: Series | None = None,
         *,
         bound_name: str = "",
         spared_bytes: int = 0,
@@ -40,6 +42,7 @@ class Transaction:
         self._bounds = bounds
         self._partial_commit = partial_commit
         self._recording = recording
+        self._series = series
         self._runner = Runner(gate, bounds, bound_name, spared_bytes)
 
     @property
@@ -92,7 +95,7 @@ class Transaction:
         self._runner.prepare()
         if self._recording:
             self._recording.prepare()
-        connection, timeout_ms = self._gate.connection, self._request.call.remaining_ms()
+        connection, timeout_ms = self._gate.connection, self._request.call.longest_ms()
         with recording.transaction() if recording else connection.transaction(read_only=False, timeout_ms=timeout_ms):
             try:
                 self._runner.check_reaches()
@@ -107,7 +110,7 @@ class Transaction:
         with self._transaction():
             for admitted in self._gate.statements:
                 with self._partial_commit.following(self._gate, admitted):
-                    results.append(self._runner.run(admitted).answer)
+                    results.append(run_whole(self._series, admitted, lambda each: self._runner.run(each).answer))
             answer = self._checked(results)
             call.check_deadline()
             call.may_have_committed = True
@@ -115,21 +118,27 @@ class Transaction:
         return answer
 
     def _recorded(self, recording: "Recording") -> Answer:
+        def run(each: Admitted) -> Answer:
+            return self._runner.run(each, partial(recording.run, each, entry)).answer
+
         results = []
         with self._transaction(recording), recording.entry() as entry:
             for admitted in self._gate.statements:
                 with self._partial_commit.following(self._gate, admitted):
-                    results.append(self._runner.run(admitted, partial(recording.run, admitted, entry)).answer)
+                    results.append(run_whole(self._series, admitted, run, is_recorded=True))
             answer = self._checked(results)
             return answer | recording.commit(entry, sum(map(counted_rows, results)))
 
     def _dry_run(self) -> Answer:
         from dbmcp.features.write.preview.dry_run import DryRun
 
+        def run(each: Admitted) -> Answer:
+            return DryRun(self._runner, each).run()
+
         with self._transaction():
             obstacle = self._recording.foreseen_obstacle() if self._recording else ""
             with self._around() if self._around else nullcontext(self._gate.statements) as statements:
-                answer = self._checked([DryRun(self._runner, admitted).run() for admitted in statements])
+                answer = self._checked([run_whole(self._series, admitted, run) for admitted in statements])
                 self._gate.changes.check_deferred()
             if obstacle:
                 answer["undoUnavailable"] = obstacle

@@ -1,6 +1,7 @@
 """A write from its text to its answer: the gate, a person's approval, and the transaction."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from dbmcp.features.write import approval as questions
 from dbmcp.features.write.bounds import Bounds
 from dbmcp.features.write.partial_commit import PartialCommit
 from dbmcp.features.write.reversibility import Irreversible, obstacle_in_text
+from dbmcp.features.write.series import Series
 from dbmcp.features.write.transaction import Transaction
 from dbmcp.gate.client import NeedsApproval, Question
 from dbmcp.gate.gate import Gate, open_gate
@@ -21,24 +23,34 @@ if TYPE_CHECKING:
 
 
 def write(
-    request: Request, sql: str, params: Mapping[str, Any] | None, bounds: Bounds, *, without_undo: bool = False
+    request: Request,
+    sql: str,
+    params: Mapping[str, Any] | None,
+    bounds: Bounds,
+    *,
+    without_undo: bool = False,
+    series: Series | None = None,
 ) -> Answer:
     params = params or {}
     partial_commit = PartialCommit()
     try:
-        with open_gate(request, sql, params, reads_only=False) as gate:
-            recording = _recording(gate, sql, without_undo) if request.options.undo_dir else None
-            if bounds.dry_run and gate.needs is Mode.FULL:
+        with open_gate(request, sql, params, reads_only=False) as gate, series.on(gate) if series else nullcontext():
+            recording = _recording(gate, sql, without_undo, series) if request.options.undo_dir else None
+            if bounds.dry_run and gate.needs is Mode.FULL and not series:
                 from dbmcp.features.write.schema_trial import dry_run
 
                 return dry_run(gate, bounds, Transaction(gate, bounds, partial_commit, recording).run)
             if bounds.dry_run:
                 checking = Checking(gate, params)
-                answer = Transaction(gate, bounds, partial_commit, recording, spared_bytes=checking.room_bytes).run()
+                answer = Transaction(
+                    gate, bounds, partial_commit, recording, series, spared_bytes=checking.room_bytes
+                ).run()
             elif request.approved or not request.options.confirm:
-                return _run(gate, bounds, partial_commit, recording)
+                return _run(gate, bounds, partial_commit, recording, series)
             else:
-                question = _approval_question(gate, bounds, sql, params, partial_commit, recording)
+                if series:
+                    sql, params = f"{sql.strip()}\n\n{series.description}", {}
+                question = _approval_question(gate, bounds, sql, params, partial_commit, recording, series)
     except DbmcpError as error:
         partial_commit.amend(error, is_commit_in_doubt=_is_commit_in_doubt(request, bounds, error))
         raise
@@ -53,22 +65,24 @@ def _is_commit_in_doubt(request: Request, bounds: Bounds, error: DbmcpError) -> 
     return call.may_have_committed and (is_lost or call.is_over)
 
 
-def _recording(gate: Gate, sql: str, without_undo: bool) -> "Recording":
+def _recording(gate: Gate, sql: str, without_undo: bool, series: Series | None) -> "Recording":
     from dbmcp.features.write.undo.recording import Recording
 
-    return Recording(gate, sql, is_optional=without_undo)
+    return Recording(gate, sql, series, is_optional=without_undo)
 
 
-def _run(gate: Gate, bounds: Bounds, partial_commit: PartialCommit, recording: "Recording | None") -> Answer:
+def _run(
+    gate: Gate, bounds: Bounds, partial_commit: PartialCommit, recording: "Recording | None", series: Series | None
+) -> Answer:
     """`without_undo` lets a write through only once it has proved impossible to record."""
     try:
-        return Transaction(gate, bounds, partial_commit, recording).run()
+        return Transaction(gate, bounds, partial_commit, recording, series).run()
     except DbmcpError as error:
         if not recording or not recording.is_waived_by(error) or partial_commit.warning:
             raise
     partial_commit.start_over()
     with recording.waived():
-        return Transaction(gate, bounds, partial_commit, None).run()
+        return Transaction(gate, bounds, partial_commit, None, series).run()
 
 
 def _approval_question(
@@ -78,11 +92,12 @@ def _approval_question(
     params: Mapping[str, Any],
     partial_commit: PartialCommit,
     recording: "Recording | None",
+    series: Series | None,
 ) -> Question:
     """The question about the write, which also says if it may run without an undo."""
     if recording and not recording.is_optional:
         recording.check_texts()
-    question = _question(gate, bounds, sql, params, partial_commit, recording)
+    question = _question(gate, bounds, sql, params, partial_commit, recording, series)
     if recording and recording.is_optional:
         return questions.without_undo(question, is_certain=recording.is_known_to_fail())
     return question
@@ -95,8 +110,9 @@ def _question(
     params: Mapping[str, Any],
     partial_commit: PartialCommit,
     recording: "Recording | None",
+    series: Series | None,
 ) -> Question:
-    trial = Transaction(gate, replace(bounds, dry_run=True), partial_commit, recording, bound_name=bounds.name)
+    trial = Transaction(gate, replace(bounds, dry_run=True), partial_commit, recording, series, bound_name=bounds.name)
     if gate.needs is Mode.FULL:
         if bounds.name:
             trial.check_texts()

@@ -9,12 +9,13 @@ from functools import partial
 
 from dbmcp.catalog.model import TableKey
 from dbmcp.engine.changes.contract import NotCaptured, Relations, Wanted
-from dbmcp.engine.changes.model import Job, Rewrite, WriteScope
+from dbmcp.engine.changes.model import MAX_ROWS, Job, Rewrite, TooManyRows, WriteScope
 from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import DbmcpError, Refused
 from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.reversibility import obstacle_in_text
 from dbmcp.features.write.running import Send
+from dbmcp.features.write.series import Series, run_whole
 from dbmcp.features.write.side_effects import Tracer
 from dbmcp.features.write.undo.entries import Entry, NotSaved, journal_of, new_entry, saving, settle
 from dbmcp.features.write.undo.journal import Unrecorded, new_id
@@ -51,8 +52,8 @@ def disclosure_of(gate: Gate, fresh: Fresh) -> Disclosure:
 class Recording:
     """One call of a write under --undo-dir."""
 
-    def __init__(self, gate: Gate, sql: str, *, is_optional: bool) -> None:
-        self._gate, self._sql = gate, sql
+    def __init__(self, gate: Gate, sql: str, series: Series | None, *, is_optional: bool) -> None:
+        self._gate, self._sql, self._series = gate, sql, series
         self.is_optional = is_optional  # The call has said without_undo.
         self._foreseen = ""
         self._database: str | None = None
@@ -78,7 +79,7 @@ class Recording:
             yield
             return
         journal, note_id = journal_of(request), new_id()
-        latest_end = time.time_ns() + 2 * request.call.remaining_ms() * 1_000_000
+        latest_end = time.time_ns() + 2 * request.call.longest_ms() * 1_000_000
         note = Unrecorded(self._database, self._masked_tables, latest_end)
         with saving():
             journal.note_unrecorded(note_id, note)
@@ -101,6 +102,8 @@ class Recording:
     def _obstacle_in_texts(self) -> str:
         if not self._store:
             return NO_UNDO
+        if self._series and self._series.least_rows > MAX_ROWS:
+            return str(TooManyRows())
         for admitted in self._gate.statements:
             self._gate.current, verdict = admitted, admitted.statement.verdict
             if verdict.needs is Mode.FULL:
@@ -114,7 +117,7 @@ class Recording:
 
     def transaction(self) -> AbstractContextManager[None]:
         assert self._store
-        return self._store.transaction(self._gate.request.call.remaining_ms())
+        return self._store.transaction(self._gate.request.call.longest_ms())
 
     def should_retry(self, error: Exception) -> bool:
         try:
@@ -155,8 +158,12 @@ class Recording:
     def _try_with_undo(self, undo_scope: UndoScope) -> None:
         assert self._store
         with new_entry(self._gate, self._store.origin(), self._sql) as entry:
+
+            def run(each: Admitted) -> Answer:
+                return self.run(each, entry, partial(self._send_unseen, each))
+
             for admitted in self._gate.statements:
-                self.run(admitted, entry, partial(self._send_unseen, admitted))
+                run_whole(self._series, admitted, run, is_recorded=True)
             self._gate.current = None
             entry.writer.finish(0, [], [])
             Reversal(self._gate, self._store, undo_scope, entry.read()).rehearse()
@@ -177,7 +184,7 @@ class Recording:
             self._masked_tables = None if None in found else [key for keys in found for key in keys or ()]
         for admitted in self._gate.statements:
             self._gate.current = admitted
-            self._scopes[id(admitted)] = undo_scope.scope(admitted.statement)
+            self._scopes[admitted.identity] = undo_scope.scope(admitted.statement)
         self._gate.current = None
 
     @contextmanager
@@ -202,7 +209,7 @@ class Recording:
         assert self._store
         self._gate.current = admitted
         entry.writer.begin_step()
-        scope, answer = self._scopes[id(admitted)], Answer()
+        scope, answer = self._scopes[admitted.identity], Answer()
 
         def send_and_count(rewrite: Rewrite | None = None) -> int:
             nonlocal answer

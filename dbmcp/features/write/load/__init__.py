@@ -1,0 +1,1 @@
+"""load_rows: a kept result goes into a table."""
