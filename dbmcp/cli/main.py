@@ -259,7 +259,7 @@ def main() -> NoReturn:
 def _print_any_text() -> None:
     """Into a pipe or a file, Windows would write its code page, which lacks most letters."""
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding != "utf-8":
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
