@@ -110,9 +110,9 @@ class PostgreSQLSession(dialect.PostgreSQLDialect, BatchingConnection):
         return self.raw.closed or self.raw.broken or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
 
     def changes(self) -> "Changes":
-        from .changes import RecordedChanges
+        from .undoable import UndoableChanges
 
-        return RecordedChanges(self, self.raw.info)
+        return UndoableChanges(self, self.raw.info)
 
     def readable(self) -> Readable:
         return roles.readable(self.catalog_reader)

@@ -10,6 +10,7 @@ from dbmcp.plugin import Query
 from dbmcp.plugin.changes import Field, Layout, LiveRelation, Pair, Recorder, Row, values_of
 
 from ..dbapi import query_with
+from .watching import ROWID_NAMES
 
 if TYPE_CHECKING:
     from .writes import SQLiteChanges
@@ -19,7 +20,6 @@ _UNIQUE = """
     SELECT l.name, l.origin, i.cid FROM pragma_index_list(?, ?) l, pragma_index_info(l.name, ?) i
     WHERE l."unique" AND NOT l.partial ORDER BY l.name, i.seqno
 """
-ROWID_NAMES = ("rowid", "_rowid_", "oid")
 _WITHOUT_ROWID = re.compile(r"(?is)\)[^)]*\bwithout\s+rowid\b[^)]*$")
 _VIRTUAL = "is a virtual table"
 _MAX_COLUMNS = 990  # The log has each twice, and a table takes 2000.

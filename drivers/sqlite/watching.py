@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dbmcp.plugin import SqlConnection, SqlError, Table
 from dbmcp.plugin.changes import SOME_TABLE, Tally, Written
 
-from .rows import ROWID_NAMES
-
+ROWID_NAMES = ("rowid", "_rowid_", "oid")
 _LOG = "dbmcp_changed"
 _EVENTS = {"INSERT": "NEW", "UPDATE": "OLD", "DELETE": "OLD"}  # Each with the row by which it is known.
 _OVERWRITE = "OVERWRITE"  # Logged before an insert, for the row that has its primary key.

@@ -136,7 +136,7 @@ class Transaction:
             return DryRun(self._runner, each).run()
 
         with self._transaction():
-            obstacle = self._recording.foreseen_obstacle() if self._recording else ""
+            obstacle = self._recording.foreseen_obstacle(self._runner.tracer) if self._recording else ""
             with self._around() if self._around else nullcontext(self._gate.statements) as statements:
                 answer = self._checked([run_whole(self._series, admitted, run) for admitted in statements])
                 self._gate.changes.check_deferred()

@@ -37,9 +37,11 @@ class Unrecordable(Refused):
     """A write has been refused, or rolled back, as it could not be undone."""
 
 
-def new_undo_scope(gate: Gate, store: RowStore, disclosure: Disclosure) -> UndoScope:
+def new_undo_scope(gate: Gate, store: RowStore, disclosure: Disclosure, tracer: Tracer | None = None) -> UndoScope:
+    """`tracer` is one that this transaction already has."""
     assert isinstance(gate.changes, Relations)
-    tracer = Tracer(gate.changes, sees_every_schema=True, wanted=Wanted.LAYOUT)
+    if not tracer or tracer.source is not gate.changes:
+        tracer = Tracer(gate.changes, sees_every_schema=True, wanted=Wanted.LAYOUT)
     return UndoScope(store, tracer, gate.connection.rules, disclosure)
 
 
@@ -126,21 +128,21 @@ class Recording:
             reason = "Other transactions keep changing its tables while its rows are read. Later it may succeed."
             raise self.refusal(reason) from None
 
-    def foreseen_obstacle(self) -> str:
+    def foreseen_obstacle(self, tracer: Tracer | None) -> str:
         """For a dry run: why the write would be refused, as far as that shows before it runs."""
         self._foreseen = self._obstacle_in_texts()
         if not self._foreseen:
             try:
-                self._foresee()
+                self._foresee(tracer)
             except NotCaptured as error:
                 self._foreseen = str(error)
         return self._foreseen
 
-    def _foresee(self) -> None:
+    def _foresee(self, tracer: Tracer | None) -> None:
         """Only a rehearsal of the undo shows what a trigger does to a key, so the write is then tried here too."""
         assert self._store
         store = self._store
-        undo_scope = new_undo_scope(self._gate, store, self._disclosure)
+        undo_scope = new_undo_scope(self._gate, store, self._disclosure, tracer)
         self._read_scopes(undo_scope)
         if not self._needs_rehearsal(undo_scope):
             return
