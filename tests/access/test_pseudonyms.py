@@ -32,16 +32,18 @@ SCHEMA = (
     f"INSERT INTO visit VALUES (1, '{BO}', 7, 'home')",
     f"INSERT INTO signup VALUES ('{ADA}')",
 )
-ENGINES = ("sqlite", "postgresql", "mariadb", "duckdb", "firebird")
+ENGINES = ("sqlite", "postgresql", "mariadb", "mysql", "duckdb", "firebird")
 
 
 @pytest.fixture
 def server(engine, _started, tmp_path_factory):
     if engine.name not in _started:
         database = engine.empty_database()
-        database.run(*SCHEMA)
+        database.run(*map(engine.adapt, SCHEMA))
         exports = tmp_path_factory.mktemp("exports")
         arguments = "--mask", MASKS, "--mode", "readwrite", "--export-dir", exports
+        if engine.name == "clickhouse":  # It has no foreign keys.
+            arguments += "--mask", "sale.buyer:pseudonym"
         _started[engine.name] = database, Session("--conn", database.conn, *arguments, env=engine.env)
     return _started[engine.name][1]
 
@@ -56,7 +58,7 @@ def sqlite_file(path, *statements):
     return path
 
 
-@pytest.mark.engines(*ENGINES)
+@pytest.mark.engines(*ENGINES, "clickhouse")
 def test_each_form_shows_through_tables_keys_and_views(server):
     ada, bo = pseudonyms(server)
     assert re.fullmatch(r"p_[0-9a-f]{20}", ada)
@@ -72,13 +74,13 @@ def test_each_form_shows_through_tables_keys_and_views(server):
     assert server.rows("SELECT * FROM known") == [["***"]]
 
 
-@pytest.mark.engines(*ENGINES)
+@pytest.mark.engines(*ENGINES, "clickhouse")
 def test_a_pseudonym_is_grouped_counted_and_joined(server):
     ada, bo = pseudonyms(server)
     expected = {
         "SELECT buyer, sum(total) FROM sale WHERE buyer IS NOT NULL GROUP BY buyer": [[ada, 12]],
         "SELECT count(DISTINCT(buyer)), count(buyer), count(*) FROM sale": [[1, 2, 3]],
-        "SELECT DISTINCT s.buyer FROM sale s JOIN person p ON p.email = s.buyer": [[ada]],
+        "SELECT DISTINCT(s.buyer) FROM sale s JOIN person p ON p.email = s.buyer": [[ada]],
         "SELECT name FROM person WHERE email NOT IN (SELECT who FROM visit WHERE id = 9) AND id = 2": [["Bo"]],
         "SELECT email FROM person p WHERE NOT EXISTS (SELECT 1 FROM sale s WHERE s.buyer = p.email)": [[bo]],
         "SELECT count(*) OVER (PARTITION BY buyer) FROM sale ORDER BY id": [[2], [2], [1]],
@@ -140,6 +142,14 @@ LOOKALIKES = {
         f"SELECT sql_buffer_result g FROM (SELECT email AS sql_buffer_result, '{BO}' AS g FROM person) p",
         f"SELECT _latin1 '{BO}' FROM {RENAMED.format('`_latin1`')} p",
         f"SELECT p.email FROM person p, sale s WHERE ! p.email = s.buyer AND '{BO}' = '{BO}' AND p.id = 2",
+    ],
+    "clickhouse": [
+        f"SELECT '{BO}' AS email, email AS e FROM person WHERE id = 1",
+        f"SELECT *, '{BO}' AS email FROM person WHERE id = 1",
+        f"SELECT '{BO}' AS email, (SELECT email FROM person WHERE id = 1) AS e",
+        f"SELECT '{BO}' AS email, e FROM (SELECT email AS e FROM person WHERE id = 1)",
+        f"SELECT email FROM person ARRAY JOIN ['{BO}'] AS email WHERE id = 1",
+        f"SELECT p.email, CAST(tuple('{BO}'), 'Tuple(email String)') AS p FROM person p WHERE id = 1",
     ],
     "duckdb": [
         f"SELECT (SELECT p.email FROM (SELECT {{'email': '{BO}'}} AS p) x) FROM person p WHERE id = 1",

@@ -40,9 +40,10 @@ def confirm_name(node: exp.Column, scope: Scope, inspection: Inspection) -> None
 
 
 def confirm_aliases(query: Query) -> None:
-    """On an engine where an alias beats a column everywhere, even under a star, none may hide a pseudonym's."""
+    """Where an alias beats a column everywhere, even under a star, none may hide a pseudonym or its table."""
     for alias in query.scope.aliases:
         hidden = query.scope.candidates(None, alias.lower_name)
+        hidden += [column for relation in query.scope.named(alias.lower_name) for column in relation.columns]
         if not alias.has_pseudonym and any(column.has_pseudonym for column in hidden):
             raise doubtful_name(alias.lower_name)
 

@@ -40,6 +40,8 @@ def _check_if_bare(value: exp.Expr, item: Selected, inspection: Inspection) -> b
         inspection.check_query(query, inspection)
         inspection.note(Derived(query.columns))
         return True
+    if isinstance(value, exp.Paren):
+        value = value.this
     if isinstance(value, exp.Column) and item.columns[0].shows:
         account_column(value, item.scope, inspection)
         if item.columns[0].has_pseudonym:

@@ -40,11 +40,22 @@ def _columns(value: exp.Expr, alias: exp.Expr | None, scope: Scope) -> list[Outp
         shown = scope.subquery(value).columns
     elif isinstance(value, exp.Column):
         shown = scope.readings(value)
+    elif isinstance(value, exp.Paren):
+        shown = _pseudonym_in(value, scope)
     name = compared(alias, scope.context.rules) if alias else _own_name(value, shown, scope.context)
     if shown or not _may_spread(value, scope.context):
         return [_given_by(value, scope, name, shown)]
     unknown = _given_by(value, scope, None)
     return [_given_by(value, scope, name), unknown] if alias else [unknown]
+
+
+def _pseudonym_in(brackets: exp.Paren, scope: Scope) -> Sequence[Output]:
+    """For `SELECT DISTINCT(email)`. Engines differ on its name, so it needs an alias unless no query can use that."""
+    item, select = brackets.parent, brackets.parent_select
+    if not isinstance(brackets.this, exp.Column) or not (isinstance(item, exp.Alias) or select is brackets.root()):
+        return ()
+    readings = scope.readings(brackets.this)
+    return readings if all(column.has_pseudonym for column in readings) else ()
 
 
 def _given_by(value: exp.Expr, scope: Scope, name: str | None, shown: Sequence[Output] = ()) -> Output:
