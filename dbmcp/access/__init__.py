@@ -1,1 +1,1 @@
-"""What a caller may see: the policy, and the masks that follow from it."""
+"""What a caller may see: the policy, the masks that follow from it, and the `view` that tools ask."""

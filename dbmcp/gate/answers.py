@@ -73,7 +73,8 @@ def with_messages(request: Request, answer: Answer, result: Rows, max_bytes: int
         if request.call.wrote and catalogs.triggers_may_quote_denied():
             texts = []
         catalog = catalogs.cached()
-        texts = [text for text in texts if catalog and not catalog.mentions_hidden(text)]
+        view = request.view_of(catalog)
+        texts = [text for text in texts if catalog and not view.mentions_hidden(text)]
     shown = fitting(map(_shortened, texts), max_bytes - size(answer) - _KEYS_BYTES)
     answer = answer | {"messages": shown}
     return answer | {"messagesLeftOut": count - len(shown)} if len(shown) < count else answer

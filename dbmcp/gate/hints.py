@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.catalog import Catalog, name_parts
 from dbmcp.catalog.model import Table
 from dbmcp.engine.roles import has_own_rights
@@ -74,11 +75,9 @@ def _with_hint(
     if request.caller.role is not None and error.missing:
         error.hint = error.default_hint  # The engine's own may suggest a column that the role cannot read.
     if request.hides_tables:
-        return _with_catalog(
-            error, request.catalog(fresh=fresh), statements, has_policy=request.source.visibility.active
-        )
+        return _with_catalog(error, request.view(fresh=fresh), statements)
     with suppress(DbmcpError):
-        return _with_catalog(error, request.catalog(fresh=fresh), statements, has_policy=False)
+        return _with_catalog(error, request.view_of(request.catalog(fresh=fresh)), statements)
     return error
 
 
@@ -106,29 +105,28 @@ def mode_hint(request: Request, error: ModeTooLow) -> str:
     return token if error.needs <= request.source.mode else f"{error.hint} {token}"
 
 
-def _with_catalog(
-    error: SqlError, catalog: Catalog, statements: Sequence[Statement], *, has_policy: bool
-) -> DbmcpError:
+def _with_catalog(error: SqlError, view: CallerView, statements: Sequence[Statement]) -> DbmcpError:
+    catalog = view.catalog
     kind, name = error.missing or ("", "")
     parts = name_parts(name)
-    if kind == "table" and has_policy:
+    if kind == "table" and view.has_policy:
         return catalog.missing(parts)
     if kind == "table":
         error.hint = catalog.table_hint(parts[-1]) or "list_tables and search_schema show the tables."
     elif kind == "column":
         error.hint = _column_hint(catalog, parts[-1], _named_tables(catalog, statements)) or error.hint
-    if _tells_of_hidden(error, catalog, statements, has_policy=has_policy):
+    if _tells_of_hidden(error, view, statements):
         return SqlError("The database rejected the statement, for a reason that lies in a table that is not available.")
     return error
 
 
-def _tells_of_hidden(error: SqlError, catalog: Catalog, statements: Sequence[Statement], *, has_policy: bool) -> bool:
+def _tells_of_hidden(error: SqlError, view: CallerView, statements: Sequence[Statement]) -> bool:
     written = statements[0].sql if statements else ""
     told = f"{error.message} {error.hint}"
-    if not has_policy:
+    if not view.has_policy:
         # A role may be kept from thousands of tables, and some will have a name that is also a word of the message.
         told = " ".join(_QUOTED_NAME.findall(told))
-    return catalog.mentions_hidden(told, beyond=written)
+    return view.mentions_hidden(told, beyond=written)
 
 
 def _named_tables(catalog: Catalog, statements: Sequence[Statement]) -> list[Table]:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.engine.driver import Connection, SqlConnection
 from dbmcp.errors import NotAvailable
@@ -17,6 +18,7 @@ from dbmcp.sources.call import Call
 from dbmcp.sources.catalog_cache import Fresh
 from dbmcp.sources.pool import Lease
 from dbmcp.sources.source import Source
+from dbmcp.sql.rules import Rules
 
 if TYPE_CHECKING:
     from dbmcp.access.lineage.text import Text
@@ -91,6 +93,16 @@ class Request:
         if catalogs.policy_holds(self.call, connection, catalog, words, statement):
             return catalog
         return self.catalog(connection, Fresh.ALL)
+
+    def view(self, connection: Connection | None = None, fresh: Fresh = Fresh.NOTHING) -> CallerView:
+        """Comes before the transaction, as reading the catalog takes one. It is read only if something is hidden."""
+        catalog = self.catalog(connection, fresh) if self.hides_tables else None
+        return self.view_of(catalog, connection.rules if isinstance(connection, SqlConnection) else None)
+
+    def view_of(self, catalog: Catalog | None, rules: Rules | None = None) -> CallerView:
+        """For one who has the catalog already, or will ask about no table."""
+        source = self.source
+        return CallerView(source.visibility, self.caller, source.driver, source.masker, catalog, rules)
 
     def look_up(self, find: Callable[[Catalog], _T], connection: Connection | None = None) -> _T:
         """Looks again if the catalog lacks a name, and the database's tables have changed."""

@@ -121,7 +121,8 @@ def is_shown(request: Request, catalog: Catalog, note: Note) -> bool:
         needed += _denied_elsewhere(request, note)
     if not all(tables_named(catalog, name) for name in needed):
         return False
-    return not request.hides_tables or not catalog.withholds_from(_wording(note), _tables(request, catalog, note))
+    view = request.view_of(catalog)
+    return not view.is_limited or not view.withholds(_wording(note), _tables(request, catalog, note))
 
 
 def _read(request: Request) -> tuple[list[Note], str]:

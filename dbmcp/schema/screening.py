@@ -3,13 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from dbmcp.catalog.catalog import Catalog
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.description import Description
-from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.gate.object_reading import names_hidden
-from dbmcp.gate.redaction.masked_constants import without_constants
-from dbmcp.gate.request import Request
 from dbmcp.system.secrets import HIDDEN
 
 _STRING = re.compile(r"'(?:[^']|'')*'")
@@ -17,13 +13,12 @@ _ABOUT_OTHERS = ("policy", "default privilege")  # These name other users.
 
 
 class Screen:
-    """One source's policy. It can be held to another source's descriptions too, so that both lose the same."""
+    """Holds descriptions to one source's view. They can be another source's too, so that both lose the same."""
 
-    def __init__(self, request: Request, catalog: Catalog, home: str) -> None:
-        self._request = request
-        self._catalog = catalog
+    def __init__(self, view: CallerView, home: str) -> None:
+        self._view = view
+        self._catalog = view.catalog
         self._home = home
-        self._has_role = isinstance(catalog, GrantedCatalog)
 
     def shown(self, objects: Iterable[Description], home: str, *, is_own: bool) -> list[Description]:
         """`home` is that of the objects' database."""
@@ -36,57 +31,55 @@ class Screen:
         return self._catalog.get(self._key(each.table_key, home)) if each.table_key else None
 
     def shows(self, each: Description, home: str, *, is_own: bool = True) -> bool:
-        if self._has_role and (each.type in _ABOUT_OTHERS or not each.is_granted):
+        if self._view.has_role and (each.type in _ABOUT_OTHERS or not each.is_granted):
             return False
         keys = filter(None, [each.table_key, each.refers_to and each.refers_to.target])
         if any(self._hides(self._key(key, home), is_own=is_own) for key in keys):
             return False
         table = self._table(each, home)
         if each.type == "column":
-            return not (table and self._has_role and self._withholds(table, each.name))
-        if table and self._has_role and each.table and self._withholds_columns(each, table):
+            return not (table and self._view.has_role and self._withholds(table, each.name))
+        if table and self._view.has_role and each.table and self._withholds_columns(each, table):
             return False
         is_table = each.table_key == (each.schema, each.name)
-        return is_table or not names_hidden(self._catalog, f"{each.name} {each.arguments or ''}", table)
+        return is_table or not self._view.withholds_definition(f"{each.name} {each.arguments or ''}", table)
 
     def _withholds(self, table: Table, column: str) -> bool:
         is_listed = any(each.name == column for each in table.columns)
-        return not is_listed and self._catalog.withholds_from(column, [table])
+        return not is_listed and self._view.withholds(column, [table])
 
     def _withholds_columns(self, each: Description, table: Table) -> bool:
         """The name of an index or a constraint often holds those of its columns."""
         text = each.definition or ""
         if each.refers_to and (target := self._catalog.get(each.refers_to.target)):
-            return self._catalog.withholds_from(text, [table, target])
-        return names_hidden(self._catalog, text, table)
+            return self._view.withholds(text, [table, target])
+        return self._view.withholds_definition(text, table)
 
     def _hides(self, key: TableKey, *, is_own: bool) -> bool:
-        if self._catalog.get(key):
+        if self._view.shows([key]):
             return False
-        if is_own or any(map(self._catalog.is_hidden, self._catalog.namesakes(key[1]))):
-            return True
-        return self._request.source.visibility.hides([Table(*key)])
+        return is_own or self._view.hides_namesake(key[1]) or self._view.hides(Table(*key))
 
     def _censored(self, each: Description, home: str) -> Description:
         table = self._table(each, home)
         comment = each.comment
-        if comment and self._catalog.withholds_from(comment, [table] if table else []):
+        if comment and self._view.withholds(comment, [table] if table else []):
             comment = None
-        privileges = None if self._has_role else each.privileges
+        privileges = None if self._view.has_role else each.privileges
         return each._replace(definition=self._definition(each, table), comment=comment, privileges=privileges)
 
     def _definition(self, each: Description, table: Table | None) -> str | None:
         text = each.definition
         if not text or text == each.data_type:
             return text
-        if names_hidden(self._catalog, text, table):
+        if self._view.withholds_definition(text, table):
             return None
         if each.type == "column" and self._is_masked(each, table):
             before_default, default, _ = text.partition("DEFAULT ")
             text = _STRING.sub(HIDDEN, before_default) + (default and default + HIDDEN)
-        return without_constants(text, self._request, self._catalog, table)
+        return self._view.without_constants(text, table)
 
     def _is_masked(self, column: Description, table: Table | None) -> bool:
-        if table and column.name in self._catalog.masked(table):
+        if table and column.name in self._view.masks(table):
             return True
-        return bool(self._request.source.visibility.masked([Table(column.schema, column.table)], [column.name]))
+        return self._view.has_mask_named((column.schema, column.table), column.name)

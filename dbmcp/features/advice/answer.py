@@ -214,7 +214,7 @@ def _recorded(request: Request, advice: Advice) -> list[Answer]:
 
 def _quoted(request: Request, catalog: Catalog, member: Member) -> str:
     sql = re.sub(r":p\d+\b", "?", member.statement.sql)
-    return shown_sql(request, catalog, QuotedSql(sql, member.statement.rules.lexicon), _LONGEST_TEXT)
+    return shown_sql(request.view_of(catalog), QuotedSql(sql, member.statement.rules.lexicon), _LONGEST_TEXT)
 
 
 def _skipped(request: Request, workload: Workload, position: int) -> Answer:

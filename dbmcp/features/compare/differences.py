@@ -58,7 +58,7 @@ def _screened(requests: Sequence[Request], sides: Sequence[Schema]) -> list[Sche
     for own, request in enumerate(requests):
         if not request.hides_tables:
             continue
-        screen = Screen(request, request.catalog(fresh=Fresh.ALL), sides[own].home)
+        screen = Screen(request.view(fresh=Fresh.ALL), sides[own].home)
         for place, side in enumerate(screened):
             screened[place] = side.having(screen.shown(side.objects, side.home, is_own=place == own))
     return screened

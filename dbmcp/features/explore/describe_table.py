@@ -5,7 +5,6 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from dbmcp.catalog.catalog import Catalog, name_parts
-from dbmcp.catalog.granted import GrantedCatalog
 from dbmcp.catalog.model import Column, Details, Table
 from dbmcp.engine.objects import KINDS
 from dbmcp.errors import InvalidArgument, NotAvailable, SqlError, did_you_mean
@@ -15,7 +14,6 @@ from dbmcp.features.explore.profile import profile
 from dbmcp.features.explore.table_description import column_entry, table_entry
 from dbmcp.gate.arguments import Argument
 from dbmcp.gate.object_reading import table_ddl
-from dbmcp.gate.redaction.masked_constants import details_without_constants
 from dbmcp.gate.request import Answer, Request, sql_connection
 from dbmcp.gate.table_knowledge import known_of
 from dbmcp.gate.tool import Tool
@@ -67,16 +65,17 @@ def describe(
         catalog, table, columns, details = look(Fresh.NOTHING)
     except (InvalidArgument, SqlError):  # The table may have changed since the catalog was read.
         catalog, table, columns, details = look(Fresh.ALL)
-    masked = dict.fromkeys(catalog.masked(table), Form.PLAIN) | dict(catalog.forms(table))
-    entries = [column_entry(catalog, column, details, masked.get(column.name)) for column in columns]
-    script = table_ddl(request, catalog, table, details, max_bytes * 2 // 3) if with_ddl else {}
+    view = request.view_of(catalog)
+    masked = view.masks(table)
+    entries = [column_entry(view, column, details, masked.get(column.name)) for column in columns]
+    script = table_ddl(request, view, table, details, max_bytes * 2 // 3) if with_ddl else {}
     if with_users:
         from dbmcp.features.explore.used_by import used_by
 
         script |= used_by(request, catalog, table, columns if globs else None, (max_bytes - size(script)) // 2)
     remaining_bytes = max_bytes - (size(script) if script else 0)
-    details = details_without_constants(details, request, catalog, table)
-    answer = table_entry(catalog, table, columns, details, remaining_bytes // 2, compact=compact) | script
+    details = view.details_without_constants(table, details)
+    answer = table_entry(view, table, columns, details, remaining_bytes // 2, compact=compact) | script
     answer |= known_of(request, catalog, table, remaining_bytes // 4)
     if profiled:
         countable = [column for column in columns if masked.get(column.name) in (None, Form.PSEUDONYM)]
@@ -119,7 +118,7 @@ def _add_profiles(
 def _details(request: Request, catalog: Catalog, table: Table) -> Details:
     with request.lease() as lease, lease.connection.reading_catalog(request.call.remaining_ms()):
         details = sql_connection(lease).details(table)
-    return catalog.shown_details(table, details) if isinstance(catalog, GrantedCatalog) else details
+    return request.view_of(catalog).granted_details(table, details)
 
 
 def _chosen(table: Table, globs: str | None) -> list[Column]:

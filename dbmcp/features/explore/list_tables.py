@@ -56,7 +56,7 @@ def _files_left_out(request: Request) -> Answer:
 def _objects(request: Request, wanted: str, kind: str) -> Answer:
     catalog = request.catalog(fresh=Fresh.NAMES if request.hides_tables else Fresh.NOTHING)
     with object_reader(request) as reader:
-        found = visible_objects(reader, catalog, [kind])
+        found = visible_objects(reader, request.view_of(catalog), [kind])
     if wanted:
         every = {each.schema for each in found}
         if not (schemas := _schemas_called(every, wanted)):

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.catalog import Catalog, name_parts
 from dbmcp.engine.objects import KINDS, ObjectReader, StoredObject, Unreadable
 from dbmcp.errors import InvalidArgument, NotAvailable, nearest
-from dbmcp.gate.object_reading import NAMES_HIDDEN, names_hidden, object_reader, table_name, terminated, visible_objects
-from dbmcp.gate.redaction.masked_constants import without_constants
+from dbmcp.gate.object_reading import NAMES_HIDDEN, object_reader, table_name, terminated, visible_objects
 from dbmcp.gate.request import Answer, Request
 from dbmcp.results.page import fitting
 from dbmcp.results.values import size
@@ -21,8 +21,9 @@ _MOST_NAMESAKES = 20
 def describe_object(request: Request, reference: str, kind: str | None, offset: int) -> Answer:
     """Raises NotAvailable, with no hint unless an object has a similar name."""
     catalog = request.catalog()
+    view = request.view_of(catalog)
     with object_reader(request) as reader:
-        every = visible_objects(reader, catalog, [kind] if kind else KINDS)
+        every = visible_objects(reader, view, [kind] if kind else KINDS)
         found = _called(reference, every, catalog)
         if not found:
             similar = nearest(name_parts(reference)[-1], {each.name for each in every if each.listed})
@@ -30,7 +31,7 @@ def describe_object(request: Request, reference: str, kind: str | None, offset: 
             raise NotAvailable(f"The {kind or 'object'} {reference[:200]} does not exist or is not available.", hint)
         found.sort(key=lambda each: KINDS.index(each.type))
         overloads, *namesakes = (list(same) for _, same in groupby(found, lambda each: (each.type, each.table)))
-        answer = _described(request, reader, catalog, overloads)
+        answer = _described(reader, view, overloads)
     if namesakes:
         others = [{"type": same[0].type} | table_name(catalog, same[0]) for same in namesakes]
         answer["others"] = fitting(others[:_MOST_NAMESAKES], request.answer_bytes // 8)
@@ -77,11 +78,11 @@ def _named(parts: Sequence[str], every: Sequence[StoredObject], catalog: Catalog
     return found
 
 
-def _described(request: Request, reader: ObjectReader, catalog: Catalog, overloads: Sequence[StoredObject]) -> Answer:
-    texts, reasons = _definitions(request, reader, catalog, overloads)
+def _described(reader: ObjectReader, view: CallerView, overloads: Sequence[StoredObject]) -> Answer:
+    texts, reasons = _definitions(reader, view, overloads)
     first = overloads[0]
     answer: Answer = {"schema": first.schema, "name": first.name, "type": first.type}
-    answer |= table_name(catalog, first)
+    answer |= table_name(view.catalog, first)
     answer["definition"] = "\n\n".join(texts) or None
     if comments := dict.fromkeys(each.comment for each in overloads if each.comment):
         answer["comment"] = " ".join(comments)
@@ -93,25 +94,25 @@ def _described(request: Request, reader: ObjectReader, catalog: Catalog, overloa
 
 
 def _definitions(
-    request: Request, reader: ObjectReader, catalog: Catalog, overloads: Sequence[StoredObject]
+    reader: ObjectReader, view: CallerView, overloads: Sequence[StoredObject]
 ) -> tuple[list[str], list[str]]:
     """The texts that can be shown, and the reasons why the others cannot."""
     texts, reasons = [], []
     for each in overloads:
         try:
-            texts.append(_definition(request, reader, catalog, each))
+            texts.append(_definition(reader, view, each))
         except Unreadable as reason:
             reasons.append(f"{each.name}({each.arguments}): {reason}" if len(overloads) > 1 else str(reason))
     return texts, reasons
 
 
-def _definition(request: Request, reader: ObjectReader, catalog: Catalog, stored: StoredObject) -> str:
+def _definition(reader: ObjectReader, view: CallerView, stored: StoredObject) -> str:
     """As the caller may see it."""
     text = reader.definition(stored)
-    table = catalog.get(stored.table) if stored.table else None
-    if names_hidden(catalog, text, table):
+    table = view.catalog.get(stored.table) if stored.table else None
+    if view.withholds_definition(text, table):
         raise Unreadable(NAMES_HIDDEN)
-    return terminated(without_constants(text, request, catalog, table))
+    return terminated(view.without_constants(text, table))
 
 
 def _page(answer: Answer, offset: int, max_bytes: int) -> Answer:

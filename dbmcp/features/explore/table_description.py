@@ -4,11 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from dbmcp.catalog.catalog import Catalog
-from dbmcp.catalog.granted import GrantedCatalog
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.model import Column, Details, ForeignKey, Grant, Index, RowSecurity, Table, Trigger
 from dbmcp.features.explore.compact_description import key_texts
-from dbmcp.gate.object_reading import NAMES_HIDDEN, names_hidden
+from dbmcp.gate.object_reading import NAMES_HIDDEN
 from dbmcp.gate.request import Answer
 from dbmcp.results.page import fitting
 from dbmcp.results.values import size
@@ -20,9 +19,9 @@ _LONGEST_CALL = 100
 _STRING_OR_CAST = re.compile(r"'[^']*'|::\w+")
 
 
-def column_entry(catalog: Catalog, column: Column, details: Details, mask: Form | None) -> Answer:
+def column_entry(view: CallerView, column: Column, details: Details, mask: Form | None) -> Answer:
     kind, length, scale = column.type_parts()
-    default = None if mask else _unless_hidden(catalog, details.defaults.get(column.name))
+    default = None if mask else _unless_hidden(view, details.defaults.get(column.name))
     extras = {
         "scale": scale,
         "default": default,
@@ -43,15 +42,15 @@ def column_entry(catalog: Catalog, column: Column, details: Details, mask: Form 
     return entry | {key: value for key, value in extras.items() if value is not None}
 
 
-def _unless_hidden(catalog: Catalog, text: str | None) -> str | None:
-    return None if text is None or catalog.mentions_hidden(text) else text
+def _unless_hidden(view: CallerView, text: str | None) -> str | None:
+    return None if text is None or view.mentions_hidden(text) else text
 
 
 def table_entry(
-    catalog: Catalog, table: Table, columns: Sequence[Column], details: Details, max_bytes: int, *, compact: bool
+    view: CallerView, table: Table, columns: Sequence[Column], details: Details, max_bytes: int, *, compact: bool
 ) -> Answer:
     """All but the columns. Where they are only some of the table's, the keys and rules are those that use one."""
-    foreign_keys, referrers = table.foreign_keys, catalog.referenced_by(table)
+    foreign_keys, referrers = table.foreign_keys, view.catalog.referenced_by(table)
     if len(columns) < len(table.columns):
         names = {column.name.lower() for column in columns}
         foreign_keys = [key for key in foreign_keys if _has_any(key.columns, names)]
@@ -63,13 +62,15 @@ def table_entry(
         "type": table.type,
         "columns": [],
         "primaryKey": list(table.primary_key),
-        "foreignKeys": [_foreign_key(catalog, key) for key in foreign_keys],
-        "referencedBy": [{"table": catalog.sql_name(other), "columns": list(key.columns)} for other, key in referrers],
+        "foreignKeys": [_foreign_key(view, key) for key in foreign_keys],
+        "referencedBy": [
+            {"table": view.catalog.sql_name(other), "columns": list(key.columns)} for other, key in referrers
+        ],
         "indexes": [_index(index) for index in details.indexes],
     }
     if compact:
         answer |= key_texts(answer)
-    for key, value in _extras(catalog, table, details, max_bytes).items():
+    for key, value in _extras(view, table, details, max_bytes).items():
         if value is not None:
             answer[key] = value
     return _halved(answer, max_bytes)
@@ -94,38 +95,38 @@ def _about(names: Collection[str], details: Details) -> Details:
     )
 
 
-def _extras(catalog: Catalog, table: Table, details: Details, max_bytes: int) -> Answer:
+def _extras(view: CallerView, table: Table, details: Details, max_bytes: int) -> Answer:
     """What only some tables have. The rest is None."""
-    sql_name = catalog.sql_name(table)
-    checks = _shown(catalog, details.checks)
+    sql_name = view.catalog.sql_name(table)
+    checks = _shown(view, details.checks)
     return {
         "sqlName": sql_name if sql_name != table.name else None,
         "comment": table.comment,
         "checks": [_check(check, details) for check in checks] or None,
-        "exclusions": _shown(catalog, details.exclusions) or None,
-        "triggers": _triggers(catalog, table, details.triggers) or None,
-        "rowSecurity": details.row_security and _row_security(catalog, table, details.row_security, max_bytes // 3),
-        "grants": _grants(catalog, table, details.grants) or None,
+        "exclusions": _shown(view, details.exclusions) or None,
+        "triggers": _triggers(view, table, details.triggers) or None,
+        "rowSecurity": details.row_security and _row_security(view, table, details.row_security, max_bytes // 3),
+        "grants": _grants(view, table, details.grants) or None,
         "sortKey": details.sort_key,
         "partitionKey": details.partition_key,
         "rowEstimate": details.row_estimate,
         "sizeBytes": details.size_bytes,
         "readAs": dict(details.read_as) or None,
         "warning": " ".join(details.warnings) or None,
-        "definition": _unless_hidden(catalog, details.definition),
-        "definitionUnavailable": _why_no_definition(catalog, table, details),
+        "definition": _unless_hidden(view, details.definition),
+        "definitionUnavailable": _why_no_definition(view, table, details),
     }
 
 
-def _shown(catalog: Catalog, texts: Sequence[str]) -> list[str]:
-    return [text for text in texts if not catalog.mentions_hidden(text)]
+def _shown(view: CallerView, texts: Sequence[str]) -> list[str]:
+    return [text for text in texts if not view.mentions_hidden(text)]
 
 
-def _foreign_key(catalog: Catalog, key: ForeignKey) -> Answer:
-    target = catalog.get(key.target)
+def _foreign_key(view: CallerView, key: ForeignKey) -> Answer:
+    target = view.catalog.get(key.target)
     entry: Answer = {
         "columns": list(key.columns),
-        "table": catalog.sql_name(target) if target else ".".join(key.target),
+        "table": view.catalog.sql_name(target) if target else ".".join(key.target),
         "references": list(key.references),
         "onDelete": key.on_delete,
     }
@@ -143,67 +144,66 @@ def _index(index: Index) -> Answer:
     return entry | _marks(valid=index.valid)
 
 
-def _triggers(catalog: Catalog, table: Table, triggers: Sequence[Trigger]) -> list[Answer]:
+def _triggers(view: CallerView, table: Table, triggers: Sequence[Trigger]) -> list[Answer]:
     return [
         {"name": trigger.name, "timing": trigger.timing, "events": list(trigger.events)}
-        | _calls(catalog, table, trigger)
+        | _calls(view, table, trigger)
         | _marks(enabled=trigger.enabled)
         for trigger in triggers
-        if not catalog.mentions_hidden(trigger.name)
+        if not view.mentions_hidden(trigger.name)
     ]
 
 
-def _why_no_definition(catalog: Catalog, table: Table, details: Details) -> str | None:
+def _why_no_definition(view: CallerView, table: Table, details: Details) -> str | None:
     if not table.type.endswith("view"):
         return None
     if details.definition is None:
         return "The engine does not show the definition to this login."
-    return NAMES_HIDDEN if catalog.mentions_hidden(details.definition) else None
+    return NAMES_HIDDEN if view.mentions_hidden(details.definition) else None
 
 
-def _calls(catalog: Catalog, table: Table, trigger: Trigger) -> Answer:
+def _calls(view: CallerView, table: Table, trigger: Trigger) -> Answer:
     """Its function, or the beginning of its own statements. Describing the trigger gives the whole."""
     text = trigger.calls or _BODY_FRAME.sub("", " ".join(trigger.body.split()))
-    if not text or names_hidden(catalog, text, table):
+    if not text or view.withholds_definition(text, table):
         return {}
     return {"calls": text if len(text) <= _LONGEST_CALL else f"{text[:_LONGEST_CALL]}..."}
 
 
-def _row_security(catalog: Catalog, table: Table, security: RowSecurity, max_bytes: int) -> Answer:
+def _row_security(view: CallerView, table: Table, security: RowSecurity, max_bytes: int) -> Answer:
     """A caller with a role is not told of other roles."""
-    is_role = isinstance(catalog, GrantedCatalog)
-    every = [policy for policy in security.policies if policy.is_own or not is_role]
+    every = [policy for policy in security.policies if policy.is_own or not view.has_role]
     policies = []
     for policy in every:
         entry = {
             "name": policy.name,
             "command": policy.command,
-            "roles": None if is_role else list(policy.roles),
+            "roles": None if view.has_role else list(policy.roles),
             "using": policy.using,
             "check": policy.check,
             "restrictive": policy.restrictive,
         }
-        if not names_hidden(catalog, f"{policy.name} {policy.using} {policy.check}", table):
+        if not view.withholds_definition(f"{policy.name} {policy.using} {policy.check}", table):
             policies.append({key: value for key, value in entry.items() if value})
     shown = fitting(policies, max_bytes)
     left_out = {"policiesLeftOut": len(every) - len(shown)} if len(shown) < len(every) else {}
     return {"enabled": True, "applies": security.applies, "policies": shown} | left_out
 
 
-def _rights(catalog: Catalog, table: Table, grants: Sequence[Grant]) -> dict[str, dict[str, list[str]]]:
+def _rights(view: CallerView, table: Table, grants: Sequence[Grant]) -> dict[str, dict[str, list[str]]]:
     """By grantee and privilege, the columns; "" is the whole table. A caller with a role sees only their own."""
     known = {column.name for column in table.columns}
     rights: dict[str, dict[str, list[str]]] = {}
     for grant in grants:
-        if (grant.is_own or not isinstance(catalog, GrantedCatalog)) and grant.column in (None, *known):
+        if (grant.is_own or not view.has_role) and grant.column in (None, *known):
             columns = rights.setdefault(grant.grantee, {}).setdefault(grant.privilege, [])
-            columns.append(catalog.spell(grant.column) if grant.column else "")
+            columns.append(view.catalog.spell(grant.column) if grant.column else "")
     return rights
 
 
-def _grants(catalog: Catalog, table: Table, grants: Sequence[Grant]) -> list[Answer]:
+def _grants(view: CallerView, table: Table, grants: Sequence[Grant]) -> list[Answer]:
     """One entry for all who have the same rights."""
-    rights = _rights(catalog, table, grants)
+    rights = _rights(view, table, grants)
     holders: dict[tuple[str, ...], list[str]] = {}
     for grantee, own in sorted(rights.items()):
         privileges = [f"{name} ({', '.join(columns)})" if all(columns) else name for name, columns in own.items()]

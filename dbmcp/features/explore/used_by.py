@@ -20,7 +20,7 @@ def used_by(
     with request.lease() as lease, lease.connection.reading(request.call.remaining_ms()):
         schema = read_schema(sql_connection(lease), request.source.driver.title, [table.name.lower()])
     if request.hides_tables:
-        screen = Screen(request, request.catalog(fresh=Fresh.NAMES), schema.home)
+        screen = Screen(request.view(fresh=Fresh.NAMES), schema.home)
         schema = schema.having([each for each in schema.objects if screen.shows(each, schema.home)])
     uses, names = Uses(schema.objects), Names(schema)
     columns = [column.name for column in chosen or table.columns]

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
-from dbmcp.catalog.catalog import Catalog
-from dbmcp.catalog.model import Table, TableKey
+from dbmcp.access.view import CallerView
 from dbmcp.engine.abilities import LockTimeout
 from dbmcp.engine.health import CHECKS, SEVERITIES, CannotLook, Checkup, Finding, Unseen, amount
-from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import ConnectionLost, DbmcpError, InvalidArgument, Timeout, did_you_mean
-from dbmcp.gate.redaction.others_sql import lacks_names, shown_sql
+from dbmcp.gate.redaction.others_sql import shown_sql
 from dbmcp.gate.redaction.quoted_sql import QuotedSql
 from dbmcp.gate.request import Request
 from dbmcp.sources.call import Call
@@ -65,18 +63,18 @@ def examine(request: Request, checks: Sequence[str]) -> Report:
         with checkup.session():
             outcomes = _outcomes(checkup, checks, request.call)
             # Read last, so that it knows every table that a check has met.
-            is_screened = request.hides_tables and any(map(_may_name_tables, chain(*outcomes.values())))
-            catalog = request.catalog(lease.connection, Fresh.NAMES) if is_screened else None
-    return _report(outcomes, _Screen(request, catalog, checkup.lexicon), checkup.caveat)
+            names_tables = any(map(_may_name_tables, chain(*outcomes.values())))
+            view = request.view(lease.connection, Fresh.NAMES) if names_tables else request.view_of(None)
+    return _report(outcomes, view, checkup)
 
 
-def _report(outcomes: Mapping[str, Sequence[_Outcome]], screen: "_Screen", caveat: str) -> Report:
-    report = Report(caveat=caveat)
+def _report(outcomes: Mapping[str, Sequence[_Outcome]], view: CallerView, checkup: Checkup) -> Report:
+    report = Report(caveat=checkup.caveat)
     for name, own in outcomes.items():
-        findings = [each for each in own if isinstance(each, Finding) and screen.shows(each.tables, each.columns)]
+        findings = [each for each in own if isinstance(each, Finding) and _is_shown(view, each)]
         findings.sort(key=lambda finding: (-finding.weight, -finding.size_bytes, finding.object))
-        report.findings += [screen.finding(name, finding) for finding in findings]
-        if reasons := dict.fromkeys(filter(None, map(screen.reason, own))):
+        report.findings += [_shown(view, name, finding, checkup.lexicon) for finding in findings]
+        if reasons := dict.fromkeys(filter(None, (_reason(view, outcome) for outcome in own))):
             report.skipped[name] = " ".join(reasons)
         elif not findings:
             report.passed.append(name)
@@ -135,55 +133,34 @@ def _may_name_tables(outcome: _Outcome) -> bool:
     return bool(outcome.tables or (isinstance(outcome, Finding) and outcome.quotes))
 
 
-class _Screen:
-    """What a policy and a caller's role let through. It has a catalog only if they hide something."""
+def _is_shown(view: CallerView, finding: Finding) -> bool:
+    if finding.tables and not view.shows_columns(finding.tables[0], finding.columns):
+        return False
+    return all(map(view.shows_name, finding.tables))
 
-    def __init__(self, request: Request, catalog: Catalog | None, lexicon: Lexicon) -> None:
-        self._catalog = catalog
-        self._lexicon = lexicon
-        self._visibility = request.source.visibility
-        self._has_role = request.caller.role is not None
-        self._request = request
-        self._tells_sizes = not has_own_rights(request.caller)  # A size counts other callers' rows too.
 
-    def shows(self, tables: Sequence[TableKey], columns: Sequence[str] = ()) -> bool:
-        if not self._catalog:
-            return True
-        if columns and self._has_role and (table := self._catalog.get(tables[0])):
-            known = {column.name for column in table.columns}
-            if not known.issuperset(columns):
-                return False
-        return not any(self._hides(self._catalog, key) for key in tables)
+def _shown(view: CallerView, check: str, finding: Finding, lexicon: Lexicon) -> Shown:
+    sentences = [finding.message]
+    if finding.size_bytes and not view.shares_tables:
+        sentences.append(f"Size: {amount(finding.size_bytes)}.")
+    quotes = [f"{label}: {shown_sql(view, QuotedSql(sql, lexicon))}" for label, sql in finding.quotes if sql]
+    return {
+        "check": check,
+        "severity": finding.severity,
+        "object": finding.object,
+        "message": " ".join([*sentences, " | ".join(quotes)]).strip(),
+        "fix": finding.fix,
+    }
 
-    def _hides(self, catalog: Catalog, key: TableKey) -> bool:
-        """What the catalog lacks, such as a sequence or a dropped table, is judged by its name."""
-        if any(table.key == key for table in catalog.namesakes(key[1])):
-            return catalog.get(key) is None
-        return self._visibility.hides([Table(*key)]) or catalog.mentions_hidden(key[1])
 
-    def finding(self, check: str, finding: Finding) -> Shown:
-        sentences = [finding.message]
-        if finding.size_bytes and self._tells_sizes:
-            sentences.append(f"Size: {amount(finding.size_bytes)}.")
-        quotes = [f"{label}: {self._quoted(sql)}" for label, sql in finding.quotes if sql]
-        return {
-            "check": check,
-            "severity": finding.severity,
-            "object": finding.object,
-            "message": " ".join([*sentences, " | ".join(quotes)]).strip(),
-            "fix": finding.fix,
-        }
-
-    def _quoted(self, sql: str) -> str:
-        return shown_sql(self._request, self._catalog, QuotedSql(sql, self._lexicon))
-
-    def reason(self, outcome: _Outcome) -> str:
-        if isinstance(outcome, Finding):
-            return ""
-        if isinstance(outcome, Unseen):
-            return outcome.reason if self.shows(outcome.tables) else ""
-        if isinstance(outcome.error, Timeout):
-            return "It met a lock, or ran out of time. Try again."
-        if lacks_names(self._request) or (self._catalog and self._catalog.mentions_hidden(outcome.error.message)):
-            return "It failed."
-        return f"It failed: {outcome.error.message[:_LONGEST_ERROR]}"
+def _reason(view: CallerView, outcome: _Outcome) -> str:
+    """Why a check did not see everything; empty for a finding."""
+    if isinstance(outcome, Finding):
+        return ""
+    if isinstance(outcome, Unseen):
+        return outcome.reason if all(map(view.shows_name, outcome.tables)) else ""
+    if isinstance(outcome.error, Timeout):
+        return "It met a lock, or ran out of time. Try again."
+    if view.lacks_names or view.mentions_hidden(outcome.error.message):
+        return "It failed."
+    return f"It failed: {outcome.error.message[:_LONGEST_ERROR]}"

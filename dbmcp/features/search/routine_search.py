@@ -75,7 +75,7 @@ def _routines(request: Request, catalog: Catalog, fresh: bool) -> Sequence[_Rout
             request.call.part(min(now + _MOST_SECONDS, request.call.deadline)) as part,
             object_reader(replace(request, call=part)) as reader,
         ):
-            found = visible_objects(reader, catalog, ("function", "procedure"))
+            found = visible_objects(reader, request.view_of(catalog), ("function", "procedure"))
     except NotAvailable:  # The driver knows of none.
         found = []
     routines = [

@@ -2,32 +2,26 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from dbmcp.catalog.catalog import Catalog
-from dbmcp.catalog.model import Details, Table
-from dbmcp.engine.driver import SqlDriver
+from dbmcp.catalog.model import Table
 from dbmcp.errors import DbmcpError
-from dbmcp.gate.request import Request
 from dbmcp.sql.lexer import tokenize
-from dbmcp.sql.rules import Token
+from dbmcp.sql.rules import Lexicon, Token
 from dbmcp.system.secrets import HIDDEN
 
 _DOLLAR_QUOTE = re.compile(r"\$(?:[A-Za-z_]\w*)?\$")
 _BETWEEN_TERMS = frozenset("; and or select from where join on group having order limit then else begin".split())
 
 
-def without_constants(text: str, request: Request, catalog: Catalog, own: Table | None) -> str:
+def without_constants(text: str, lexicon: Lexicon, catalog: Catalog, own: Table | None) -> str:
     """`own` is the table that the text belongs to, if it has one."""
-    driver = request.source.driver
-    if not request.source.visibility.mask or not isinstance(driver, SqlDriver):
-        return text
     masked = _masked_names(text, catalog, own)
     if not any(name in text.lower() for name in masked):
         return text
     code = _DOLLAR_QUOTE.sub(lambda found: " " * len(found[0]), text)  # A routine's body is one such string.
     try:
-        tokens = tokenize(code, driver.rules.lexicon)
+        tokens = tokenize(code, lexicon)
     except DbmcpError:
         return HIDDEN
     for token in reversed(_constants_near(tokens, masked)):
@@ -45,22 +39,6 @@ def _masked_names(text: str, catalog: Catalog, own: Table | None) -> set[str]:
 def _constants_near(tokens: Sequence[Token], masked: set[str]) -> list[Token]:
     near = [term for term in _terms(tokens) if any(token.name.lower() in masked for token in term)]
     return [token for term in near for token in term if token.kind in ("string", "number")]
-
-
-def details_without_constants(details: Details, request: Request, catalog: Catalog, table: Table) -> Details:
-    def shown(text: str) -> str:
-        return without_constants(text, request, catalog, table)
-
-    return replace(
-        details,
-        definition=details.definition and shown(details.definition),
-        indexes=[index._replace(where=index.where and shown(index.where)) for index in details.indexes],
-        triggers=[trigger._replace(body=shown(trigger.body)) for trigger in details.triggers],
-        checks=list(map(shown, details.checks)),
-        unvalidated_checks=list(map(shown, details.unvalidated_checks)),
-        unenforced_checks=list(map(shown, details.unenforced_checks)),
-        exclusions=list(map(shown, details.exclusions)),
-    )
 
 
 def _terms(tokens: Sequence[Token]) -> Iterator[list[Token]]:
