@@ -167,12 +167,13 @@ class MySQLSession(RecordableConnection, BatchingConnection):
         self._is_idle_and_locked = self._is_clean = False
         self._is_in_transaction, self._is_writing = True, not read_only
         self._time_limit_ms = 0
-        for statement in opening:
-            self.queue(statement)
         if can_wait:
+            for statement in opening:
+                self.queue(statement)
             return
         try:
             self._send_queued()
+            self._run(*opening)
         except pymysql.MySQLError:
             self.rollback()
             raise

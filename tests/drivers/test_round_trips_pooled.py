@@ -12,6 +12,10 @@ from tests.support.mysql_proxy import MySQLProxy
 _FAILING = "SELECT 1 FROM note WHERE id = (SELECT id FROM note)"
 
 
+def through(proxy, shop):
+    return SimpleNamespace(conn=f"{shop.engine.url(shop.name, proxy.port)}?ssl-mode=DISABLED")
+
+
 def assert_trips(stack, database, *, first, search, read, describe, health):
     far = Far(stack, database)
     assert far.trips("run_query", sql="SELECT 1") <= first
@@ -40,5 +44,16 @@ def test_behind_pgbouncer(shop):
 def test_behind_a_proxy_that_keeps_the_session(shop):
     with ExitStack() as stack:
         proxy = stack.enter_context(closing(MySQLProxy([shop.engine.port])))
-        proxied = SimpleNamespace(conn=f"{shop.engine.url(shop.name, proxy.port)}?ssl-mode=DISABLED")
-        assert_trips(stack, proxied, first=6, search=4, read=1, describe=2, health=10)
+        assert_trips(stack, through(proxy, shop), first=6, search=4, read=1, describe=2, health=10)
+
+
+@pytest.mark.engines("mariadb", "mysql")
+def test_behind_a_proxy_that_lends_sessions_statements_go_one_at_a_time(shop):
+    with ExitStack() as stack:
+        proxy = stack.enter_context(closing(MySQLProxy([shop.engine.port])))
+        proxy.renumbers = True
+        far = Far(stack, through(proxy, shop))
+        far.server.fails("sql_error", "run_query", sql=_FAILING)
+        assert far.trips("run_query", sql="SELECT * FROM note", max_rows=2) <= 9
+        assert (far.answer["rowCount"], far.answer["truncated"]) == (2, True)
+        assert len(far.server.ok("describe_table", table="orders")["columns"]) > 3  # No row limit is left over.
