@@ -35,7 +35,7 @@ class Choices(NamedTuple):
     header_row: int | None = None  # From 1. With 0, the file has no header.
     decimal_mark: str = ""
     date_order: str = ""
-    totals: str = "omit"
+    totals: str = ""
     settings: tuple[Setting, ...] = ()
     subject: str = ""  # The file or table that a hint must name, as there are others beside it.
 

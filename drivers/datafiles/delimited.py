@@ -16,8 +16,8 @@ from .cells import Cells
 from .choices import Choices
 from .formats import format_of
 from .header import Row, find_header
-from .opening import last_bytes, least_size, opened, refuse_large_text
-from .separators import DECLARED_SEPARATOR, is_spaced, may_swallow_rows, separator_of, swallows_rows
+from .opening import has_empty_quotes, last_bytes, least_size, opened, refuse_large_text
+from .separators import DECLARED_SEPARATOR, is_spaced, may_swallow_rows, quotes_all_text, separator_of, swallows_rows
 from .sheet import FIRST_ROWS, GLANCED_ROWS, Field, Sheet, Unreadable, file_literal, literal, unique_names
 from .totals import may_have_totals
 
@@ -26,6 +26,15 @@ _SAMPLE_ROWS = 2000
 _TAIL_BYTES = 32_000
 
 csv.field_size_limit(2**31 - 1)
+
+
+class _EmptyText(str):
+    """A value that is written as a pair of quotes. An empty one without them is NULL."""
+
+    __slots__ = ()
+
+
+_EMPTY_TEXT = _EmptyText()
 
 
 class Delimited:
@@ -40,6 +49,7 @@ class Delimited:
             raise UnicodeError
         self._separator = choices.separator or separator_of(head, _usual_separator(path))
         self._is_spaced = is_spaced(head, self._separator)
+        self._tells_empty_texts = choices.quote != "none" and not quotes_all_text(head)
         self._empty_rows: list[int] = []
         self._short_lines: list[int] = []
         self._width = 0
@@ -67,19 +77,27 @@ class Delimited:
         )
 
     def _filled_rows(self, lines: Iterator[str]) -> Iterator[Row]:
-        # Where files were joined, each has brought its byte order mark.
-        reader = self._cut(line.removeprefix("\ufeff") for line in lines)
-        number = last_line = 0
+        written: list[str] = []  # The lines of the row at hand.
+
+        def noted() -> Iterator[str]:
+            for line in lines:
+                written.append(line.removeprefix("\ufeff"))  # Where files were joined, each has brought its mark.
+                yield written[-1]
+
+        number = 0
         try:
-            for number, cells in enumerate(reader, 1):
-                spans_lines = reader.line_num > last_line + 1
-                last_line = reader.line_num
+            for number, cells in enumerate(self._cut(noted()), 1):
+                spans_lines = len(written) > 1
+                text = "".join(written)
+                written.clear()
                 if number == 1 and DECLARED_SEPARATOR.fullmatch(self._separator.join(cells)):
                     continue
                 if not "".join(cells).strip():
                     self._empty_rows.append(number)
                     continue
                 row = Row(number, [cell.strip(" ") for cell in cells] if self._is_spaced else cells)
+                if '""' in text and self._tells_empty_texts and "" in cells:
+                    row = Row(number, self._with_empty_texts(row.cells, text))
                 if spans_lines and self._width:
                     self._refuse_swallowed(row)
                 elif spans_lines:
@@ -92,8 +110,13 @@ class Delimited:
                 f"add {self._choices.option('quote', 'none')} to the path.",
             ) from None
 
+    def _with_empty_texts(self, cells: Sequence[str], text: str) -> list[str]:
+        """Before Python 3.12, the csv module cannot tell. So the row is cut again, with a quote in each empty pair."""
+        (marked,) = self._cut([text.replace('""', '""""')])
+        return [_EMPTY_TEXT if mark == '"' and not cell else cell for cell, mark in zip(cells, marked, strict=True)]
+
     def _refuse_swallowed(self, row: Row) -> None:
-        if self._choices.quote or not swallows_rows(row.cells, self._separator, self._width):
+        if self._choices.quote or not swallows_rows(row.cells, self._separator, self._width, is_spaced=self._is_spaced):
             return
         raise Unreadable(
             f"Row {row.number} of {self._path.name} opens a quote that closes on a later line, "
@@ -133,7 +156,7 @@ class Delimited:
         return self._held(self._rows)
 
     def _held(self, rows: Iterator[Row]) -> Sheet:
-        body = Body(rows, len(self._names), self._header, lambda _, cells: [cell or None for cell in cells])
+        body = Body(rows, len(self._names), self._header, _as_texts)
         body.leave_out_totals(self._choices, has_decimal_commas=self._has_decimal_commas)
         self._short_lines = body.still_among(self._short_lines)
         sheet = self._sheet([column.to_pylist() for column in body.table.slice(0, _SAMPLE_ROWS).columns])
@@ -160,8 +183,9 @@ class Delimited:
             return None
         sheet = self._sheet(list(zip(*sample, strict=True)))
         quote = "" if self._choices.quote == "none" else '"'
-        scan = partial(_scan, self._path, self._separator, quote, self._header.number, self._width)
-        return replace(sheet, scan=scan, irregular_row=self._irregular_row(sheet))
+        has_empty_texts = self._tells_empty_texts and has_empty_quotes(self._path, self._separator)
+        scan = partial(_scan, self._path, self._separator, quote, self._header.number, self._width, has_empty_texts)
+        return replace(sheet, scan=scan, irregular_row=self._irregular_row(sheet), has_empty_texts=has_empty_texts)
 
     def _last_rows(self) -> list[Sequence[str]]:
         """Those that can be cut without knowing what came before them."""
@@ -204,7 +228,19 @@ class Delimited:
         return Sheet([Field(*each) for each in zip(self._names, columns, strict=True)], read_as, warnings)
 
 
-def _scan(path: Path, separator: str, quote: str, header_row: int, width: int, types: Sequence[str] | None) -> str:
+def _as_texts(place: int, cells: Sequence[str]) -> list[str | None]:
+    return [cell if cell or cell is _EMPTY_TEXT else None for cell in cells]
+
+
+def _scan(
+    path: Path,
+    separator: str,
+    quote: str,
+    header_row: int,
+    width: int,
+    has_empty_texts: bool,
+    types: Sequence[str] | None,
+) -> str:
     """With no `types`, the cells are text and a row may not have even an empty value too many."""
     kinds = [*(types or ()), *["VARCHAR"] * width][:width]
     columns = ", ".join(f"c{place}: '{kind}'" for place, kind in enumerate(kinds))
@@ -214,7 +250,7 @@ def _scan(path: Path, separator: str, quote: str, header_row: int, width: int, t
         f"skip = {max(header_row - 1, 0)}, header = {bool(header_row)}"
     )
     if types:
-        return f"read_csv({arguments})"
+        return f"read_csv({arguments}, allow_quoted_nulls = {not has_empty_texts})"
     # DuckDB passes over surplus values that are NULL, so nothing may be.
     cells = ", ".join(f"nullif(c{place}, '') AS c{place}" for place in range(width))
     return f"(SELECT {cells} FROM read_csv({arguments}, nullstr = chr(1) || chr(2)))"

@@ -7,64 +7,15 @@ from pathlib import Path
 
 import olefile
 
-from .layout import Aggregate, Area, Layout, aggregate_of, zeros_format
+from .formulas import formula_text
+from .layout import Aggregate, Area, Layout, aggregate_in, zeros_format
 from .package import Package
 
-_FUNCTIONS = {0: "COUNT", 4: "SUM", 5: "AVERAGE", 6: "MIN", 7: "MAX", 169: "COUNTA", 227: "MEDIAN", 344: "SUBTOTAL"}
-_ROUND = 27
-# A formula's tokens. From 0x20 each has three classes, which are folded into the first.
-_SHARED, _ADD, _PLUS, _BRACKETS, _ATTRIBUTE, _INTEGER = 0x01, 0x03, 0x12, 0x15, 0x19, 0x1E
-_CALL, _CALL_WITH_COUNT, _CELL, _AREA, _RELATIVE_CELL, _RELATIVE_AREA = 0x21, 0x22, 0x24, 0x25, 0x2C, 0x2D
-_ATTRIBUTE_SUM = 0x10
-_COLUMN_BITS, _COLUMN_IS_RELATIVE, _ROW_IS_RELATIVE = 0x3FFF, 0x4000, 0x8000
+_SHARED = 0x01  # The token that stands for a shared formula.
 
 
 def _aggregate(tokens: bytes, row: int, column: int, row_code: str) -> Aggregate | None:
-    """`row_code` is struct's code for a row's number, the one way in which the two formats' tokens differ."""
-    function, areas, position = "", [], 0
-    while position < len(tokens):
-        token = tokens[position] if tokens[position] < 0x20 else tokens[position] & 0x1F | 0x20
-        position += 1
-        if token in (_CELL, _AREA, _RELATIVE_CELL, _RELATIVE_AREA):
-            corners = 2 if token in (_AREA, _RELATIVE_AREA) else 1
-            fields = struct.Struct(f"<{corners}{row_code}{corners}H")
-            origin = (row, column) if token in (_RELATIVE_CELL, _RELATIVE_AREA) else None
-            areas.append(_area(fields.unpack_from(tokens, position), origin, row_code))
-            position += fields.size
-        elif token == _ATTRIBUTE:
-            function = "SUM" if tokens[position] & _ATTRIBUTE_SUM else function
-            position += 3
-        elif token in (_CALL, _CALL_WITH_COUNT):
-            position += token == _CALL_WITH_COUNT
-            (number,) = struct.unpack_from("<H", tokens, position)
-            position += 2
-            if number not in _FUNCTIONS and number != _ROUND:
-                return None
-            function = _FUNCTIONS.get(number, function)
-        elif token == _INTEGER:  # SUBTOTAL's code or ROUND's places. It must not be added.
-            position += 2
-            if tokens[position : position + 1] == bytes([_ADD]):
-                return None
-        elif token == _ADD and len(areas) > 1:
-            function = function or "SUM"
-        elif token not in (_PLUS, _BRACKETS):
-            return None
-    return aggregate_of(function, areas, row, column)
-
-
-def _area(fields: tuple[int, ...], origin: tuple[int, int] | None, row_code: str) -> Area:
-    """A shared formula gives its places as distances from the `origin`, which wrap around."""
-    row_count, column_count = (2**16, 2**8) if row_code == "H" else (2**20, 2**14)
-    half = len(fields) // 2
-    corners = []
-    for row, flags in zip(fields[:half], fields[half:], strict=True):
-        column = flags & _COLUMN_BITS
-        if origin and flags & _ROW_IS_RELATIVE:
-            row = (row + origin[0] - 1) % row_count
-        if origin and flags & _COLUMN_IS_RELATIVE:
-            column = (column + origin[1]) % column_count
-        corners.append((row + 1, column))
-    return Area(*corners[0], *corners[-1])
+    return aggregate_in(formula_text(tokens, row, column, row_code), row, column)
 
 
 class _Cells:

@@ -3,10 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from html import unescape
 from typing import NamedTuple
 
-from .layout import Aggregate, Area, Layout, aggregate_in, area_of, column_number, zeros_format
+from .layout import (
+    NAMES_CONDITIONAL,
+    Aggregate,
+    Area,
+    Layout,
+    aggregate_in,
+    area_of,
+    column_letters,
+    column_number,
+    zeros_format,
+)
 from .package import Package
+from .pivots import read_pivot
 
 _CHUNK_BYTES = 4_000_000
 _TAG = r"<(?:\w+:)?"  # Some writers give each element a prefix.
@@ -55,6 +67,8 @@ class XlsxLayouts:
         layout = Layout()
         if (part := self._parts.get(sheet_name)) is None:
             return layout
+        definitions = map(self._package.tree, self._package.linked(part, "pivotTable"))
+        layout.pivots += filter(None, map(read_pivot, definitions))
         formulas = _Formulas(layout, self._tables(part, layout))
         for rows in self._chunks(part):
             layout.error_cells += len(_ERROR_CELL.findall(rows))
@@ -119,17 +133,17 @@ class _Formulas:
         if not formula:
             return self._shared.get(shared[1]) if shared else None
         if "[" in formula:
-            formula = _TABLE_COLUMN.sub(lambda named: self._as_area(named, letters, column), formula)
-        aggregate = aggregate_in(formula, row, column) if letters in formula.upper() else None
+            formula = _TABLE_COLUMN.sub(self._as_area, formula)
+        may_be_one = letters in formula.upper() or NAMES_CONDITIONAL.search(formula)
+        aggregate = aggregate_in(unescape(formula), row, column) if may_be_one else None
         if shared:
             self._shared[shared[1]] = aggregate
         return aggregate
 
-    def _as_area(self, named: re.Match[str], letters: str, column: int) -> str:
-        """Sales[Amount] as B2:B9, if that is the formula's own column."""
+    def _as_area(self, named: re.Match[str]) -> str:
+        """Sales[Amount] as B2:B9, if that table is on this sheet."""
         table = self._tables.get(named[1].lower())
         if not table or named[2].lower() not in table.columns:
             return named[0]
-        if table.rows.left + table.columns.index(named[2].lower()) != column:
-            return named[0]
+        letters = column_letters(table.rows.left + table.columns.index(named[2].lower()))
         return f"{letters}{table.rows.top}:{letters}{table.rows.bottom}"

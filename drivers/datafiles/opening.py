@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,6 +71,19 @@ def last_bytes(path: Path, count: int) -> bytes:
         while chunk := file.read(_CHUNK_BYTES):
             tail = (tail + chunk[-count:])[-count:]
     return tail
+
+
+def has_empty_quotes(path: Path, separator: str) -> bool:
+    """Whether some value of a CSV file may be a pair of quotes with nothing in them."""
+    edge = f"[{re.escape(separator)}\r\n]"
+    pattern = re.compile(f'""(?<={edge}""){edge}'.encode())
+    text = b"\n"
+    with _unpacked(path) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            text = text[-3:] + chunk
+            if b'"' in text and pattern.search(text):  # The first is ten times as fast.
+                return True
+    return bool(pattern.search(text[-3:] + b"\n"))
 
 
 def refuse_large_text(path: Path, what: str, megabytes: int = 1000) -> None:

@@ -52,15 +52,24 @@ def is_spaced(lines: Sequence[str], separator: str) -> bool:
     return f"{separator} " in text and not re.search(rf"{re.escape(separator)}[^\s{re.escape(separator)}]", text)
 
 
-def swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
+def quotes_all_text(lines: Sequence[str]) -> bool:
+    """Such a file has no other way to write a missing text than as a pair of quotes."""
+    return not any(map(str.isalpha, "".join("".join(lines).split('"')[::2])))
+
+
+def swallows_rows(cells: Sequence[str], separator: str, width: int, *, is_spaced: bool) -> bool:
     """Whether the lines of a row that spans several are whole rows, between two quotes that were meant as text."""
     lines = [line.split(separator) for line in _LINE_END.split(separator.join(cells)) if line]
     if len(lines) < 2 or width < 2 or any(len(line) != width for line in lines):
         return False
     if separator != ",":
         return True
-    # Addresses and prose have commas of their own, so a column of numbers or dates must run through the lines.
-    return any(all(is_value(cell.strip()) for cell in column) for column in zip(*lines, strict=True))
+    # Addresses and prose have commas of their own, which a space follows.
+    kinds = [{is_value(cell.strip()) for cell in column if cell.strip()} for column in zip(*lines, strict=True)]
+    if {True} in kinds:
+        return True
+    has_prose = any(", " in cell for cell in cells if _LINE_END.search(cell))
+    return {True, False} not in kinds and (is_spaced or not has_prose)
 
 
 def may_swallow_rows(place: int, separator: str, width: int) -> str:
@@ -73,5 +82,5 @@ def may_swallow_rows(place: int, separator: str, width: int) -> str:
     condition = rf"regexp_full_match(c{place}, '{first}(?:\n(?:{whole}|\r?))*\n{last}')"
     if separator == ",":
         number = rf"[{separator}\n][-+$ ]*[0-9][-0-9.,/: ]*[{separator}\r\n]"
-        condition += f" AND regexp_matches(c{place}, '{number}')"
+        condition += f" AND (regexp_matches(c{place}, '{number}') OR NOT contains(c{place}, ', '))"
     return f"CASE WHEN contains(c{place}, chr(10)) THEN {condition} ELSE false END"

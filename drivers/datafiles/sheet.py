@@ -66,6 +66,7 @@ class Sheet:
     scan: Callable[[Sequence[str] | None], str] | None = None
     irregular_row: str = "false"  # SQL that holds for a row of `scan` that Python's reader must judge.
     is_provisional: bool = False  # Only the first rows are known to fit the readings.
+    has_empty_texts: bool = False  # `scan` tells them from NULL only if it is given types, all VARCHAR.
     has_empty_rows: bool = False  # In what `scan` gives.
     problem: Unreadable | None = None
 

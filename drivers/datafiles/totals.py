@@ -8,14 +8,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pyarrow
 from pyarrow import compute
 
-from .cells import is_amount, is_value
+from .cells import is_amount, is_value, names_quantity
+from .groups import Group, GroupFinder
 
 _WORDS = (
     "(?:grand |sub[- ]?|sous[- ])?tota(?:ls?|ux|le|li|al|lt|is|les)|(?:eind|sub)totaal|sum|summ[ae]|suma|soma|somme"
@@ -27,6 +28,11 @@ _SIGNS = "合 ?計|合 ?计|小計|小计|総計|總計|总计|集計|汇总|합
 _AROUND = r"[\s*=:.\-]*"
 _BARE_LABEL = re.compile(rf"(?i){_AROUND}(?:{_WORDS}|{_SIGNS}|[計计]|total g[eé]n[eé]ral|sum total){_AROUND}")
 _NAMED_LABEL = re.compile(rf"(?i).{{0,50}}(?:\b(?:{_WORDS})\b|{_SIGNS}).{{0,50}}")
+_CAPITALISED_NAME = re.compile(rf"(?i:{_WORDS})[ -]+(?P<name>[A-Z][^\W\d_]+(?:[ -]\w+)*)")  # Total Energies
+_SUMMED_THINGS = re.compile(
+    r"(?i)\b(?:all|assets|budget|charges|count|credits?|debits?|due|exp[a-z]+|for|g[eé]n[eé]ral|ht|income|items|"
+    r"liabilities|of|orders|overall|payable|payments|profit|result|spen[dt]|ttc|units|value|year|ytd)\b"
+)
 _ALL = "(?i:all|overall|combined)(?: [a-z]+)?"  # Also a category's name, unlike Total.
 _VAGUE_LABEL = re.compile(_ALL)
 _STATISTICS = "average|avg|mean|median|count|m(?:in|ax)(?:imum)?|mittelwert|durchschnitt|moyenne|promedio|平均"
@@ -44,6 +50,8 @@ _ROW_COUNT = re.compile(r"\([0-9]+ rows?(?: affected)?\)")  # As psql and sqlcmd
 _SAMPLE_ROWS = 50
 _LAST_ROWS = 6  # Notes and averages may follow the totals.
 _PATIENCE = 50  # After so many more misses than totals, such rows are the table's ordinary ones.
+_TELLING_DIGITS = 5  # A sum that is met in so many is no chance.
+_MOST_LEVELS = 8
 _ROUNDING = 0.002  # The most by which rounded rows may miss their total, as a share of it.
 
 _Texts = Sequence[str | None]
@@ -63,6 +71,16 @@ class _Match(NamedTuple):
     sign: _Sign
     rows: int  # How many it sums.
     is_of_all: bool
+
+
+class Totals(NamedTuple):
+    """Rows are given by their places."""
+
+    places: set[int]
+    only_labelled: Sequence[int] = ()  # They have the label of a total, and do not add up.
+    groups: Sequence[Group] = ()  # Their heads are among the places.
+    may_be_data: int | None = None  # One of the places, which may add up by chance.
+    is_exceeded: int | None = None  # A total of which the other rows are a multiple.
 
 
 class _Block(NamedTuple):
@@ -105,18 +123,45 @@ def _may_be_total(cells: _Texts, above: _Texts) -> bool:
     return sign is not None
 
 
-def find_totals(table: Any, declared: Collection[int], *, has_decimal_commas: bool) -> tuple[set[int], list[int]]:
-    """The places of the totals in an Arrow table of text, and of the rows that only have the label of one."""
+def find_totals(table: Any, declared: Collection[int], names: Sequence[str], *, has_decimal_commas: bool) -> Totals:
+    """In an Arrow table of text, whose columns have these names."""
     if table.num_rows < 2:
-        return set(declared), []
+        return Totals(set(declared))
     search = _Search(table, declared, has_decimal_commas)
     totals = search.run()
+    may_be_data = search.chance_total(totals, names)
+    exceeded = search.exceeded_total()
+    groups = exceeded.groups() if exceeded else []
+    if exceeded and groups:
+        totals = {exceeded.place, *declared, *(group.head for group in groups)}
     if not totals and {_Sign.BARE, _Sign.NAMED} & set(search.missed.values()):  # Each may stand above its rows.
         totals = _totals_above_their_rows(table, has_decimal_commas)
+    if exceeded and exceeded.is_telling and not totals:
+        return Totals(totals, is_exceeded=exceeded.place)
     totals |= _footers(table, totals)
     labelled = [place for place, sign in search.missed.items() if sign is _Sign.BARE and place not in totals]
     is_at_end = any(place >= table.num_rows - _LAST_ROWS for place in labelled)
-    return totals, labelled if totals or is_at_end else []
+    return Totals(totals, labelled if totals or is_at_end else [], groups, may_be_data)
+
+
+class _Exceeded(NamedTuple):
+    """A last total whose rows add up to a multiple of it, as each is counted once for each level of groups."""
+
+    place: int
+    levels: int
+    columns: Sequence[Sequence[float]]  # Above it.
+    labels: range
+
+    @property
+    def is_telling(self) -> bool:
+        return self.place > 2 * self.levels
+
+    def groups(self) -> list[Group]:
+        for may_be_rounded in (False, True):
+            finder = GroupFinder(self.columns, self.labels, partial(_is_sum, may_be_rounded=may_be_rounded))
+            if groups := finder.groups(self.levels):
+                return groups
+        return []
 
 
 def _totals_above_their_rows(table: Any, has_decimal_commas: bool) -> set[int]:
@@ -131,7 +176,7 @@ class _Search:
     def __init__(self, table: Any, declared: Collection[int], has_decimal_commas: bool) -> None:
         self._table, self._declared = table, declared
         self._has_decimal_commas = has_decimal_commas
-        self._samples = [column.drop_null().slice(0, _SAMPLE_ROWS).to_pylist() for column in table.columns]
+        self._samples = [_first_texts(column) for column in table.columns]
         self._summed = [place for place, texts in enumerate(self._samples) if _are_mostly(_is_summable, texts)]
         self._values = cache(self._read_values)
         self._blocks: list[_Block] = []
@@ -153,6 +198,43 @@ class _Search:
             else:
                 self.missed[place] = sign
         return self._confirmed()
+
+    def chance_total(self, totals: Collection[int], names: Sequence[str]) -> int | None:
+        """The only total, if all that speaks for it is one round number, and its label could be a firm's."""
+        if len(totals) != 1 or self._matches[place := min(totals)].sign is not _Sign.NAMED:
+            return None
+        cells = _row(self._table, place)
+        name = next((found["name"] for cell in cells if (found := _CAPITALISED_NAME.fullmatch(_filled(cell)))), "")
+        is_in_header = any(name.lower().removesuffix("s") in each.lower() for each in names)
+        if not name or is_in_header or names_quantity(name) or _SUMMED_THINGS.search(name):
+            return None
+        above = self._data_above(place)
+        if any(_filled(upper) and not _filled(cell) for cell, upper in zip(cells, above, strict=True)):
+            return None
+        digits = 0
+        for values in map(self._values, self._summed):
+            if math.isclose(values[place], math.fsum(values[:place]), rel_tol=1e-11):
+                digits += len(f"{abs(values[place]):.6f}".replace(".", "").strip("0"))
+        return place if digits < _TELLING_DIGITS else None
+
+    def exceeded_total(self) -> _Exceeded | None:
+        at_end = range(max(self._table.num_rows - _LAST_ROWS, 1), self._table.num_rows)
+        place = next((each for each in reversed(at_end) if not _is_lone_text(_row(self._table, each))), 0)
+        match = self._matches.get(place)
+        sign = match.sign if match else self.missed.get(place)
+        if sign is not _Sign.BARE or (match and match.is_of_all):
+            return None
+        summed = [column for column in self._summed if self._values(column)[place]]
+        by_levels: dict[int, list[Sequence[float]]] = {}
+        for values in map(self._values, summed):
+            total = math.fsum(values[:place])
+            levels = round(total / values[place])
+            if 2 <= levels <= _MOST_LEVELS and _is_sum(levels * values[place], total, place, may_be_rounded=True):
+                by_levels.setdefault(levels, []).append(values[:place])
+        for levels, columns in by_levels.items():
+            if 2 * len(columns) >= len(summed):  # The others may hold averages.
+                return _Exceeded(place, levels, columns, range(summed[0]))
+        return None
 
     def _confirmed(self) -> set[int]:
         """The places of the matches that are no accident."""
@@ -250,6 +332,11 @@ class _Search:
         return memoryview(values.buffers()[1]).cast("B")[: 8 * len(values)].cast("d")
 
 
+def _first_texts(column: Any) -> list[str]:
+    texts: list[str] = column.filter(compute.not_equal(column, "")).slice(0, _SAMPLE_ROWS).to_pylist()
+    return texts
+
+
 def _filled(cell: str | None) -> str:
     """Its text. A dash stands for none."""
     return cell.strip() if cell and cell.strip(_PLACEHOLDERS) else ""
@@ -332,7 +419,7 @@ def _is_unlike_data(table: Any, place: int) -> bool:
     for column in table.columns:
         text = column[place].as_py()
         if text and not is_value(text.strip()):
-            above = column.slice(0, min(place, _SAMPLE_ROWS)).drop_null().to_pylist()
+            above = _first_texts(column.slice(0, min(place, _SAMPLE_ROWS)))
             return _are_mostly(is_value, above)
     return False
 

@@ -15,6 +15,8 @@ def create_view(database: DuckDBPyConnection, name: str, sheet: Sheet) -> None:
         database.from_arrow(sheet.held).select(_select_list(sheet)).create_view(name)
         return
     types = None if sheet.is_provisional else [_read_as(each) for each in sheet.fields]
+    if sheet.has_empty_texts:
+        types = [TEXT.type] * len(sheet.fields)
     query = f"FROM {sheet.scan(types)}"
     if not all(each.stated for each in sheet.fields):
         query = f"SELECT {_select_list(sheet)} {query} WHERE {_row_filter(sheet)}"

@@ -94,6 +94,8 @@ def _filled_sheets(
         except CalamineError as error:
             cause = "spans over 100 million cells" if "Cell limit" in str(error) else "is damaged"
             sheet = Sheet(name=about.name, problem=Unreadable(f"The sheet {about.name} of {path.name} {cause}."))
+        except Unreadable as error:
+            sheet = Sheet(name=about.name, problem=error)
         if sheet:
             sheet.read_as |= {} if about.visible == SheetVisibleEnum.Visible else {"hiddenSheet": True}
             yield sheet

@@ -15,8 +15,9 @@ from python_calamine import CalamineSheet
 from .body import Body
 from .cells import Cells, names_code, names_quantity
 from .choices import Choices
+from .groups import Group
 from .header import Header, Row, find_header
-from .layout import Area, Layout, with_zeros
+from .layout import Area, Layout, Pivot, with_zeros
 from .sheet import FIRST_ROWS, Field, Sheet, some, unique_names
 from .totals import is_summary_label, is_total_label
 from .units import plain_spellings
@@ -46,10 +47,10 @@ def read_sheet(source: CalamineSheet, layout: Layout, choices: Choices, *, whole
     first_below = [each for each in first if each[0] > header.number]
     below = grid.with_merged_values(chain(first_below, rows if whole else ()), names, header)
     if choices.totals != "keep":
-        below = grid.with_totals_noted(below, header)
+        below = grid.with_totals_noted(grid.with_pivots_noted(below), header)
     columns = _Columns(names, choices)
     body = Body(below, len(names), header, columns.as_text)
-    body.leave_out_totals(choices, grid.totals_rows)
+    body.leave_out_totals(choices, grid.totals_rows, grid.groups)
 
     sheet = Sheet(columns.fields(body), {"sheet": source.name, "headerRow": header.number}, name=source.name)
     sheet.warnings += filter(None, [header.warning])
@@ -81,6 +82,7 @@ class _Grid:
             if area.left >= first_column
         ]
         self.totals_rows = set(layout.totals_rows)
+        self.groups: list[Group] = []  # By row number.
         self._statistics = Counter(
             column for row in layout.aggregates.values() for column, each in row.items() if not each.is_sum
         )
@@ -124,6 +126,41 @@ class _Grid:
                 else:
                     self._merged_quantities[names[area.left]] = None
             yield number, cells
+
+    def with_pivots_noted(self, rows: Iterable[_Numbered]) -> Iterable[_Numbered]:
+        for pivot in self._layout.pivots:
+            rows = self._with_pivot_noted(rows, pivot)
+        return rows
+
+    def _with_pivot_noted(self, rows: Iterable[_Numbered], pivot: Pivot) -> Iterator[_Numbered]:
+        """A pivot table writes a label only where it changes."""
+        area = pivot.area
+        groups = {group.head: group for group in pivot.groups}
+        labels_above: dict[int, Any] = {}
+        for number, cells in rows:
+            if area.top <= number <= area.bottom:
+                labels = self._places(pivot.labels, cells)
+                if number not in pivot.totals or number in groups:
+                    for place in labels:
+                        if _is_filled(cells[place]):
+                            break
+                        cells[place] = labels_above.get(place, "")
+                    labels_above = {place: cells[place] for place in labels}
+                if number in groups and labels:
+                    self.groups.append(groups[number]._replace(labels=range(labels[0], labels[-1] + 1)))
+                if number in pivot.totals:
+                    self._note_pivot_total(number, cells, pivot)
+            yield number, cells
+
+    def _note_pivot_total(self, number: int, cells: list[Any], pivot: Pivot) -> None:
+        own = self._places(range(pivot.area.left, pivot.area.right + 1), cells)
+        if not any(_is_filled(cell) for place, cell in enumerate(cells) if place not in own):
+            self.totals_rows.add(number)
+            return
+        is_head = any(group.head == number for group in pivot.groups)  # Its rows have yet to get its label.
+        for place in self._places(range(pivot.labels.stop, pivot.area.right + 1), cells) if is_head else own:
+            self._totals_beside_data += _is_number(cells[place])
+            cells[place] = ""
 
     def with_totals_noted(self, rows: Iterable[_Numbered], header: Header) -> Iterator[_Numbered]:
         """A total that shares its row with data, as of a longer table beside its own, loses only its cell."""

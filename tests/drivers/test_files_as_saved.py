@@ -404,6 +404,9 @@ def test_durations_are_intervals(folder):
         (large("2,2,14/01/2024,,\n"), "Row 20002 .* has 5 values"),
         (large("").replace("x\n", "x,\n") + "2,2,14/01/2024,x,y\n", "Row 20002 .* has 5 values"),
         ('id\titem\n1\t"Open\n2\tLamp\n3\tdisk 5"\n', "Row 2 .*quote=t.*csv:none"),
+        ('name,note\nAnn,"Open\nBo,x\nCy,disk 5"\n', "Row 2 .* whole row"),
+        ('name, note\nAnn, "Open\nCy, disk 5"\n', "Row 2 .* whole row"),
+        ("name,note\n" + f"Al,{'x' * 100}\n" * 20_000 + 'Ann,"Open\nCy,disk 5"\n', "Row 20002 .* whole row"),
         ('id,item,n\n1,"Open,4\n2,disk 5",6\n', "Row 2 .* whole row"),
         (large('2,2,14/01/2024,"Open\n3,2,14/01/2024,disk 5"\n'), "Row 20002 .* whole row"),
     ],
@@ -411,6 +414,21 @@ def test_durations_are_intervals(folder):
 )
 def test_rows_never_shift_or_merge(folder, text, cause):
     assert re.search(cause, folder.error(text))
+
+
+def test_a_pair_of_quotes_is_empty_text_unless_all_text_has_them(folder):
+    text = 'id,note,n,day\n1,"",5,""\n2,,"",31.01.2024\n3,"a,"""",\n",,\n'
+    assert folder.read(text)[0] == [[1, "", 5, None], [2, None, None, "2024-01-31"], [3, 'a,"",\n', None, None]]
+    assert folder.read('"id","note"\n1,""\n2,"a"\n')[0] == [[1, None], [2, "a"]]
+
+
+@pytest.mark.parametrize("last", ['2,"",,""\n3,,"",\n', '3,,"",\n2,"",,""'])
+def test_a_pair_of_quotes_is_empty_text_far_down_a_large_file(folder, last):
+    table = folder.put(large(last))
+    for _ in ("before the survey", "after it"):
+        rows = folder.server.rows(f"FROM {table} WHERE id > 1 ORDER BY id")
+        assert rows == [[2, None, None, ""], [3, None, None, None]]
+        folder.server.ok("describe_table", table=table)
 
 
 def test_an_option_turns_quoting_off(tmp_path, session):
@@ -428,6 +446,8 @@ def test_an_option_turns_quoting_off(tmp_path, session):
         ('"id","tags"\n"1","a|b|c"\n"2","d|e|f"\n', [[1, "a|b|c"], [2, "d|e|f"]]),
         ("id,tags,ok\n1,a;b;c\n2,d;e;f\n", [[1, "a;b;c", None], [2, "d;e;f", None]]),
         ('id,address\n1,"12 Main St\nBath, UK"\n', [[1, "12 Main St\nBath, UK"]]),
+        ('id,address\n1,"12 Main St\nBath,UK"\n', [[1, "12 Main St\nBath,UK"]]),
+        ('name,address\nAnn,"Main St\nBath, UK"\n', [["Ann", "Main St\nBath, UK"]]),
     ],
 )
 def test_a_separator_within_a_value_does_not_count(folder, text, rows):
