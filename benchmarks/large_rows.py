@@ -25,6 +25,7 @@ _SQL_CALLS = {
     "sorted read": ("run_query", {"sql": "SELECT * FROM wide ORDER BY id DESC"}),
     "profile": ("describe_table", {"table": "wide", "profile": True}),
     "export": ("export_query", {"sql": "SELECT * FROM wide", "file": "wide.jsonl"}),
+    "CSV export": ("export_query", {"sql": "SELECT * FROM wide", "file": "wide.csv"}),
 }
 _DOCUMENT_CALLS = {
     "read": ("find", {"collection": "wide"}),
