@@ -13,6 +13,7 @@ from dbmcp.connstring.target import Target
 from dbmcp.engine.driver import Driver
 from dbmcp.errors import InvalidArgument, Refused, did_you_mean
 from dbmcp.system import secrets
+from dbmcp.system.files import unfilled_variable
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,8 @@ def driver_for(target: Target, *, trusted: bool, database: str | None = None, fo
     if not trusted:
         target = _with_safe_options(target, driver_class)
     driver = driver_class(target, trusted=trusted)
+    if driver.file and (hint := unfilled_variable(os.path.expanduser(target.database))):
+        raise InvalidArgument("The database's path holds a variable.", hint)
     if folder and driver.file:
         return driver_class(replace(target, database=_in_folder(target.database, folder)), trusted=trusted)
     return driver

@@ -1,5 +1,4 @@
 import json
-import os
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -36,7 +35,7 @@ def test_every_call_and_read_is_logged(shop, session, tmp_path):
     assert "private value" not in log.read_text()
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.platforms("linux")
 def test_on_a_full_disk_a_write_does_not_run(shop, session):
     server = session("--conn", shop.conn, "--mode", "readwrite", "--audit-log", "/dev/full")
     assert "audit log" in server.fails("unavailable", "run_statement", sql="DELETE FROM note")["message"]

@@ -118,7 +118,7 @@ def test_a_tunnel_that_dies_in_a_statement_repeats_a_read_and_no_write(shop, via
 
 
 @pytest.mark.engines("postgresql")
-@pytest.mark.parametrize("end", [None, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("end", [None, "SIGTERM", "SIGKILL"])
 def test_two_bastions_end_with_dbmcp_and_leave_nothing(shop, bastion, inner, tmp_path, end):
     habits = ["ControlMaster auto", f"ControlPath {tmp_path}/%p", "ControlPersist yes", "ForkAfterAuthentication yes"]
     habits += ["RemoteCommand tmux", f"LocalForward {bastion.port} 127.0.0.1:{inner.port}"]  # That port is taken.
@@ -132,7 +132,7 @@ def test_two_bastions_end_with_dbmcp_and_leave_nothing(shop, bastion, inner, tmp
         folder = Path(arguments[arguments.index("-S") + 1]).parent
         assert folder.stat().st_mode & 0o077 == 0
         if end:
-            server.process.send_signal(end)
+            server.process.send_signal(signal.Signals[end])
     eventually(lambda: not any(map(is_alive, started)) and not bastion.sessions() and not inner.sessions())
     assert not folder.exists()
     assert list(tmp_path.iterdir()) == [config]

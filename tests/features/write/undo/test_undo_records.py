@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import resource
 import shutil
 import signal
 import sqlite3
@@ -13,12 +12,13 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from dbmcp.system.logs import timestamp
 from tests.features.write.test_write_reach import TABLE, database_with
 from tests.support.bare import BareClient
-from tests.support.client import DBMCP, ROOT, environment, eventually, run
+from tests.support.client import DBMCP, IS_WINDOWS, ROOT, environment, eventually, run
 from tests.support.dying import STEPS
 from tests.support.undo import dump, undoing
 
@@ -31,7 +31,7 @@ def killed_at(step, database, folder, tool, argument):
     options = ["--conn", database.conn, "--mode", "readwrite", "--undo-dir", folder / "undo"]
     command = [sys.executable, "-m", "tests.support.dying", step, "call", tool, *options, argument]
     done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True)
-    assert done.returncode == -signal.SIGKILL, done
+    assert done.returncode == (signal.SIGTERM if IS_WINDOWS else -signal.SIGKILL), done
 
 
 def listed(server):
@@ -116,7 +116,7 @@ def test_with_a_full_disk_the_write_does_not_happen(engine, tmp_path):
         record = client.call("run_statement", sql="UPDATE t SET v = repeat('b', 50000)")["undoId"]
         kept = records(tmp_path)
         for room in (0, 1000, 60_000):
-            resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            psutil.Process(client.process.pid).rlimit(psutil.RLIMIT_FSIZE, (room, psutil.RLIM_INFINITY))
             answers = [client.call("run_statement", sql="UPDATE t SET v = repeat('c', 50000)")]
             answers += [client.call("undo", id=record)] if room < 50_000 else []
             assert {(each["error"], "did not happen" in each["message"]) for each in answers} == {("unavailable", True)}
