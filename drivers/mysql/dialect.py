@@ -25,7 +25,7 @@ from dbmcp.plugin import (
 from dbmcp.plugin.indexes import Recorded
 from dbmcp.plugin.objects import ObjectReader
 
-from ..dbapi import conflict, query_with, server_is_read_only, stopped_by_lock
+from ..dbapi import conflict, server_is_read_only, stopped_by_lock
 from . import catalog, cuts, killing, privileges, sampling, waits
 from .geometry import latitude_first_systems
 from .optional import fetch_if_able
@@ -180,17 +180,7 @@ class MySQLDialect(SqlConnection):
     def changes(self) -> "Changes":
         from .writes import MySQLChanges
 
-        return MySQLChanges(self)
-
-    def look_up(self, sql: str, *names: Any) -> list[Sequence[Any]]:
-        """A query of the catalog, with a ? for each name."""
-        return self.fetch(query_with(sql, *names))
-
-    def roll_back_with_warnings(self) -> list[Sequence[Any]]:
-        """Those before it too, as after a deadlock the engine has already rolled back."""
-        warnings = self.fetch(SHOW_WARNINGS)
-        self.fetch("ROLLBACK")
-        return [*warnings, *self.fetch(SHOW_WARNINGS)]
+        return MySQLChanges(self, is_mariadb=self._is_mariadb)
 
     def lock_holders(self, words: Collection[str], waited_ms: int, *, readers_too: bool) -> Sequence[LockHolder]:
         return waits.lock_holders(self, words, waited_ms, readers_too=readers_too)

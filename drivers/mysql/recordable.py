@@ -23,6 +23,10 @@ class RecordableConnection(MySQLDialect):
     def host(self) -> str: ...
 
     @abstractmethod
+    def roll_back_with_warnings(self) -> list[Sequence[Any]]:
+        """Ends the transaction, and gives the warnings that stood before its rollback and after it."""
+
+    @abstractmethod
     def with_literals(self, query: Query) -> str:
         """The statement with its values quoted."""
 

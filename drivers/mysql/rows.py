@@ -140,7 +140,7 @@ class MySQLRows(RowStore):
 
     def _read_layout(self, relation: LiveRelation) -> Layout:
         layout = _IndexedLayout(relation.table.key, (), ())
-        layout.fields = [_field(*row) for row in self.connection.look_up(_COLUMNS, *layout.table)]
+        layout.fields = [_field(*row) for row in self.connection.fetch(query_with(_COLUMNS, *layout.table))]
         if relation.definition and relation.definition.startswith("CREATE TEMPORARY"):
             layout.obstacle = "is temporary"
         elif not relation.definition or not layout.fields:

@@ -194,8 +194,6 @@ class MySQLSession(RecordableConnection, BatchingConnection):
 
     def roll_back_with_warnings(self) -> list[Sequence[Any]]:
         self._ahead, self._behind = [], []
-        if not self._sends_together:
-            return super().roll_back_with_warnings()
         earlier = self._warnings or []  # Queries that went behind the last statement have cleared its own.
         before, after = self._pending(dialect.SHOW_WARNINGS), self._pending(dialect.SHOW_WARNINGS)
         self._end_transaction("ROLLBACK", [before], [after])

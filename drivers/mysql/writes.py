@@ -7,16 +7,13 @@ from fnmatch import fnmatchcase
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dbmcp.plugin import Column, ForeignKey, SqlError, Table
+from dbmcp.plugin import Column, ForeignKey, SqlConnection, SqlError, Table
 from dbmcp.plugin.changes import Changes, Code, LiveRelation, Relations, SessionTotals, Tally, Wanted
 
 from ..dbapi import query_with
 from .catalog import DATABASE
-
-if TYPE_CHECKING:
-    from .dialect import MySQLDialect
 
 _INCOMPLETE_ROLLBACK = 1196
 _DEADLOCK = re.compile(r"\(1213[,)]")  # Its number, as PyMySQL and pyodbc word it.
@@ -84,10 +81,10 @@ class MySQLChanges(Changes, Relations):
     drop_deletes_rows = False
     writes_joined_tables = True
 
-    def __init__(self, connection: "MySQLDialect") -> None:
+    def __init__(self, connection: SqlConnection, *, is_mariadb: bool) -> None:
         self.connection = connection
         self._known: dict[tuple[str, ...], Sequence[Sequence[Any]]] = {}
-        self._is_mariadb = connection.is_mariadb
+        self._is_mariadb = is_mariadb
         self.cascades_fire_triggers = not self._is_mariadb  # MySQL's newest versions can be set to fire them.
 
     def forget(self) -> None:
@@ -105,7 +102,7 @@ class MySQLChanges(Changes, Relations):
     def _look_up(self, sql: str, *names: str) -> Sequence[Sequence[Any]]:
         """A query of the catalog with a ? for each name, which is sent once."""
         if (sql, *names) not in self._known:
-            self._known[sql, *names] = self.connection.look_up(sql, *names) if names else self.connection.fetch(sql)
+            self._known[sql, *names] = self.connection.fetch(query_with(sql, *names) if names else sql)
         return self._known[sql, *names]
 
     def _try_once(self, sql: str) -> Sequence[Sequence[Any]]:
@@ -265,8 +262,14 @@ class MySQLChanges(Changes, Relations):
     def returns_deleted_rows(self, table: Table) -> bool:
         return self._is_mariadb and table.type == "table"
 
+    def _roll_back_with_warnings(self) -> list[Sequence[Any]]:
+        """Those before it too, as after a deadlock the engine has already rolled back."""
+        warnings = self.connection.fetch("SHOW WARNINGS")
+        self.connection.fetch("ROLLBACK")
+        return [*warnings, *self.connection.fetch("SHOW WARNINGS")]
+
     def roll_back_and_tell(self) -> str:
-        warnings = self.connection.roll_back_with_warnings()
+        warnings = self._roll_back_with_warnings()
         texts = [text for _, code, text in warnings if int(code) == _INCOMPLETE_ROLLBACK]
         if not texts:
             return ""
