@@ -20,7 +20,7 @@ from dbmcp.errors import DbmcpError, NotAvailable, OtherColumns, Refused, SqlErr
 from dbmcp.gate.answers import with_messages
 from dbmcp.gate.hints import explained, mode_hint
 from dbmcp.gate.long_statements import within_deadline
-from dbmcp.gate.redaction.plan_text import PlanCensor, may_pass_hidden_rows
+from dbmcp.gate.redaction.plan_text import PlanRedactor
 from dbmcp.gate.request import Request, sql_connection
 from dbmcp.gate.session_values import check_session_values, may_read_session
 from dbmcp.results.rows import Rows, result_ended_by
@@ -52,7 +52,7 @@ class Admitted:
     query: Query
     masks: "Masks | None"
     params: Mapping[str, Any]
-    censor: PlanCensor | None = None  # For an EXPLAIN in the text.
+    redactor: PlanRedactor | None = None  # For an EXPLAIN in the text.
     of: "Admitted | None" = None  # The statement of which it is one run among many.
     execute: Callable[[Query], AbstractContextManager[Rows]] | None = None  # A loader's way to run it.
 
@@ -66,8 +66,8 @@ class Admitted:
         return bind(self.statement.sql, tokens, self.params, self.statement.rules)
 
     def masked(self, result: Rows) -> Rows:
-        if self.censor:
-            result = self.censor.rows(result)
+        if self.redactor:
+            result = self.redactor.rows(result)
             result.batches = None
         if self.masks:
             self.masks.apply(result)
@@ -103,7 +103,7 @@ class Gate:
         masks = self._masks(statement) if self.request.source.visibility.active else None
         admitted = Admitted(statement, query, masks, params)
         if statement.verdict.explained_at:
-            admitted.censor = self.censor(admitted)
+            admitted.redactor = self.redactor(admitted)
         return admitted
 
     def admit_own(self, sql: str, params: Mapping[str, Any]) -> Admitted:
@@ -196,8 +196,8 @@ class Gate:
             else:  # A driver that measures no plans need not take the argument.
                 plan = self.connection.explain(admitted.query)
         call.check_deadline()  # An engine may answer with the plan of a run that it cut short.
-        censor = self.censor(admitted)
-        return censor.text(plan) if censor else plan
+        redactor = self.redactor(admitted)
+        return redactor.text(plan) if redactor else plan
 
     def plan_rows(self, admitted: Admitted) -> Rows | None:
         """The estimated plan of a statement that has markers such as $1 and no values. None for any other."""
@@ -211,22 +211,17 @@ class Gate:
         explain = statement.sql[tokens[0].start : tokens[at].start]
         with connection.reading(self.request.call.remaining_ms()):
             rows = self.connection.plan_with_markers(explain, *renumbered(statement.sql, tokens[at:]))
-        censor = self.censor(admitted)
-        return censor.rows(rows) if censor else rows
+        redactor = self.redactor(admitted)
+        return redactor.rows(rows) if redactor else rows
 
-    def censor(self, admitted: Admitted) -> PlanCensor | None:
+    def redactor(self, admitted: Admitted) -> PlanRedactor | None:
         """None if the plan can be shown whole. Comes outside a transaction, as it may take some of its own."""
         request = self.request
         if not (request.hides_tables or has_own_rights(request.caller) or self._filtered_tables):
             return None
         catalog = admitted.masks.catalog if admitted.masks else request.catalog(self.connection, Fresh.NAMES)
-        return PlanCensor(
-            admitted.statement,
-            admitted.query.values,
-            catalog,
-            has_policy=bool(admitted.masks),
-            hides_rows=may_pass_hidden_rows(request, admitted.statement, catalog, self._filtered_tables),
-        )
+        view = request.view_of(catalog)
+        return PlanRedactor(admitted.statement, admitted.query.values, view, self._filtered_tables)
 
     @cached_property
     def _filtered_tables(self) -> Collection[TableKey]:

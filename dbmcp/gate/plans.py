@@ -21,8 +21,8 @@ def plan_of(gate: Gate, admitted: Admitted, max_bytes: int, *, analyze: bool) ->
     if verdict.explained_at or not (verdict.is_query or verdict.only_planned):
         raise InvalidArgument("explain takes a query or a write.", "Pass the statement alone, or leave explain out.")
     notes = stand_in_hint(admitted.statement)
-    censor = gate.censor(admitted)
-    hides_rows = bool(censor and censor.hides_rows)
+    redactor = gate.redactor(admitted)
+    hides_rows = bool(redactor and redactor.hides_rows)
     if not analyze or (gate.connection.measures_plans and not hides_rows):
         plan = gate.plan(admitted, analyze=analyze)
     else:

@@ -196,6 +196,14 @@ def test_no_value_is_written_where_it_would_get_a_pseudonym(server):
         assert server.ok("run_statement", sql=sql)["rowsAffected"] == 1
 
 
+@pytest.mark.engines("sqlite", "postgresql", "mariadb")
+def test_a_preview_shows_the_forms(server):
+    ada, _ = pseudonyms(server)
+    sql = "UPDATE person SET name = 'A' WHERE email IN (SELECT buyer FROM sale)"
+    (change,) = server.ok("run_statement", sql=sql, dry_run=True)["changes"]
+    assert change["after"] == {"id": 1, "name": "A", "email": ada, "card": "***4242", "ssn": "***"}
+
+
 @pytest.mark.engines("postgresql")
 def test_nor_is_a_value_written_where_stored_sql_would_give_it_one(engine, session):
     database = engine.empty_database()
@@ -226,6 +234,8 @@ def test_nor_is_a_value_written_where_stored_sql_would_give_it_one(engine, sessi
         "MERGE INTO member m USING guest g ON true WHEN MATCHED THEN UPDATE SET email = 'a'",
     ):
         assert "pseudonym" in server.fails("refused", "run_statement", sql=sql)["message"], sql
+    guess = server.ok("run_query", sql="SELECT 'a' AS address")["result"]
+    assert "pseudonym" in server.fails("refused", "load_rows", table="inbox", result=guess)["message"]
     for table in ("inbox (subject)", "guest (note)", "members (remark)"):
         server.ok("run_statement", sql=f"INSERT INTO {table} VALUES ('a')")
 

@@ -82,8 +82,8 @@ class _Advisor:
         )
 
     def _hides_rows(self, member: Member) -> bool:
-        censor = self._gate.censor(member.read) if member.read else None
-        return bool(censor and censor.hides_rows)
+        redactor = self._gate.redactor(member.read) if member.read else None
+        return bool(redactor and redactor.hides_rows)
 
     def _details(self, table: Table) -> Details:
         with self._gate.reading(self._clock.step_ms()):

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.model import Table, TableKey
 from dbmcp.engine.changes.contract import LiveRelation
 from dbmcp.features.write.counting import Meter, tallied_as
-from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.side_effects import Reach, Tracer
 from dbmcp.gate.request import Answer
 
@@ -47,21 +47,21 @@ def replaced(reach: Reach, meter: Meter) -> list[tuple[LiveRelation, int]]:
 
 
 def also_affects(
-    affected: Sequence[Affected], rows: Mapping[tuple[TableKey, str], int], disclosure: Disclosure
+    affected: Sequence[Affected], rows: Mapping[tuple[TableKey, str], int], view: CallerView
 ) -> list[Answer]:
     """`rows` has the counts that are known, by table and route."""
-    named = {(disclosure.name(relation), via): rows.get((relation.table.key, via)) for relation, via in affected}
+    named = {(view.name(relation), via): rows.get((relation.table.key, via)) for relation, via in affected}
     return [
         {"table": table, "via": via} | ({} if count is None else {"rows": count})
         for (table, via), count in named.items()
-        if table and not disclosure.hides(via)
+        if table and not view.mentions_hidden(via)
     ]
 
 
-def doubt(reach: Reach, disclosure: Disclosure) -> str:
+def doubt(reach: Reach, view: CallerView) -> str:
     """Why the tables that were foreseen may not be all."""
     if reach.unread:
-        return f"What {disclosure.code(reach.unread[0])} writes cannot be read."
+        return f"What {view.code(reach.unread[0])} writes cannot be read."
     if any(step.relation.may_hide_triggers for step in reach.steps):
         return "The login may not see triggers, so what any of them writes is not known."
     return ""

@@ -5,9 +5,8 @@ Code may add rows to one, as to an audit trail. Those are left out of every coun
 
 from collections.abc import Iterable
 
-from dbmcp.catalog.catalog import Catalog
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.catalog.visibility import Visibility
 from dbmcp.engine.changes.contract import SOME_TABLE
 from dbmcp.errors import Refused
 from dbmcp.features.write.change_count import ChangeCount
@@ -22,9 +21,8 @@ def _tables_asked_for(reach: Reach) -> list[TableKey]:
 
 
 class HiddenTables:
-    def __init__(self, visibility: Visibility, catalog: Catalog) -> None:
-        self._visibility = visibility
-        self._catalog = catalog
+    def __init__(self, view: CallerView) -> None:
+        self._view = view
 
     def check_reach(self, reach: Reach) -> None:
         """It goes by the schema alone, so a refusal tells nothing of a hidden table's rows."""
@@ -39,30 +37,21 @@ class HiddenTables:
             return
         if reach.has_unseen_code and not count.code_only_inserts:
             raise unseen_code()
-        if reach.has_unseen_code or any(self._is_hidden(step.relation.table) for step in _indirect(reach)):
+        if reach.has_unseen_code or any(self._view.hides(step.relation.table) for step in _indirect(reach)):
             count.leave_out_inserts()  # The engine does not say where they went.
 
     def check_meter(self, meter: Meter, reach: Reach) -> None:
         passed = {SOME_TABLE, *_tables_asked_for(reach)}
         for key, tally in list(meter.changed.items()):
-            if key in passed or not self._is_hidden(Table(*key)):
+            if key in passed or not self._view.hides(Table(*key)):
                 continue
             if tally.updated or tally.deleted or tally.replaced:
                 raise _not_available()
             del meter.changed[key]
 
     def _check(self, tables: Iterable[Table]) -> None:
-        if any(map(self._is_hidden, tables)):
+        if any(map(self._view.hides, tables)):
             raise _not_available()
-
-    def _is_hidden(self, table: Table) -> bool:
-        if known := self._in_catalog(table.key):
-            return self._catalog.is_hidden(known)
-        # It is newer than the catalog, or the caller's role does not see it.
-        return self._visibility.hides([table, *(Table(*key) for key in table.parents)])
-
-    def _in_catalog(self, key: TableKey) -> Table | None:
-        return next((table for table in self._catalog.namesakes(key[1]) if table.key == key), None)
 
 
 def unseen_code() -> Refused:

@@ -1,7 +1,7 @@
 """Why a write cannot be undone, or have its rows counted."""
 
+from dbmcp.access.view import CallerView
 from dbmcp.errors import Refused
-from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.side_effects import Reach, Tracer
 from dbmcp.sql.discards import uncounted_loss
 from dbmcp.sql.statements import Statement
@@ -24,23 +24,21 @@ def obstacle_in_text(statement: Statement, *, counted: bool) -> str:
     return ""
 
 
-def _obstacle_in_tables(reach: Reach, disclosure: Disclosure) -> str:
+def _obstacle_in_tables(reach: Reach, view: CallerView) -> str:
     for step in reach.steps:
         if step.relation.obstacle and step.event != "DROP":
-            return f"It writes {disclosure.name(step.relation) or 'a table'}, which {step.relation.obstacle}"
+            return f"It writes {view.name(step.relation) or 'a table'}, which {step.relation.obstacle}"
     return ""
 
 
-def obstacle_in_reach(statement: Statement, reach: Reach, tracer: Tracer, disclosure: Disclosure) -> str:
-    if reason := _obstacle_in_tables(reach, disclosure):
+def obstacle_in_reach(statement: Statement, reach: Reach, tracer: Tracer, view: CallerView) -> str:
+    if reason := _obstacle_in_tables(reach, view):
         return reason
     if reach.escaping:
-        return f"It runs {disclosure.code(reach.escaping[0])}, which works outside the transaction"
+        return f"It runs {view.code(reach.escaping[0])}, which works outside the transaction"
     if reach.unfound and statement.rules.mixed_storage:
-        table = "a table that it writes" if disclosure.has_policy else reach.unfound[0]
+        table = "a table that it writes" if view.is_limited else reach.unfound[0]
         return f"It is not known whether {table} has transactions"
     if reach.unread and tracer.has_irreversible_tables():
-        return (
-            f"What {disclosure.code(reach.unread[0])} writes is not known, and some tables here cannot be rolled back"
-        )
+        return f"What {view.code(reach.unread[0])} writes is not known, and some tables here cannot be rolled back"
     return ""

@@ -13,7 +13,6 @@ from dbmcp.features.write.bounds import Bounds, counted_rows
 from dbmcp.features.write.catalog_relations import CatalogRelations
 from dbmcp.features.write.change_count import ChangeCount
 from dbmcp.features.write.counting import Meter
-from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.hidden_reach import HiddenTables, unseen_code
 from dbmcp.features.write.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text
 from dbmcp.features.write.side_effects import Reach, Tracer
@@ -64,7 +63,7 @@ class Runner:
         self.is_compact = (request.arguments.get("format") or request.options.format) == "compact"
         self.aids = Aids()
         self.result_bytes = (request.answer_bytes - spared_bytes - FRAME_BYTES) // len(gate.statements) - FRAME_BYTES
-        self.disclosure = Disclosure(gate.connection.rules, None)
+        self.view = request.view_of(None)
         self.tracer: Tracer | None = None
         self.other_rows = 0  # Those that went or changed beside the statements' own, where they are counted.
         self.has_whole_count = True
@@ -99,7 +98,7 @@ class Runner:
             raise refusal
 
     def prepare(self) -> None:
-        """Comes before the transaction, as reading the catalog takes one of its own."""
+        """Comes before the transaction, as `Request.view` must."""
         request, connection = self._request, self.gate.connection
         self.gate.current = None
         self.tracer = None
@@ -113,11 +112,10 @@ class Runner:
             return
 
         self._choose_tracer(has_hidden_tables=has_hidden_tables)
-        if request.hides_tables:
-            catalog = request.catalog(connection, Fresh.ALL if self._bounds.dry_run else Fresh.NOTHING)
-            self.disclosure = Disclosure(connection.rules, catalog)
-            self._search_path = catalog.info.search_path
-            self._hidden = HiddenTables(visibility, catalog) if has_hidden_tables else None
+        self.view = request.view(connection, Fresh.ALL if self._bounds.dry_run else Fresh.NOTHING)
+        if self.view.is_limited:
+            self._search_path = self.view.catalog.info.search_path
+            self._hidden = HiddenTables(self.view) if has_hidden_tables else None
 
     def _choose_tracer(self, *, has_hidden_tables: bool) -> None:
         connection = self.gate.connection
@@ -158,7 +156,7 @@ class Runner:
                 if self._hidden and not reach.is_vouched:
                     self._hidden.check_reach(reach)
                 if self._bound_name:
-                    self._refuse_for(obstacle_in_reach(statement, reach, self.tracer, self.disclosure))
+                    self._refuse_for(obstacle_in_reach(statement, reach, self.tracer, self.view))
             self._reaches[admitted.identity] = reach
         return self._reaches[admitted.identity]
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.model import ForeignKey, TableKey
 from dbmcp.engine.changes.contract import Code, LiveRelation
 from dbmcp.engine.changes.model import Layout, Link, WriteScope
 from dbmcp.engine.changes.recorder import Recorder
-from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.side_effects import ROWID_NAMES, Reach, Step, Tracer
 from dbmcp.sql.bodies import statement_actions
 from dbmcp.sql.rules import Rules
@@ -22,8 +22,8 @@ _SETS_NEW_VALUE = re.compile(r"(?i)\bnew\.\W?(\w+)\W?\s*:?=")
 class ScopeReader:
     """Lasts for one transaction."""
 
-    def __init__(self, recorder: Recorder, tracer: Tracer, rules: Rules, disclosure: Disclosure) -> None:
-        self._recorder, self._tracer, self._rules, self.disclosure = recorder, tracer, rules, disclosure
+    def __init__(self, recorder: Recorder, tracer: Tracer, rules: Rules, view: CallerView) -> None:
+        self._recorder, self._tracer, self._rules, self.view = recorder, tracer, rules, view
         self._layouts: dict[TableKey, Layout] = {}
         self.relations: dict[Layout, LiveRelation] = {}
 
@@ -41,10 +41,10 @@ class ScopeReader:
         return self.layout(relation) if relation and relation.table.type != "view" else None
 
     def name(self, layout: Layout) -> str:
-        return self.disclosure.name(self.relations[layout]) or "another table"
+        return self.view.name(self.relations[layout]) or "another table"
 
     def masked(self, layout: Layout) -> set[str]:
-        return self.disclosure.masked(self.relations[layout], [each.name for each in layout.fields])
+        return set(self.view.stand_ins(self.relations[layout], [each.name for each in layout.fields]))
 
     def links(self, parents: Iterable[Layout], *, to_others_too: bool = False) -> list[Link]:
         """The foreign keys among these tables, and with `to_others_too` those that cascade to any other."""

@@ -8,12 +8,11 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import Table, TableKey
-from dbmcp.engine.roles import has_own_rights
 from dbmcp.errors import Refused
 from dbmcp.gate.redaction.quoted_sql import table_names
-from dbmcp.gate.request import Request
 from dbmcp.results.rows import Rows
 from dbmcp.sql.plans import is_plain_explain
 from dbmcp.sql.statements import Statement
@@ -42,43 +41,23 @@ _NO_ROW = re.compile(
 )
 
 
-def may_pass_hidden_rows(
-    request: Request, statement: Statement, catalog: Catalog, filtered: Collection[TableKey]
-) -> bool:
-    """Whether the engine may go through rows that the caller cannot see. `filtered` has row-level security."""
-    tables = _tables_named(statement, catalog)
-    if any(table.key in filtered for table in tables):
-        return True
-    visibility = request.source.visibility
-    if not (filtered or has_own_rights(request.caller) or visibility.allow or visibility.deny):
-        return False
-    if any(table.type == "view" for table in tables):
-        return True
-    return any(name.is_call for name in table_names(statement.tokens))  # A planner may put its body in its place.
+class PlanRedactor:
+    """Holds one statement's plan to the limits that the caller's view sets."""
 
-
-class PlanCensor:
     def __init__(
-        self,
-        statement: Statement,
-        values: Sequence[Any],
-        catalog: Catalog,
-        *,
-        has_policy: bool,
-        hides_rows: bool = False,
+        self, statement: Statement, values: Sequence[Any], view: CallerView, filtered: Collection[TableKey] = ()
     ) -> None:
-        """`values` are the statement's parameters. What the caller wrote is no secret."""
-        if hides_rows and statement.verdict.explained_at and not is_plain_explain(statement):
+        """`values` are its parameters, and what the caller wrote is no secret. `filtered` has row-level security."""
+        tables = _tables_named(statement, view.catalog)
+        reads_call = any(name.is_call for name in table_names(statement.tokens))
+        self._limits = view.plan_limits(tables, filtered, reads_call=reads_call)
+        self.hides_rows = self._limits.hides_rows
+        if self.hides_rows and statement.verdict.explained_at and not is_plain_explain(statement):
             raise Refused(
                 "An actual plan of this statement would count rows that are not available to you.",
                 "Pass a query alone with analyze: true, for its steps and its time.",
             )
-        self.hides_rows = hides_rows
-        tables = _tables_named(statement, catalog)
-        has_view = any(table.type == "view" for table in tables)
-        self._catalog = catalog
-        self._hides_names = has_policy or has_view  # A role may not read the partitions of a table that it may.
-        self._hides_values = has_policy and (has_view or any(map(catalog.masked, tables)))
+        self._view = view
         self._written = {_bare(str(value)) for value in (*_constants(statement), *values)}
         self._is_in_string = False  # A value with a line break goes on in the next line, which may be the next row.
 
@@ -97,21 +76,21 @@ class PlanCensor:
         return value if shown == value else shown
 
     def text(self, plan: str) -> str:
-        if "│" in plan and (self._hides_values or self.hides_rows or self._names_hidden(plan)):
+        if "│" in plan and (self._limits.hides_values or self.hides_rows or self._names_hidden(plan)):
             return _DRAWN
         return "\n".join(map(self._line, plan.split("\n")))
 
     def _names_hidden(self, text: str) -> bool:
-        return self._hides_names and self._catalog.mentions_hidden(text)
+        return self._limits.hides_names and self._view.mentions_hidden(text)
 
     def _line(self, line: str) -> str:
-        continues_value = self._is_in_string and self._hides_values
+        continues_value = self._is_in_string and self._limits.hides_values
         self._is_in_string ^= line.replace("\\'", "").count("'") % 2 == 1
         if continues_value or self._names_hidden(line):
             return line[: len(line) - len(line.lstrip())] + HIDDEN
         if self.hides_rows:
             line = _without_figures(line)
-        return self._without_values(line) if self._hides_values else line
+        return self._without_values(line) if self._limits.hides_values else line
 
     def _without_values(self, line: str) -> str:
         """Engines do not all escape the quotes inside a value, so everything from the first to the last is taken."""

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.catalog import Catalog
 from dbmcp.catalog.model import ServerInfo, Table
 from dbmcp.catalog.visibility import Visibility
@@ -12,7 +13,8 @@ from dbmcp.drivers.duckdb.rules import RULES as DUCKDB
 from dbmcp.drivers.mysql.rules import RULES as MYSQL
 from dbmcp.drivers.postgresql.rules import RULES as POSTGRESQL
 from dbmcp.errors import Refused
-from dbmcp.gate.redaction.plan_text import PlanCensor
+from dbmcp.gate.redaction.plan_text import PlanRedactor
+from dbmcp.settings.model import LOCAL_CALLER
 from dbmcp.settings.modes import Mode
 from dbmcp.sql.plans import for_estimate, if_explained
 from dbmcp.sql.statements import admit
@@ -167,7 +169,8 @@ def test_text_with_markers_is_planned_and_nothing_stays_prepared(name, serve_sho
 def test_values_are_taken_out_of_a_plan_and_its_figures_stay(plan, shown):
     catalog = Catalog(ServerInfo("", ""), [Table("", "v", "view")], Visibility(mask=["t.a"]), str, str)
     statement = planned("SELECT 1 FROM v WHERE a = 'own' AND b > 7", POSTGRESQL)
-    assert PlanCensor(statement, [], catalog, has_policy=True).text(plan) == (shown or plan)
+    view = CallerView(catalog.policy, LOCAL_CALLER, None, None, catalog)
+    assert PlanRedactor(statement, [], view).text(plan) == (shown or plan)
 
 
 def planned(sql, rules, planning=if_explained):

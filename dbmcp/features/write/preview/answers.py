@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from dbmcp.access.view import CallerView, StandIn
 from dbmcp.engine.changes.contract import LiveRelation
 from dbmcp.engine.changes.model import Pair, Row
-from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.preview.change_set import ChangeSet, ShownRows
 from dbmcp.features.write.side_effects import Reach
 from dbmcp.gate.request import Answer
@@ -16,13 +16,13 @@ from dbmcp.system.secrets import HIDDEN
 _MAX_VALUE_BYTES = 500
 
 
-def changes(change_set: ChangeSet, reach: Reach, disclosure: Disclosure, max_bytes: int, *, compact: bool) -> Answer:
+def changes(change_set: ChangeSet, reach: Reach, view: CallerView, max_bytes: int, *, compact: bool) -> Answer:
     shown = change_set.shown
     if not shown:
         return {"changesUnknown": change_set.rows_doubt}
-    if not disclosure.name(shown.relation):
+    if not view.name(shown.relation):
         return {"changesUnknown": "The catalog does not show its table."}
-    masked = disclosure.masked(shown.relation, shown.columns)
+    masked = view.stand_ins(shown.relation, shown.columns)
     assigned = _assigned(reach, shown.relation)
     entries = []
     for before, after in shown.pairs:
@@ -50,11 +50,11 @@ def _key_and_changed(shown: ShownRows, pair: Pair, masked: Collection[str], assi
     return columns
 
 
-def _row(shown: ShownRows, row: Row | None, columns: Sequence[str], masked: Collection[str]) -> Answer | None:
+def _row(shown: ShownRows, row: Row | None, columns: Sequence[str], masked: Mapping[str, StandIn]) -> Answer | None:
     if row is None:
         return None
     values = dict(zip(shown.columns, row, strict=True))
-    return {name: HIDDEN if name in masked else short(values[name]) for name in columns if name in values}
+    return {name: masked.get(name, short)(values[name]) for name in columns if name in values}
 
 
 def short(value: Any) -> Any:
@@ -64,14 +64,14 @@ def short(value: Any) -> Any:
     return f"{str(value)[:_MAX_VALUE_BYTES]}... (cut)"
 
 
-def summary(change_set: ChangeSet, reach: Reach, disclosure: Disclosure, max_bytes: int) -> Answer:
+def summary(change_set: ChangeSet, reach: Reach, view: CallerView, max_bytes: int) -> Answer:
     if change_set.columns is None:
         return {"summaryUnknown": change_set.columns_doubt}
     entries: list[Answer] = []
     for relation, counts in change_set.columns:
-        if name := disclosure.name(relation):
+        if name := view.name(relation):
             table = {"table": name} if len(change_set.columns) > 1 else {}
-            masked = disclosure.masked(relation, list(counts))
+            masked = view.stand_ins(relation, list(counts))
             entries += [entry | table for entry in _entries(counts, masked, _assigned(reach, relation))]
     answer: Answer = {"summary": fitting(entries, max_bytes, at_least_one=True)}
     if left_out := len(entries) - len(answer["summary"]):

@@ -29,14 +29,14 @@ class DryRun:
         if not observation:
             return answer | also_affects
 
-        change_set, disclosure = observation.change_set, runner.disclosure
+        change_set, view = observation.change_set, runner.view
         findings = also_affects
         if verb == "update":
-            findings = answers.summary(change_set, self._reach, disclosure, runner.result_bytes // 4) | also_affects
+            findings = answers.summary(change_set, self._reach, view, runner.result_bytes // 4) | also_affects
         room = runner.result_bytes - size(answer) - size(findings)
         is_for_approval = not runner.gate.request.arguments.get("dry_run")
         compact = runner.is_compact and not is_for_approval
-        return answer | answers.changes(change_set, self._reach, disclosure, room, compact=compact) | findings
+        return answer | answers.changes(change_set, self._reach, view, room, compact=compact) | findings
 
     def _also_affects(self, count: ChangeCount | None, affected: int) -> Answer:
         runner, reach = self._runner, self._reach
@@ -51,11 +51,11 @@ class DryRun:
                 tables.append((relation, "REPLACE"))
                 rows[relation.table.key, "REPLACE"] = replaced
 
-        every = dependants.also_affects(tables, rows, runner.disclosure)
+        every = dependants.also_affects(tables, rows, runner.view)
         answer: Answer = {"alsoAffects": fitting(every, runner.result_bytes // 2, at_least_one=True)}
         if left_out := len(every) - len(answer["alsoAffects"]):
             answer["alsoAffectsLeftOut"] = left_out
         is_complete = meter is not None and meter.sees_every_table
-        if not is_complete and (doubt := dependants.doubt(reach, runner.disclosure)):
+        if not is_complete and (doubt := dependants.doubt(reach, runner.view)):
             answer["alsoAffectsUnknown"] = doubt
         return answer

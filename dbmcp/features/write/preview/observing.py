@@ -81,7 +81,7 @@ class Observation:
     def _job_for(self, recorder: Recorder) -> Job:
         if not self._job:
             statement = self._admitted.statement
-            reader = ScopeReader(recorder, self._tracer, statement.rules, self._runner.disclosure)
+            reader = ScopeReader(recorder, self._tracer, statement.rules, self._runner.view)
             scope = reader.preview_scope(statement, self._parts, self._reach)
             self._job = Job(self._parts, scope, self._admitted.span, self._send_and_count, self._sample)
         return self._job

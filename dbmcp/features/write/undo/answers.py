@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from dbmcp.access.view import CallerView
 from dbmcp.engine.changes.model import Field, Layout, Values
 from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import DbmcpError, RolledBack
 from dbmcp.features.write.bounds import rows
-from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.preview.answers import short
 from dbmcp.features.write.undo.record import Header, Record, Summary
 from dbmcp.features.write.undo.scope import UndoScope
@@ -25,25 +25,25 @@ _FRAME_BYTES = 150
 Place = tuple[Layout, Values]  # A row, by its table and its key.
 
 
-def listed(gate: Gate, disclosure: Disclosure, header: Header, summary: Summary) -> Answer:
+def listed(gate: Gate, view: CallerView, header: Header, summary: Summary) -> Answer:
     sql = header.sql
-    if not header.undoes and disclosure.hides(sql):
+    if not header.undoes and view.mentions_hidden(sql):
         sql = HIDDEN
-    elif not header.undoes and gate.request.source.visibility.mask:
+    elif not header.undoes and view.has_masks:
         sql = _without_literals(gate, sql)
     shown = sql if len(sql) <= _MAX_LISTED_SQL else f"{sql[:_MAX_LISTED_SQL]}..."
-    return {"id": header.id, "time": header.time, "sql": shown, "rows": shown_rows(disclosure, summary)}
+    return {"id": header.id, "time": header.time, "sql": shown, "rows": shown_rows(view, summary)}
 
 
-def shown_rows(disclosure: Disclosure, summary: Summary) -> int:
+def shown_rows(view: CallerView, summary: Summary) -> int:
     """A record's rows, as far as their number tells nothing of a hidden table or of a masked value."""
     if summary.compared:
         return summary.affected
-    if disclosure.shows(summary.tables):
+    if view.shows(summary.tables):
         return summary.rows
     if not summary.counts:
         return summary.affected
-    return sum(count for table, count in zip(summary.tables, summary.counts, strict=True) if disclosure.shows([table]))
+    return sum(count for table, count in zip(summary.tables, summary.counts, strict=True) if view.shows([table]))
 
 
 def _without_literals(gate: Gate, sql: str) -> str:
@@ -74,11 +74,11 @@ def listing(request: Request, writes: Sequence[Answer], damaged: Sequence[str], 
 def outcome(
     request: Request, undo_scope: UndoScope, record: Record, changed_again: Mapping[Layout, Counter[str]]
 ) -> Answer:
-    answer: Answer = {"success": True, "restored": shown_rows(undo_scope.disclosure, record.summary)}
+    answer: Answer = {"success": True, "restored": shown_rows(undo_scope.view, record.summary)}
     again = [
         {"table": name, "column": column, "rows": count}
         for layout, columns in changed_again.items()
-        if (name := undo_scope.disclosure.name(undo_scope.relations[layout]))
+        if (name := undo_scope.view.name(undo_scope.relations[layout]))
         for column, count in columns.items()
     ]
     if again:
@@ -100,7 +100,7 @@ def conflict(
     store: RowStore, undo_scope: UndoScope, changed: Sequence[Place], dependants: Sequence[Place]
 ) -> RolledBack:
     """Rows of a hidden table are neither named nor counted."""
-    shown = {layout for layout, relation in undo_scope.relations.items() if undo_scope.disclosure.name(relation)}
+    shown = {layout for layout, relation in undo_scope.relations.items() if undo_scope.view.name(relation)}
     changed = [place for place in changed if place[0] in shown]
     dependants = [place for place in dependants if place[0] in shown]
     if not changed and not dependants:
@@ -147,7 +147,7 @@ def not_restored(undo_scope: UndoScope, layout: Layout) -> RolledBack:
 
 
 def changed_by_trigger(undo_scope: UndoScope, layout: Layout, column: Field) -> RolledBack:
-    table = undo_scope.disclosure.name(undo_scope.relations[layout])
+    table = undo_scope.view.name(undo_scope.relations[layout])
     if not table:
         return in_hidden_table()
     return RolledBack(
@@ -159,7 +159,7 @@ def changed_by_trigger(undo_scope: UndoScope, layout: Layout, column: Field) -> 
 def _key(store: RowStore, undo_scope: UndoScope, layout: Layout, key: Values) -> Answer:
     relation, columns = undo_scope.relations[layout], [layout.fields[place] for place in layout.key]
     table = undo_scope.name(layout)
-    masked = undo_scope.disclosure.masked(relation, [column.name for column in columns])
+    masked = undo_scope.view.stand_ins(relation, [column.name for column in columns])
     values = zip(columns, key, strict=True)
-    shown = {each.name: HIDDEN if each.name in masked else short(store.shown(each, value)) for each, value in values}
+    shown = {each.name: masked.get(each.name, short)(store.shown(each, value)) for each, value in values}
     return {"table": table, "key": shown}

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+from dbmcp.access.view import CallerView
 from dbmcp.catalog.model import TableKey
 from dbmcp.engine.changes.contract import NotCaptured, Relations, Wanted
 from dbmcp.engine.changes.model import MAX_ROWS, Job, Rewrite, TooManyRows, WriteScope
 from dbmcp.engine.changes.recorder import RowStore
 from dbmcp.errors import DbmcpError, Refused
-from dbmcp.features.write.disclosure import Disclosure
 from dbmcp.features.write.reversibility import obstacle_in_text
 from dbmcp.features.write.running import Send
 from dbmcp.features.write.series import Series, run_whole
@@ -37,18 +37,12 @@ class Unrecordable(Refused):
     """A write has been refused, or rolled back, as it could not be undone."""
 
 
-def new_undo_scope(gate: Gate, store: RowStore, disclosure: Disclosure, tracer: Tracer | None = None) -> UndoScope:
+def new_undo_scope(gate: Gate, store: RowStore, view: CallerView, tracer: Tracer | None = None) -> UndoScope:
     """`tracer` is one that this transaction already has."""
     assert isinstance(gate.changes, Relations)
     if not tracer or tracer.source is not gate.changes:
         tracer = Tracer(gate.changes, sees_every_schema=True, wanted=Wanted.LAYOUT)
-    return UndoScope(store, tracer, gate.connection.rules, disclosure)
-
-
-def disclosure_of(gate: Gate, fresh: Fresh) -> Disclosure:
-    """Comes before the transaction, as reading the catalog takes one of its own."""
-    request = gate.request
-    return Disclosure(gate.connection.rules, request.catalog(gate.connection, fresh) if request.hides_tables else None)
+    return UndoScope(store, tracer, gate.connection.rules, view)
 
 
 class Recording:
@@ -115,7 +109,7 @@ class Recording:
         return ""
 
     def prepare(self) -> None:
-        self._disclosure = disclosure_of(self._gate, Fresh.NOTHING)
+        self._view = self._gate.request.view(self._gate.connection, Fresh.NOTHING)
 
     def transaction(self) -> AbstractContextManager[None]:
         assert self._store
@@ -142,7 +136,7 @@ class Recording:
         """Only a rehearsal of the undo shows what a trigger does to a key, so the write is then tried here too."""
         assert self._store
         store = self._store
-        undo_scope = new_undo_scope(self._gate, store, self._disclosure, tracer)
+        undo_scope = new_undo_scope(self._gate, store, self._view, tracer)
         self._read_scopes(undo_scope)
         if not self._needs_rehearsal(undo_scope):
             return
@@ -194,7 +188,7 @@ class Recording:
         """Inside the transaction. Every statement is checked before the first one runs."""
         assert self._store
         request = self._gate.request
-        self._undo_scope = new_undo_scope(self._gate, self._store, self._disclosure)
+        self._undo_scope = new_undo_scope(self._gate, self._store, self._view)
         look_ahead = partial(self._undo_scope.look_ahead, self._gate.statements[0].statement)
         origin, _ = self._gate.connection.together(self._store.origin, look_ahead)
         self._database = origin.database

@@ -82,14 +82,14 @@ class UndoScope(ScopeReader):
         return is_anchor_set or (has_triggers and self._recorder.follows_own_row_updates)
 
     def _check(self, statement: Statement, reach: Reach, scope: WriteScope) -> None:
-        if reason := obstacle_in_reach(statement, reach, self._tracer, self.disclosure):
+        if reason := obstacle_in_reach(statement, reach, self._tracer, self.view):
             raise NotCaptured(f"{reason}.")
         for step in reach.steps:
             self.check_triggers(step.relation, [step.event] if step.fires_triggers else [], "It fires")
         for step in reach.steps:
             self.check_triggers(step.relation, [_INVERSE.get(step.event, "")], "Putting its rows back would fire")
         if unread := self._unwatched_code(reach):
-            raise NotCaptured(f"What {self.disclosure.code(unread[0])} writes cannot be read.")
+            raise NotCaptured(f"What {self.view.code(unread[0])} writes cannot be read.")
         if reach.calls_writer or reach.unfound:
             raise NotCaptured("It calls a function that writes.")
         for layout in scope.events:
@@ -114,7 +114,7 @@ class UndoScope(ScopeReader):
         for trigger in relation.triggers:
             if set(events).isdisjoint(trigger.events) or self._is_watched(trigger):
                 continue
-            reach, label = self._tracer.writes_of(trigger, self._rules), self.disclosure.code(trigger.label)
+            reach, label = self._tracer.writes_of(trigger, self._rules), self.view.code(trigger.label)
             if reach.unread or reach.escaping or trigger.label.startswith("rule "):
                 raise NotCaptured(f"{lead} {label}, whose effects cannot be followed.")
             if reach.unfound or (reach.steps and not self._sets_own_row(relation, trigger, reach)):

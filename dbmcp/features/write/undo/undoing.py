@@ -12,7 +12,7 @@ from dbmcp.features.write.undo import answers as undo_answers
 from dbmcp.features.write.undo.entries import Reshaped, journal_of, new_entry, settle
 from dbmcp.features.write.undo.journal import ID, Busy, claimed
 from dbmcp.features.write.undo.record import Damaged, Header, Record, read_header, read_record, read_summary
-from dbmcp.features.write.undo.recording import NO_UNDO, disclosure_of, new_undo_scope
+from dbmcp.features.write.undo.recording import NO_UNDO, new_undo_scope
 from dbmcp.features.write.undo.retries import Contended, Retries
 from dbmcp.features.write.undo.reversal import Reversal
 from dbmcp.features.write.undo.scope import UndoScope
@@ -50,12 +50,12 @@ def undo(request: Request, record_id: str, *, dry_run: bool) -> Answer:
 
 
 def _attempts(gate: Gate, store: RowStore, record_id: str, dry_run: bool) -> Answer:
-    call, disclosure = gate.request.call, disclosure_of(gate, Fresh.ALL)
+    call, view = gate.request.call, gate.request.view(gate.connection, Fresh.ALL)
     retries = Retries(store, call)
     while True:
         try:
             with store.transaction(call.remaining_ms()):
-                desk = _Desk(gate, store, new_undo_scope(gate, store, disclosure))
+                desk = _Desk(gate, store, new_undo_scope(gate, store, view))
                 return desk.undo(record_id, dry_run) if record_id else desk.listing()
         except Exception as error:
             if not retries.allow(error):
@@ -79,8 +79,8 @@ class _Desk:
                 with open_to_read(self._journal.path(record_id)) as file:
                     header = read_header(file)
                     is_ours = header.origin.database == self._origin.database and not self._is_expired(header)
-                    if is_ours and self._undo_scope.disclosure.shows((summary := read_summary(file)).named):
-                        writes.append(undo_answers.listed(self._gate, self._undo_scope.disclosure, header, summary))
+                    if is_ours and self._undo_scope.view.shows((summary := read_summary(file)).named):
+                        writes.append(undo_answers.listed(self._gate, self._undo_scope.view, header, summary))
             except FileNotFoundError:
                 continue
             except (Damaged, OSError):
@@ -101,7 +101,7 @@ class _Desk:
         with self._opened(record_id) as record, self._sparing_hidden_tables(record):
             reversal = self._reversal(record)
             summary = record.summary
-            others = undo_answers.shown_rows(self._undo_scope.disclosure, summary) - summary.affected
+            others = undo_answers.shown_rows(self._undo_scope.view, summary) - summary.affected
             Bounds(most=request.options.max_affected).check(summary.affected, others=max(others, 0))
             self._gate.note_write()
             try:
@@ -113,7 +113,7 @@ class _Desk:
                 self._store.check_restored()
                 if dry_run:
                     return answer | {"dryRun": True}
-                listed = undo_answers.listed(self._gate, self._undo_scope.disclosure, record.header, record.summary)
+                listed = undo_answers.listed(self._gate, self._undo_scope.view, record.header, record.summary)
                 raise NeedsApproval(undo_answers.question(request, listed, answer))
             with new_entry(self._gate, self._origin, f"undo {record_id}", undoes=record_id) as entry:
                 reversal.write(entry.writer, outcome)
@@ -138,7 +138,7 @@ class _Desk:
             yield
         except Exception as error:
             is_rejected = isinstance(self._gate.connection.translate(error), SqlError)
-            has_hidden_rows = not self._undo_scope.disclosure.shows(record.summary.tables)
+            has_hidden_rows = not self._undo_scope.view.shows(record.summary.tables)
             if is_rejected and has_hidden_rows and not self._store.should_retry(error):
                 raise undo_answers.in_hidden_table() from None
             raise
@@ -162,7 +162,7 @@ class _Desk:
                 raise Unavailable(f"The record cannot be read: {error.strerror}.", "Check --undo-dir.") from None
             if record.header.origin.database != self._origin.database:
                 raise Refused("The write was made on another database.", "Undo it on the source that it was made on.")
-            if is_expired or not self._undo_scope.disclosure.shows(record.summary.named):
+            if is_expired or not self._undo_scope.view.shows(record.summary.named):
                 raise self._unknown(record_id)
             yield record
 
