@@ -23,6 +23,7 @@ _NEW_TYPES: dict[Kind, Sequence[str]] = {
     "timestamp": ("timestamp", "timestamp with time zone"),
     "json": ("json",),
     "array": ("json",),
+    "any": ("varchar", "blob"),
 }
 _KEPT_TYPES = re.compile(r"uuid|time(stamp)? with time zone|(integer|bigint|double|varchar|boolean|date)\[\]")
 

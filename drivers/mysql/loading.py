@@ -43,11 +43,13 @@ _NEW_TYPES: dict[Kind, Sequence[str]] = {
     "timestamp": ("datetime", "datetime(6)"),
     "json": ("json",),
     "array": ("json",),
+    "any": ("longtext", "longblob"),
 }
 _MOST_PLACES = 30
 _STAGE = "`dbmcp_load`"
 _ROW = re.compile(r" at row (\d+)$")
 _COLUMN = re.compile(r"(?i)column (?:'(.+?)'|`.*?`\.`.*?`\.`(.+?)`)")
+_COLUMNS_CHECK = re.compile(r"CONSTRAINT `[^`]*\.([^`]+)` failed")  # MariaDB names one after its column.
 
 
 class _Warned(SqlError):
@@ -154,8 +156,8 @@ class MySQLLoader(Loader):
         if not isinstance(error, pymysql.MySQLError | _Warned):
             return Fault()
         message = str(error.args[-1])
-        row, column = _ROW.search(message), _COLUMN.search(message)
-        return Fault(int(row[1]) - 1 if row else None, (column[1] or column[2]) if column else None)
+        row, column = _ROW.search(message), _COLUMN.search(message) or _COLUMNS_CHECK.search(message)
+        return Fault(int(row[1]) - 1 if row else None, next(filter(None, column.groups())) if column else None)
 
 
 def _capacity(type_name: str) -> Capacity:

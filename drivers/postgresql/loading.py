@@ -62,6 +62,7 @@ _NEW_TYPES: dict[Kind, Sequence[str]] = {
     "timestamp": ("timestamp without time zone", "timestamp with time zone"),
     "json": ("json",),
     "array": ("json",),
+    "any": ("text", "bytea"),
 }
 _ARRAY_TYPES = re.compile(r"(smallint|integer|bigint|numeric|real|double precision|boolean|text|date|uuid|bytea)\[\]")
 _IN_COPY = re.compile(r"(?m)^COPY .*?, \w+ (\d+)(?:, \w+ (.+?): )?")
@@ -218,7 +219,8 @@ def _temporal(type_name: str, name: str, scale: int) -> Capacity:
         return Capacity("time", type_name, scale=scale, is_zoned=is_zoned, specials=r"24:00:00([+-][\d:]+)?")
     if name.startswith("interval ") and not name.endswith("second"):
         return Capacity("other", type_name, adjust=partial(_whole_interval, name.split()[-1]))
-    return Capacity("other", type_name, scale=scale)
+    bare_number = r"\A[\s\d.eE+-]*\Z"
+    return Capacity("other", type_name, scale=scale, adjust=partial(_without, bare_number, "has no unit"))
 
 
 def _whole_interval(smallest_unit: str, text: str) -> str:

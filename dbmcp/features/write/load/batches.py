@@ -1,5 +1,6 @@
 """Sends a result's rows to their table a batch at a time, and says which row an error belongs to."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -198,7 +199,7 @@ class LoadSeries(Series):
             _placed(error, self._failed, self._failed_column)
         if error.hint == error.default_hint:
             error.hint = "Nothing was loaded. describe_table shows the table's rules."
-            if self._load.on_conflict == "fail":
+            if self._load.on_conflict == "fail" and re.search("(?i)unique|duplicate", error.message):
                 error.hint += " If a row is there already, on_conflict can skip or update it."
 
 
