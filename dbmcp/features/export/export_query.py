@@ -69,9 +69,9 @@ class _Progress:
         self._report_at = 0.0
 
     def counting(self, result: Rows) -> Rows:
-        rows = chain.from_iterable(self._counted(in_lists(result.rows), len))
+        lists = self._counted(in_lists(result.rows), len)
         batches = self._counted(result.batches, lambda batch: len(batch[0])) if result.batches else None
-        return Rows(result.columns, rows, batches=batches)
+        return Rows(result.columns, chain.from_iterable(lists), batches=batches)
 
     def _counted(self, parts: Iterator[_T], rows_in: Callable[[_T], int]) -> Iterator[_T]:
         for part in parts:
