@@ -82,5 +82,5 @@ def _text(scan: Scan) -> str:
         lines.append(f"Not read, and judged by its names alone: {scan.table_name(table)}. {reason}")
     if not all(finding.is_masked for finding in scan.findings):
         entry = yaml.safe_dump({"mask": scan.mask}, allow_unicode=True).strip()
-        lines += ["To mask them, give this source this entry in the config file:", "", entry, "", _FORMS]
+        lines += ["To mask them, give this source the entry below in the config file.", _FORMS, "", entry]
     return "\n".join(lines)

@@ -1,6 +1,6 @@
 """Documents as a table, with a column for each of their top-level fields."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from dbmcp.errors import TooLarge
@@ -18,13 +18,14 @@ _MAX_FIELDS = 1000
 
 def table_of_documents(request: Request, kept: KeptResult) -> tuple[Spool, MaskedPlaces]:
     """The rows, and the places of the columns that are masked."""
-    has_masks = bool(kept.origin.source.visibility.mask)
+    policy = kept.origin.source.visibility
+    in_use = set(policy.forms.values())
     forms: dict[str, set[Form | None]] = {}  # Those of each field's values. None is that of an open value.
     for (document,) in kept.spool.rows():
         for name, value in document.items():
             found = forms.setdefault(name, set())
-            if has_masks and value is not None:
-                found.add(_form(value))
+            if policy.mask and value is not None:
+                found.add(_form(value, in_use))
         if len(forms) > _MAX_FIELDS:
             raise TooLarge(
                 f"The documents have over {_MAX_FIELDS} different fields.", "Ask for fewer, with a projection."
@@ -36,12 +37,12 @@ def table_of_documents(request: Request, kept: KeptResult) -> tuple[Spool, Maske
     return spool, {place: agreed(form or Form.PLAIN for form in found) for place, found in masked.items()}
 
 
-def _form(value: Any) -> Form | None:
+def _form(value: Any, in_use: Collection[Form]) -> Form | None:
     """A field with a masked part counts as masked, since a filter on that part would meet only a stand-in."""
     if not isinstance(value, dict | list):
-        return form_by_look(value)
+        return form_by_look(value, in_use)
     parts = value.values() if isinstance(value, dict) else value
-    return Form.PLAIN if any(map(_form, parts)) else None
+    return Form.PLAIN if any(_form(part, in_use) for part in parts) else None
 
 
 def _rows(documents: Spool, names: list[str]) -> Iterator[Row]:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache, partial
@@ -78,11 +78,11 @@ def _random_key() -> bytes:
     return os.urandom(32)
 
 
-def form_by_look(value: Any) -> Form | None:
-    """The form that a value has, if it looks like a stand-in."""
+def form_by_look(value: Any, in_use: Collection[Form]) -> Form | None:
+    """The form that a value has, if it looks like asterisks or like a stand-in of a form that is `in_use`."""
     if not isinstance(value, str):
         return None
-    return next((form for form, look in _LOOKS.items() if look.fullmatch(value)), None)
+    return next((form for form in (Form.PLAIN, *in_use) if _LOOKS[form].fullmatch(value)), None)
 
 
 def shows_no_more(kept: MaskedPlaces, now: MaskedPlaces) -> bool:

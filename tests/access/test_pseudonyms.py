@@ -58,7 +58,7 @@ def sqlite_file(path, *statements):
     return path
 
 
-@pytest.mark.engines(*ENGINES, "clickhouse")
+@pytest.mark.engines(*ENGINES, "clickhouse", "pgbouncer", "odbc_postgresql")
 def test_each_form_shows_through_tables_keys_and_views(server):
     ada, bo = pseudonyms(server)
     assert re.fullmatch(r"p_[0-9a-f]{20}", ada)
@@ -196,7 +196,7 @@ def test_no_value_is_written_where_it_would_get_a_pseudonym(server):
         assert server.ok("run_statement", sql=sql)["rowsAffected"] == 1
 
 
-@pytest.mark.engines("sqlite", "postgresql", "mariadb")
+@pytest.mark.engines("sqlite", "postgresql", "mariadb", "pgbouncer")
 def test_a_preview_shows_the_forms(server):
     ada, _ = pseudonyms(server)
     sql = "UPDATE person SET name = 'A' WHERE email IN (SELECT buyer FROM sale)"
@@ -295,6 +295,21 @@ def test_results_of_two_sources_join_on_pseudonyms_and_on_nothing_else(engine, s
         server.fails("refused", "query_results", sql=f"SELECT plan FROM {by_number['result']} {rest}")
 
 
+@pytest.mark.engines("mariadb")
+def test_the_engine_compares_by_its_collation_and_a_view_can_fold_the_case(engine, session):
+    database = engine.empty_database()
+    database.run(
+        "CREATE TABLE person (id INT, email VARCHAR(40) COLLATE utf8mb4_general_ci, card VARCHAR(40))",
+        "CREATE VIEW folded AS SELECT id, lower(email) AS email, reverse(card) AS card FROM person",
+        "INSERT INTO person VALUES (1, 'ada', '12345678'), (2, 'Ada', NULL)",
+    )
+    server = session("--conn", database.conn, "--mask", "*.email:pseudonym,*.card:last4")
+    small, capital = pseudonyms(server)
+    assert small != capital
+    assert server.rows("SELECT count(DISTINCT email) FROM person") == [[1]]
+    assert server.rows("SELECT email, card FROM folded") == [[small, "***"]] * 2
+
+
 def call(*arguments, **env):
     return run("call", "run_query", "sql=SELECT email FROM person", *arguments, env=env)
 
@@ -352,4 +367,4 @@ def test_a_database_that_a_model_chose_has_pseudonyms_of_its_own(people, session
         answers.append(server.ok("run_query", sql="SELECT email FROM person"))
     assert answers[0]["rows"] == answers[2]["rows"] != answers[1]["rows"]
     sql = f"SELECT count(*) FROM {answers[1]['result']} JOIN {answers[2]['result']} USING (email)"
-    assert "error" in server.call("query_results", sql=sql)
+    assert "is gone" in server.fails("not_available", "query_results", sql=sql)["message"]  # It would match nothing.

@@ -205,6 +205,16 @@ def test_kept_results_are_held_to_the_new_policy(server, tmp_path):
     assert "is gone" in over(harmless)["message"]
 
 
+def test_pseudonyms_outlast_a_reload_and_go_with_their_form(server):
+    swap(server.file, SOURCE + 'mask: ["people.email:pseudonym"]\n')
+    first = server.ok("run_query", sql=EMAILS)
+    swap(server.file, SOURCE + 'mask: ["people.email:pseudonym"]\ndenyTables: [salaries]\n')
+    assert server.ok("run_query", sql=EMAILS)["rows"] == first["rows"]
+    assert server.ok("query_results", sql=f"SELECT email FROM {first['result']}")["rows"][0]["email"].startswith("p_")
+    swap(server.file, SOURCE + MASK)
+    assert "is gone" in server.call("query_results", sql=f"SELECT email FROM {first['result']}")["message"]
+
+
 @pytest.mark.parametrize("era", ERAS)
 def test_an_idle_client_hears_of_a_changed_list_of_tools_and_of_no_other(file, session, era):
     def heard():

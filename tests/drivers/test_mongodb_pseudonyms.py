@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.engines.mongodb import MongoDB
-from tests.support.client import Session
+from tests.support.client import Session, run
 from tests.support.engine import PLANTED
 
 ADA, BO, GUESS = f"{PLANTED}-ada", f"{PLANTED}-bo", "guess"
@@ -31,6 +31,7 @@ def server(start_engine):
     fields = {"contact": "$email", "loud": {"$toUpper": "$email"}, "email": "$ssn"}
     shop.create_collection("renamed", viewOn="person", pipeline=[{"$project": fields}])
     with Session("--conn", engine.create("shop"), "--mask", MASKS, "--timeout", 60_000) as session:
+        session.conn = engine.create("shop")
         yield session
 
 
@@ -63,6 +64,12 @@ def test_a_pseudonym_is_grouped_counted_and_joined(server):
     sql = f'SELECT name, s."count" FROM {people} p JOIN {sales} s ON s._id = p.email ORDER BY name'
     assert server.ok("query_results", sql=sql, format="compact")["rows"] == [["Ada", 2], ["Bo", 1]]
     server.fails("refused", "query_results", sql=f"SELECT name FROM {people} ORDER BY email")
+
+
+def test_the_scan_knows_that_such_a_field_is_masked(server):
+    found = json.loads(run("scan", "--conn", server.conn, "--mask", MASKS).stdout)
+    assert {each["column"]: each.get("masked") for each in found["columns"]}["person.email"] is True
+    assert "person.email" not in found["mask"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Judges each column of a table's sample, and each field of a collection's."""
 
 import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from dbmcp.catalog.catalog import Catalog
@@ -9,7 +10,8 @@ from dbmcp.features.scan.fields import FieldPath, texts_by_field
 from dbmcp.features.scan.judging import Verdict, judge
 from dbmcp.features.scan.labels import Label
 from dbmcp.features.scan.samples import Values
-from dbmcp.system.secrets import HIDDEN
+from dbmcp.results.masking import form_by_look
+from dbmcp.settings.mask_forms import Form
 
 _NEVER_PERSONAL = re.compile(r"bool|bit\b|(tiny|small)int|float|double|real|money|uuid|uniqueid|interval|\w*vector|geo")
 _BINARY = re.compile(r"\w*(blob|binary|bytea)(?! sub_type (1|text))|image|raw")
@@ -73,10 +75,11 @@ def _label_of(path: FieldPath) -> Label:
     return next((label for label in readings if label.kinds), alone) if is_part else alone
 
 
-def in_collection(table: Table, documents: list[Any]) -> list[Finding]:
+def in_collection(table: Table, documents: list[Any], forms: Collection[Form]) -> list[Finding]:
+    """`forms` are those of the source's masks."""
     findings: dict[str, Finding] = {}
     for path, texts in texts_by_field(documents).items():
-        is_masked = texts == [HIDDEN]
+        is_masked = bool(texts) and all(form_by_look(text, forms) for text in texts)
         if verdict := judge(_label_of((table.name, *path)), [] if is_masked else texts):
             field = ".".join(path).partition(".*")[0]  # The whole object, as its keys are data too.
             findings.setdefault(field, Finding(table, field, verdict, is_masked))

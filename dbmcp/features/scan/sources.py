@@ -64,7 +64,8 @@ class Scan:
         """Only the reads run on threads, as Faker's locales import each other, and could deadlock there."""
         request = _request(self.source)
         if self.source.holds_documents:
-            return in_collection(table, await request.call.run(partial(sample_documents, request, table)))
+            documents = await request.call.run(partial(sample_documents, request, table))
+            return in_collection(table, documents, set(self.source.visibility.forms.values()))
         columns = columns_to_read(self.catalog, table)
         values = await request.call.run(partial(sample_values, request, self.catalog, table, columns))
         return in_table(self.catalog, table, values)
