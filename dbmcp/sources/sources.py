@@ -205,6 +205,14 @@ class Sources:
             if hops := earlier.hops(old):
                 after_running_calls(partial(_close, hops))
         self._share_matches()
+        self._judge_again([old for old in retired if not self.successor_of(old)])
+
+    def _judge_again(self, gone: Sequence[Source]) -> None:
+        """An entry of the policy that matched only in a source that is gone may now close a table in another."""
+        entries = {entry for source in gone for entry in (*source.options.deny_tables, *source.options.mask)}
+        for source in self._sources:
+            if not entries.isdisjoint((*source.options.deny_tables, *source.options.mask)):
+                source.schema_changed()
 
     def _reconnected(self, source: Source) -> Source | None:
         """The source that a model opened, under these settings. None if they rule it out."""

@@ -16,6 +16,7 @@ from dbmcp.cli.config_versions import ConfigVersions
 from tests.support.bare import MODERN, message, modern_meta, tool_call
 from tests.support.client import ERAS, Session, eventually
 from tests.support.http import Site
+from tests.support.identity import AUDIENCE, IdentityProvider
 from tests.support.relay import Relay
 
 SOURCE = "kind: source\nname: shop\nconn: shop.db\n"
@@ -355,3 +356,36 @@ def test_no_call_that_begins_after_a_change_sees_older_rules(file):
         for each in calling:
             each.result()
     assert all(each >= set(range(1, steps)) for each in seen)
+
+
+def test_grants_and_the_provider_change_while_people_are_signed_in(file, installed):
+    with installed():
+        provider = IdentityProvider(file.parent)
+    oidc = f"---\nkind: oidc\nissuer: {provider.issuer}\naudience: {AUDIENCE}\ngrants:\n  - when: {{groups: %s}}\n"
+    file.write_text(SOURCE + token("ada"))
+    with closing(provider), closing(Site(file.parent, "--config", file, "--stateless")) as site:
+        statuses = []
+        with site.bare(provider.token(sub="u-1", groups=["staff"])) as person:
+            for text in (oidc % "staff", oidc % "owners", oidc % "staff", ""):
+                swap(file, SOURCE + text)
+                statuses += [ask(person, "db_info")[0], site.get("/.well-known/oauth-protected-resource").status_code]
+    assert statuses == [200, 200, 403, 200, 200, 200, 401, 404]
+
+
+def test_a_pseudonym_outlives_a_reload(server):
+    swap(server.file, SOURCE + "mask: [people.email:pseudonym]\n")
+    before = server.ok("run_query", sql=EMAILS)
+    swap(server.file, SOURCE + "mask: [people.email:pseudonym, people.name]\n")
+    assert server.ok("run_query", sql=EMAILS)["rows"] == before["rows"]
+    swap(server.file, SOURCE + MASK)
+    assert "error" in server.call("query_results", sql=f"SELECT * FROM {before['result']}")
+
+
+def test_a_table_that_an_entry_nearly_names_closes_once_no_other_source_has_that_name(server):
+    with closing(sqlite3.connect(server.file.parent / "other.db")) as database:
+        database.execute("CREATE TABLE salary (id INTEGER)")
+    denying = "kind: server\ndenyTables: [salary]\n---\n" + SOURCE
+    swap(server.file, denying + "---\nkind: source\nname: other\nconn: other.db\n")
+    server.ok("run_query", source="shop", sql="SELECT * FROM salaries")
+    swap(server.file, denying)
+    assert "error" in server.call("run_query", sql="SELECT * FROM salaries")
