@@ -159,8 +159,10 @@ def keyed(draw, depth):
     all_of_a, both = f"SELECT a.k, a.v FROM ({a.sql}) a", a.allowed and b.allowed
     step = draw(st.sampled_from(["join", "using", "in", "exists", "set", "distinct", "group", "null", "misuse"]))
     if step == "join":
-        join = f"{draw(st.sampled_from(['JOIN', 'LEFT JOIN']))} ({b.sql}) b ON a.{x} = b.{y}"
-        return Keyed(f"SELECT a.k, b.v FROM ({a.sql}) a {join}", a.k, b.v, both and comparable(own, other))
+        left, right = f"l{depth}", f"r{depth}"  # In ON, the policy takes a name for an outer query's too.
+        join = f"{draw(st.sampled_from(['JOIN', 'LEFT JOIN']))} ({b.sql}) {right} ON {left}.{x} = {right}.{y}"
+        sql = f"SELECT {left}.k, {right}.v FROM ({a.sql}) {left} {join}"
+        return Keyed(sql, a.k, b.v, both and comparable(own, other))
     if step == "using":
         sql = f"SELECT a.k, b.v FROM ({a.sql}) a JOIN ({b.sql}) b USING ({x})"
         return Keyed(sql, a.k, b.v, both and comparable(own, getattr(b, x)))

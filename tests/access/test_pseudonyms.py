@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.support.client import Session, run
+from tests.support.company import Company, Office
 from tests.support.engine import PLANTED
 
 ADA, BO, CARD = f"{PLANTED}-ada", f"{PLANTED}-bo", f"{PLANTED}-4242"
@@ -308,6 +309,18 @@ def test_the_engine_compares_by_its_collation_and_a_view_can_fold_the_case(engin
     assert small != capital
     assert server.rows("SELECT count(DISTINCT email) FROM person") == [[1]]
     assert server.rows("SELECT email, card FROM folded") == [[small, "***"]] * 2
+
+
+@pytest.mark.engines("pgbouncer", "mysql")
+def test_callers_with_different_roles_get_the_same_pseudonyms(engine, tmp_path):
+    company = Company(engine)
+    tokens = {name: company.token(name) for name in ("red", "blue")}
+    masks = "--mask", "staff.name:pseudonym,ticket.body:pseudonym"
+    with closing(Office(tmp_path, company.conn, tokens, *masks)) as office:
+        red, blue = (office.rows(caller, "SELECT name, count(*) FROM staff GROUP BY name") for caller in tokens)
+        assert red == blue
+        assert red[0][0].startswith("p_")
+        assert office.call("red", "run_statement", sql="UPDATE ticket SET body = 'Ada'")["error"] == "refused"
 
 
 def call(*arguments, **env):
