@@ -52,7 +52,13 @@ class AuditEntry:
 
     def note_source(self, source: Source) -> None:
         self._source = source
+        self.name_source(source)
+
+    def name_source(self, source: Source) -> None:
+        """Alone, it is for a source that does not have the masks of the rows that it serves."""
         self.fields["source"] = source.name
+        if source.read_from:
+            self.fields["sources"] = [each.name for each in source.read_from]
 
     def note_arguments(self, tool: Tool, given: Mapping[str, Any]) -> None:
         """Notes the table, collection or saved SQL. A saved query's arguments are values, which are never logged."""

@@ -1,7 +1,7 @@
 """A SQL statement as the origin of a result."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 from dbmcp.errors import NotAvailable, Refused, SqlError
@@ -57,18 +57,35 @@ class StatementOrigin(Origin):
             ordering = Ordering(gate.statements[self._index].statement)
         added = iter(range(len(names), len(names) + len(ordering.keys)))
         places = [next(added) if place is None else place for place in ordering.places(names)]
-        has_begun = False
         for sql in ordering.with_keys(names):
-            with suppress(SqlError, Refused):
-                with self.open(request, sql) as gate:
-                    admitted = gate.statements[self._index]
-                    with self.rows_of(gate, admitted, limit) as result:
-                        has_begun = True
-                        yield _run(admitted, result, result.columns[: len(names)], places)
-                return
-            if has_begun:
-                break
+            with ExitStack() as stack:
+                if begun := self._begun(stack, request, sql, limit):
+                    admitted, result = begun
+                    yield _run(admitted, result, result.columns[: len(names)], places)
+                    return
         raise UnknownOrder
+
+    def _begun(self, stack: ExitStack, request: Request, sql: str, limit: int | None) -> tuple[Admitted, Rows] | None:
+        """None if this form of the query is not valid. One that the engine can plan has failed on its data."""
+        try:
+            with ExitStack() as attempt:
+                gate = attempt.enter_context(self.open(request, sql))
+                admitted = gate.statements[self._index]
+                result = attempt.enter_context(self.rows_of(gate, admitted, limit))
+                stack.push(attempt.pop_all())
+                return admitted, result
+        except Refused:
+            return None
+        except SqlError:
+            if self._can_be_planned(request, sql):
+                raise
+            return None
+
+    def _can_be_planned(self, request: Request, sql: str) -> bool:
+        with suppress(NotAvailable, Refused, SqlError), self.open(request, sql) as gate:
+            gate.plan(gate.statements[self._index])
+            return True
+        return False
 
     def masked_now(self, request: Request, columns: Sequence[ResultColumn]) -> MaskedPlaces:
         """An engine checks a query's privileges as it plans it. Where it gives no plan, the query is begun."""

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from itertools import filterfalse
 from types import NoneType
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class FineMoment(NamedTuple):
     nanoseconds: int
 
 
+@lru_cache(maxsize=256)
 def declared_kind(type_name: str) -> type:
     """The class of a column's values, as far as its type's name tells."""
     return next((kind for kind, pattern in _DECLARED.items() if pattern.match(type_name)), str)

@@ -79,7 +79,7 @@ class Dispatcher:
             source = tool.opens_source(tool.read_arguments(own), self.sources, self.settings)
         elif tool.own_source:
             source = tool.own_source(tool.read_arguments(own), caller, self.sources, self.settings, self.results)
-            audit.fields["source"] = source.name
+            audit.name_source(source)
         elif tool.takes_result and (names := names_in(tool.read_arguments(own)["result"])):
             source = self._source_of_results(tool, names, caller)
             audit.note_source(source)

@@ -26,6 +26,7 @@ _ADVICE = {
     "query_results": "To join or reshape earlier results, even of different sources, use query_results.",
     "compare_schemas": "To see how two sources' schemas differ, use compare_schemas.",
     "run_statement": "Preview a write with run_statement's dry_run, then pass expect_rows.",
+    "load_rows": "To insert a file's or a query's rows, pass their result to load_rows; never retype them.",
     "undo": "To take a write back, pass its undoId to undo.",
     "save_note": "Keep what the user explains about the data with save_note.",
 }

@@ -129,6 +129,11 @@ PROMPTS = (
             Step("Preview the fix: call run_statement with dry_run.", ["run_statement"]),
             Step("Show me the statement, the number of rows and what else it affects. Then wait for my approval."),
             Step("Apply it: call run_statement with expect_rows set to that number.", ["run_statement"]),
+            Step(
+                "If the right values are in a file or another source, read them there and pass that result to "
+                "load_rows with on_conflict update, in the same two steps.",
+                ["load_rows"],
+            ),
             Step("Verify it: call run_query to see that no wrong row is left.", ["run_query"]),
             Step("If the write gave an undoId, tell me that undo can put the rows back with it.", ["undo"]),
         ],

@@ -36,7 +36,8 @@ class _Matched(NamedTuple):
 class EntryMatches:
     """Is shared by the sources of one server. It asks another source only when a table would be closed otherwise."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, warns: bool = True) -> None:
+        self.warns = warns  # Whether the log names an entry that matches nothing in a source.
         self._members: dict[str, _Member] = {}
         self._matched: dict[str, _Matched] = {}
 

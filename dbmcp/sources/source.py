@@ -44,6 +44,8 @@ _READ_BY_EACH_CALL = (
 class Source:
     """Lends connections to calls, and holds what those calls share."""
 
+    read_from: tuple["Source", ...] = ()  # Those whose rows it serves, if it has none of its own.
+
     def __init__(
         self,
         name: str,

@@ -54,6 +54,23 @@ def body_actions(tokens: Sequence[Token], rules: Rules) -> Actions:
     return Actions(writes, _functions(tokens), _procedures(tokens, rules), not _DYNAMIC.isdisjoint(keys))
 
 
+def most_listed_rows(tokens: Sequence[Token]) -> int:
+    """The length of the longest VALUES list."""
+    longest = 1
+    lists: list[int | None] = [None]  # For each open bracket: the rows so far of a list that goes on within it.
+    for token in tokens:
+        rows = lists[-1]
+        if token.key == "(":
+            lists[-1] = None if rows is None else rows + 1
+            longest = max(longest, lists[-1] or 0)
+            lists.append(None)
+        elif token.key == ")" and len(lists) > 1:
+            lists.pop()
+        elif token.key not in (",", "row"):
+            lists[-1] = 0 if token.key in ("values", "value") else None
+    return longest
+
+
 def _procedures(tokens: Sequence[Token], rules: Rules) -> list[str]:
     called = [_name_at(tokens, place + 1) for place, token in enumerate(tokens) if token.key == "call"]
     if rules.bare_calls:

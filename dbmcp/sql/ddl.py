@@ -150,6 +150,16 @@ def _maintain(clause: Clause, statement: str, rules: Rules) -> Iterator[Action]:
         yield Action("keep", _named(kind or "table", item))
 
 
+def _rewrite(clause: Clause, statement: str, rules: Rules) -> Iterator[Action]:
+    """VACUUM FULL and CLUSTER, of the tables that they name."""
+    options = [item.words for item in clause.bracket().items()]
+    while option := clause.take("full", "freeze", "verbose", "analyze", "analyse"):
+        options.append(option)
+    is_full = not {"full", "full true", "full on"}.isdisjoint(options)
+    if is_full or statement.lower().startswith("cluster"):
+        yield from (Action("keep", _named("table", item)) for item in clause.items())
+
+
 def _about_objects(clause: Clause, statement: str, rules: Rules) -> Iterator[Action]:
     """Only a trial tells what these do."""
     if rules.transactional_ddl:
@@ -239,6 +249,8 @@ _READERS = {
     "truncate": _maintain,
     "reindex": _maintain,
     "refresh": _maintain,
+    "vacuum": _rewrite,
+    "cluster": _rewrite,
     "comment": _about_objects,
     "grant": _about_objects,
     "revoke": _about_objects,

@@ -13,6 +13,7 @@ _NO_VALUES = (
 _NO_TABLES = r"view|index|trigger|policy|rule|sequence"
 _TEXT = r"(text|varchar|character varying)( \( 0 \))?"
 _NOT_A_NAME = r"(?<! column)(?<! add)(?<! \.)"
+TYPE_CHANGE = "A change of a column's type"  # It is given only to a statement that loses nothing else.
 
 # Each pattern is matched against the beginning of a statement's outline.
 _DISCARDS = {
@@ -25,7 +26,7 @@ _DISCARDS = {
     r"(recreate|replace) table ": "Replacing a table",
     rf"alter table .*{_NOT_A_NAME} (drop|truncate) (sub)?partition ": "Emptying a partition",
     rf"alter (table|type) .*{_NOT_A_NAME} drop (?!({_NO_VALUES}) )": "DROP COLUMN",
-    rf"alter table .* alter (column )?\S+ (set data )?type (?!{_TEXT} (, |$))": "A change of a column's type",
+    rf"alter table .* alter (column )?\S+ (set data )?type (?!{_TEXT} (, |$))": TYPE_CHANGE,
 }
 
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import ntsecuritycon
 import pywintypes
@@ -95,7 +95,7 @@ class Job:
         import psutil
 
         with _as_os_error():
-            self._handle: Any = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value]
+            self._handle = cast(Any, win32job).CreateJobObject(None, "")  # Its stub says that it returns nothing.
             self._limit(win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
         # Suspended, it starts nothing before it is in the job.
         flags = win32con.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
@@ -53,6 +53,7 @@ class FilesConnection(DuckDBStatements):
 
     measures_plans = True
     rules = dialect.RULES
+    limits: Mapping[str, str] = {}  # DuckDB's settings of memory and disk.
 
     def __init__(self, folder: Folder) -> None:
         self._mode, self._reading = Mode.READONLY, True
@@ -69,6 +70,7 @@ class FilesConnection(DuckDBStatements):
         paths = [Path(file) for entry in self._entries for file in entry.files]
         reach = Reach(files=tuple({*map(str, paths), *map(without_globs, paths)}))
         settings = {
+            **self.limits,
             "temp_directory": self._spill.name,
             "disabled_optimizers": "type_pushdown",  # It turns TRY_CAST on a CSV file's column into a cast that fails.
         }

@@ -35,9 +35,16 @@ def projection(plans: Sequence[Plan]) -> str | None:
 
 def converted(rows: Iterator[Sequence[Any]], plans: Sequence[Plan]) -> Iterator[Sequence[Any]]:
     """The rows, with each value read as its column's plan says."""
-    if not any(plan.read for plan in plans):
-        return rows
-    return ([_read(plan, value) for plan, value in zip(plans, row, strict=True)] for row in rows)
+    readers = [(place, plan.read) for place, plan in enumerate(plans) if plan.read]
+
+    def read_row(fetched: Sequence[Any]) -> list[Any]:
+        row = list(fetched)
+        for place, read in readers:
+            if row[place] is not None:
+                row[place] = read(row[place])
+        return row
+
+    return map(read_row, rows) if readers else rows
 
 
 def plan_for(kind: DuckDBPyType) -> Plan:
@@ -102,6 +109,8 @@ def _map(key: Plan, value: Plan, needs_cast: bool) -> Plan:
 
 def _iso(text: str) -> str:
     """Infinities, BC dates and years past 9999 stay as the engine wrote them."""
+    if len(text) == 19 and text[10] == " " and text[4] == "-":  # The usual form, with whole seconds and no zone.
+        return text.replace(" ", "T")
     if not (found := _MOMENT.fullmatch(text)):
         return text
     date, time, fraction, hours, minutes = found.groups()

@@ -17,6 +17,7 @@ from dbmcp.plugin import (
     Refused,
     Rows,
     SqlError,
+    Statement,
     Token,
 )
 from dbmcp.plugin.indexes import Planner
@@ -24,7 +25,7 @@ from dbmcp.plugin.roles import cannot_act_for
 
 from ..batching import raise_first_error
 from ..dbapi import shut_down
-from . import leftovers, session_state
+from . import insert_ids, leftovers, session_state
 from .error_places import add_place
 from .session import PostgreSQLSession
 from .statements import needs_literals
@@ -124,6 +125,17 @@ class PostgreSQLConnection(PostgreSQLSession):
         has_known_types = query.has_plain_columns or _GIVES_NO_ROWS.match(" ".join(query.parts))
         describe = has_lists or not has_known_types
         return self._execute(query, limit, self._take_behind() if limit is None else [], describe=describe)
+
+    @contextmanager
+    def watched(self, statement: Statement, query: Query, running: AbstractContextManager[Rows]) -> Iterator[Rows]:
+        asking = insert_ids.last_id_query(statement) if statement.verdict.verb == "insert" else None
+        # Other engines that speak the protocol lack some of what it asks, or mean something else by it.
+        is_postgresql = asking and self.catalog_reader.has("attidentity") and not self.catalog_reader.has("attishidden")
+        last_id = self.queue(asking, behind=True) if asking and is_postgresql else None
+        with super().watched(statement, query, running) as result:
+            yield result
+        if last_id and (rows := last_id.rows()):
+            result.insert_id = rows[0][0]
 
     def copy_in(self, statement: str, blocks: Iterator[str]) -> Rows:
         self._run()  # What waits to go ahead, as a COPY goes by itself.

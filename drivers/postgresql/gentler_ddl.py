@@ -10,7 +10,8 @@ from dbmcp.plugin.objects import CONSTRAINTS, Action, Description
 from ..ddl import words
 from .impact import Foresight, new_type
 
-_INTRO = "This blocks less. Send each line in a call of its own:"
+_INTRO = "This blocks less."
+_ONE_BY_ONE = "Send each line in a call of its own:"
 _IN_BATCHES = "Run the UPDATE in batches of a few thousand keys."
 _NEW_COLUMN = (
     "To avoid the rewrite, add a column of the new type, keep it in step with a trigger, and fill it in batches. "
@@ -45,8 +46,8 @@ class GentlerForms:
         advice = " ".join(dict.fromkeys(self._advice))
         if not is_gentler:
             return advice
-        lines = [f"{advice} {_INTRO}".strip(), *(re.sub(r"\s*\n\s*", " ", _uncommented(step)) + ";" for step in steps)]
-        return "\n".join(lines)
+        lines = [re.sub(r"\s*\n\s*", " ", _uncommented(step)) + ";" for step in steps]
+        return "\n".join([words(_INTRO, advice, _ONE_BY_ONE), *lines])
 
     def _statement(self, actions: Sequence[Action]) -> list[str]:
         """Empty if it has no gentler form."""

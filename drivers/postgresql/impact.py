@@ -13,9 +13,11 @@ from .reader import CatalogReader
 BLOCKING_MODES = ("ShareLock", "ShareRowExclusiveLock", "ExclusiveLock", "AccessExclusiveLock")
 SHARE, SHARE_ROW_EXCLUSIVE, EXCLUSIVE, ACCESS_EXCLUSIVE = BLOCKING_MODES
 
-_BLOCKS_NOBODY = re.compile(r"validate constraint|alter .* set (statistics|\()|cluster on|set without cluster")
+_BLOCKS_NOBODY = re.compile(r"validate constraint|alter .* set (statistics|\()|cluster on |set without cluster")
 _WHOLE_TABLE = re.compile(r"set (logged|unlogged|tablespace|access method|schema)|.* row level security|owner to")
-_ALWAYS_REWRITES = re.compile(r"set (logged|unlogged|tablespace|access method)|refresh (?!.* concurrently)")
+_ALWAYS_REWRITES = re.compile(
+    r"set (logged|unlogged|tablespace|access method)|refresh (?!.* concurrently)|vacuum |cluster (?!on )"
+)
 _COMPUTED = re.compile(r"(?is)\A(small|big)?serial\d?\b|.*\bAS IDENTITY\b|.*\bSTORED\b")
 _NEW_TYPE = re.compile(r"(?is)\A(?:SET\s+DATA\s+)?TYPE\s+(.*?)(?:\s+COLLATE\s.*?)?(?:\s+USING\s+(.*))?\Z")
 _SIZED = re.compile(r"\s*([^(]*?)\s*(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\))?\s*")

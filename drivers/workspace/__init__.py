@@ -30,10 +30,12 @@ class Workspace(SqlDriver):
 
     @staticmethod
     def native(texts: Any, type_name: str) -> Any:
-        """A column of Arrow's texts, in DuckDB's own type where that gives each value back as it was."""
+        """A column of Arrow's texts, in DuckDB's own type where that holds each value exactly."""
         from .intervals import as_intervals
+        from .money import as_amounts
 
-        return as_intervals(texts) if type_name == "interval" else texts
+        convert = {"interval": as_intervals, "money": as_amounts}.get(type_name)
+        return convert(texts) if convert else texts
 
     def catalog_stamp(self) -> Hashable:
         return None

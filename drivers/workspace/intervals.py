@@ -6,16 +6,15 @@ from typing import Any
 import pyarrow
 
 _INTERVAL = pyarrow.month_day_nano_interval()
-# As DuckDB prints one. A value that is written in another way would not come back as it was.
+# As DuckDB prints one, or PostgreSQL in its default style.
 _FORM = re.compile(
-    r"(?!.*-1 [a-z]+s)"
-    r"(?:(?P<years>-?\d+) years? ?)?(?:(?P<months>-?\d+) months? ?)?(?:(?P<days>-?\d+) days? ?)?"
-    r"(?:(?P<sign>-?)(?P<hours>\d{2,6}):(?P<minutes>\d\d):(?P<seconds>\d\d)(?:\.(?P<fraction>\d{1,6}))?)?"
+    r"(?:(?P<years>-?\d+) years? ?)?(?:(?P<months>[-+]?\d+) mon(?:th)?s? ?)?(?:(?P<days>[-+]?\d+) days? ?)?"
+    r"(?:(?P<sign>[-+]?)(?P<hours>\d{2,6}):(?P<minutes>\d\d):(?P<seconds>\d\d)(?:\.(?P<fraction>\d{1,6}))?)?"
 )
 
 
 def as_intervals(texts: Any) -> Any:
-    """A column of Arrow's texts, which stays as it is unless each of them is an interval in DuckDB's form."""
+    """A column of Arrow's texts, which stays as it is unless each of them is an interval in that form."""
     try:
         chunks = [pyarrow.array(map(_parsed, chunk.to_pylist()), _INTERVAL) for chunk in texts.chunks]
     except ValueError:

@@ -13,7 +13,7 @@ from ..datafiles.choices import Choices
 from ..datafiles.connection import FilesConnection
 from ..datafiles.entry import Entry
 from ..datafiles.folder import Folder
-from .connection import SCHEMA, refusal_of_other_files, register, result_tables
+from .connection import LIMITS, SCHEMA, refusal_of_other_files, register, result_tables
 
 _FILES = "files"
 
@@ -34,6 +34,8 @@ folders_at = cache(_Folders)  # What was learnt of a file lasts from call to cal
 
 
 class ResultsAndFiles(FilesConnection):
+    limits = LIMITS
+
     def __init__(self, tables: Mapping[str, Any], folders: Folder) -> None:
         self._results = tables
         super().__init__(folders)

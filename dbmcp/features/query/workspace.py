@@ -186,7 +186,7 @@ class WorkspaceOrigin(StatementOrigin):
 
     def _entry_matches(self) -> EntryMatches:
         """An entry of the policy that misses a file closes it, unless the entry is meant for one of the databases."""
-        matches = EntryMatches()
+        matches = EntryMatches(warns=not self.sources)  # Each source warns of its own entries.
         for source in self.sources:
             matches.add(source.name, source.visibility, partial(source.lease, mode=Mode.READONLY))
         return matches
@@ -204,7 +204,8 @@ class WorkspaceOrigin(StatementOrigin):
                 named(request.results, request.caller, name)
             error.hint = "A table here is the result of an earlier read, by the name in its answer."
             if self.source.data_files.folders:
-                listed = [f"{_FILES}.{table.name}" for table in own.catalog().tables if table.schema == _FILES]
+                catalog = own.catalog()
+                listed = [f"{_FILES}.{catalog.spell(table.name)}" for table in catalog.tables if table.schema == _FILES]
                 error.hint += f" The data files are: {', '.join(listed[:_TABLES_NAMED]) or 'none'}."
         elif error.hint == SqlError.default_hint:
             error.hint = f"Correct the statement, which is {workspace_class().dialect}'s SQL."

@@ -111,7 +111,8 @@ class ChangeCount:
             self.by_code = rise(before.rows, now.rows)
             inner_inserts = now.inserts - before.inserts - (verdict.verb == "insert")
             if self._must_count_inserts_by_statement(before, now):
-                inserted = min(self.by_code.inserted, self._own_inserts + inner_inserts)
+                most_listed = inner_inserts * self._reach.most_listed_rows
+                inserted = min(self.by_code.inserted, self._own_inserts + most_listed)
                 self.by_code = self.by_code._replace(inserted=inserted)
             # An INSERT can update a row on a conflict.
             own_changes = affected if any(step.event != "INSERT" for step in self._reach.steps if not step.via) else 0
@@ -122,8 +123,8 @@ class ChangeCount:
             self.doubt = "A trigger or a routine that the login may not read deletes rows, which may cascade."
 
     def _must_count_inserts_by_statement(self, before: SessionTotals, now: SessionTotals) -> bool:
-        """The rows of a GROUP BY or a subquery can swell the total. An INSERT with VALUES then counts as one row."""
-        if now.scratch_tables == before.scratch_tables:
+        """The rows of a GROUP BY or a subquery can swell the total. The code's text then gives a closer bound."""
+        if now.scratch_tables == before.scratch_tables or self._reach.has_unseen_code:
             return False
         statement = self._statement
         is_own_unlisted = statement.verdict.verb == "insert" and bool(WriteParts(statement).proposed().query)

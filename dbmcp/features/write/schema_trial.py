@@ -9,6 +9,7 @@ from dbmcp.engine.driver import SqlConnection
 from dbmcp.engine.schemas import Trial
 from dbmcp.errors import DbmcpError, Timeout
 from dbmcp.features.write.bounds import Bounds
+from dbmcp.features.write.reversibility import obstacle_in_text
 from dbmcp.features.write.schema_report import SchemaReport, add_report
 from dbmcp.gate.gate import Admitted, Gate
 from dbmcp.gate.request import Answer
@@ -36,7 +37,7 @@ def dry_run(gate: Gate, bounds: Bounds, run: Callable[[Around | None], Answer]) 
         return run(None)
     report = SchemaReport(gate, [action for own in actions for action in own])
     if lasting:
-        return _untried(report, f"{lasting[0][0].statement.verdict.reason} cannot be undone on this engine")
+        return _untried(report, obstacle_in_text(lasting[0][0].statement, counted=False))
     return _SchemaTrial(gate, report, may_block=not all(actions) or report.may_block()).answer(run)
 
 

@@ -141,13 +141,13 @@ class Total:
             self._answer["truncated"] = True
 
     def answer(self) -> Answer:
-        answer, room = self._answer | self._sums, self._request.answer_bytes // 8
+        answer: Answer = self._answer | self._sums
         for key in answer.keys() & _COUNTED_BY.keys():
             answer[key] = list(self._entries[key].values())
         if "rows" in answer:
             answer["rows"] = orjson.Fragment(b"[" + b",".join(filter(None, self._rows)) + b"]")
             answer["rowCount"] = self._sums["rowCount"]
         for key in answer.keys() & {"changes", "messages"}:
-            answer[key] = fitting(answer[key], 2 * room)
+            answer[key] = fitting(answer[key], self._request.answer_bytes // 4)
         doubted = {key.removesuffix("Unknown") for key in answer.keys() & {"changesUnknown", "summaryUnknown"}}
         return {key: value for key, value in answer.items() if key not in self._uncounted | doubted}

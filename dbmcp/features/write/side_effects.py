@@ -9,10 +9,11 @@ from typing import NamedTuple
 from dbmcp.catalog.model import ForeignKey, Table, TableKey
 from dbmcp.engine.changes.contract import Code, LiveRelation, Relations, Wanted
 from dbmcp.errors import DbmcpError
-from dbmcp.sql.bodies import Actions, body_actions, sources, statement_actions
+from dbmcp.sql.bodies import Actions, body_actions, most_listed_rows, sources, statement_actions
 from dbmcp.sql.lexer import tokenize
 from dbmcp.sql.rules import Rules, Token
 from dbmcp.sql.statements import Statement
+from dbmcp.sql.views import columns_behind
 from dbmcp.sql.write_parts import WriteParts
 from dbmcp.sql.writes import Write
 
@@ -77,6 +78,7 @@ class Reach:
     is_vouched: bool = False  # Only routines of --allow-routines write, so hidden tables are their affair.
     has_code: bool = False  # It runs a trigger or a routine, if only one that seems to write nothing.
     may_run_ddl: bool = False  # Some of that code does, or cannot be read.
+    most_listed_rows: int = 1  # That one INSERT with VALUES adds, in the code that could be read.
     replacing: set[TableKey] = field(default_factory=set)  # Tables in which a conflict deletes rows.
 
     @property
@@ -301,7 +303,11 @@ class _Walk:
         via = f"view {view.name}"
         tokens = self._tokens(step.relation.definition, via)
         bases = list(filter(None, map(self._tracer.find, sources(tokens, self._rules))))
-        self._reach.steps += [Step(relation, step.event, None, via, step.is_own) for relation in bases]
+        columns = None
+        if step.event == "UPDATE" and step.columns and bases:
+            own_names = [column.name for column in self._tracer.columns(step.relation).columns]
+            columns = columns_behind(tokens, self._rules, own_names, step.columns)
+        self._reach.steps += [Step(relation, step.event, columns, via, step.is_own) for relation in bases]
         if tokens and not bases:
             self._reach.unread.append(via)
 
@@ -310,7 +316,9 @@ class _Walk:
         self._reach.may_run_ddl |= code.body is None or bool(_DDL_OR_DYNAMIC.search(code.body))
         if code.escapes:
             self._reach.escaping.append(code.label)
-        actions = body_actions(self._tokens(code.body, code.label), self._rules)
+        tokens = self._tokens(code.body, code.label)
+        self._reach.most_listed_rows = max(self._reach.most_listed_rows, most_listed_rows(tokens))
+        actions = body_actions(tokens, self._rules)
         if actions.is_dynamic:
             self._reach.unread.append(code.label)
         for write in actions.writes:

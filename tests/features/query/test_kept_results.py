@@ -8,9 +8,11 @@ from datetime import datetime
 
 import openpyxl
 import psutil
+import pyarrow
 import pytest
 import yaml
 
+from dbmcp.drivers.workspace.money import as_amounts
 from dbmcp.results.rows import ResultColumn
 from dbmcp.results.spool import Spool
 from dbmcp.results.store import ResultStore
@@ -140,7 +142,69 @@ def test_a_column_that_became_text_is_told_of_where_it_is_used(serve):
 
     assert not warning("count(*), sum(n * 2)")
     assert f"{name}.t is text" in warning("*")
-    assert f"{name}.price is text" in warning("max(price)")
+    assert not warning("max(price)")
+
+
+@pytest.mark.engines("postgresql")
+def test_money_and_months_are_amounts(serve):
+    spans = "n * INTERVAL '5 months' - (n % 2) * INTERVAL '1 day' + INTERVAL '2 hours'"
+    name = result_of(serve(), f"SELECT n, (nullif(n, 0) * 300.25 - 1000)::money AS price, {spans} AS span FROM digit")
+    answer = over_results(serve(), f"SELECT sum(price), min(price), max(price), max(span), min(span) FROM {name}")
+    assert answer == [["4511.25", "-699.75", "1702.25", "3 years 9 months -1 day 02:00:00", "02:00:00"]]
+
+
+@pytest.mark.parametrize(
+    ("texts", "amounts"),
+    [
+        (["1.234,50 €", "-0,05 €", None], ["1234.50", "-0.05", None]),
+        (["($1,234.50)", "Fr. 1'000.00", "3,00-"], ["-1234.50", "1000.00", "-3.00"]),
+        (["￥1,234", "￥-5"], ["1234", "-5"]),
+        (["KD 1.500", "KD 2,000.250"], ["1.500", "2000.250"]),
+        (["1,234,567", "1,500"], ["1234567", "1500"]),
+        (["1,234", "5,678"], ["1,234", "5,678"]),
+        (["***"], ["***"]),
+    ],
+)
+def test_money_is_read_in_any_locale_or_stays_text(texts, amounts):
+    found = as_amounts(pyarrow.chunked_array([texts])).to_pylist()
+    assert [each if each is None else str(each) for each in found] == amounts
+
+
+@pytest.mark.engines("sqlite")
+def test_data_files_change_no_limit_and_the_log_names_the_sources(shop, session, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "a.csv").write_text("n\n1\n")
+    log = tmp_path / "audit.jsonl"
+    server = session("--conn", shop.conn, "--data-dirs", tmp_path / "data", "--audit-log", log)
+    name = result_of(server, "SELECT 1 AS n")
+    limits = f"SELECT current_setting('memory_limit'), current_setting('max_temp_directory_size') FROM {name}"
+    assert over_results(server, f"{limits}, files.a") == over_results(server, limits) == [["1.8 GiB", "18.6 GiB"]]
+    first, *later = map(json.loads, log.read_text().splitlines())
+    assert "sources" not in first
+    assert [line["sources"] for line in later] == [[first["source"]]] * 2
+
+
+@pytest.mark.engines("sqlite")
+def test_data_files_raise_no_false_alarm_and_are_named_as_sql_needs(shop, tmp_path):
+    (tmp_path / "new tags.csv").write_text("n\n1\n")
+    options = ("--conn", shop.conn, "--data-dirs", tmp_path, "--mask", "customer.email")
+    result = run("call", "query_results", *options, "sql=FROM files.tags")
+    assert 'files."new tags"' in json.loads(result.stdout)["hint"]
+    assert "matches nothing" not in result.stderr
+
+
+@pytest.mark.engines("postgresql", "sqlite")
+def test_an_error_among_the_rows_with_their_keys_is_told(engine, session):
+    """The rows come by the index, so many are there before one fails."""
+    database = engine.shop()
+    database.run(
+        "CREATE TABLE big (id INTEGER PRIMARY KEY)",
+        f"INSERT INTO big SELECT d0.n + 10 * d1.n + 100 * d2.n + 1000 * d3.n FROM {digits(4)}",
+    )
+    fails = "1 / (id - 9000)" if engine.name == "postgresql" else "abs(-9223372036854775807 - (id = 9000))"
+    server = session("--conn", database.conn)
+    error = server.fails("sql_error", "run_query", sql=f"SELECT {fails} FROM big ORDER BY id", offset=9500)
+    assert error["message"].startswith(("division by zero", "integer overflow"))
 
 
 @pytest.mark.engines("postgresql", "duckdb")

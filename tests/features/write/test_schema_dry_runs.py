@@ -56,6 +56,21 @@ def test_a_drop_names_what_goes_with_it_and_the_code_that_it_breaks(engine, sess
     assert (fresh["locks"], fresh["rewrites"], fresh["breaks"], fresh.get("hint")) == ([], [], [], None)
 
 
+@pytest.mark.engines("postgresql")
+def test_what_cannot_be_tried_is_named_and_foreseen(engine, session):
+    server = session("--conn", engine.shop().conn, *FULL)
+    answer = dry(server, "CREATE INDEX CONCURRENTLY by_body ON note (body)")
+    assert answer["warning"].startswith("CREATE INDEX CONCURRENTLY cannot be undone")
+    lock = {"table": "note", "mode": "AccessExclusiveLock", "blocks": "reads and writes"}
+    for sql in ("VACUUM FULL note", "VACUUM FULL ANALYZE note (body)", "VACUUM (ANALYZE, FULL) note", "CLUSTER note"):
+        answer = dry(server, sql)
+        assert (answer["tried"], answer["locks"], answer["rewrites"]) == (False, [lock], ["note"])
+    for sql in ("VACUUM (FULL false) note", "VACUUM FULL"):
+        server.fails("refused", "run_statement", sql=sql, dry_run=True)
+    hint = dry(server, "ALTER TABLE note ADD luck float DEFAULT random()")["hint"]
+    assert hint.startswith("This blocks less. Run the UPDATE in batches")
+
+
 @pytest.mark.engines("postgresql", "mariadb", "mysql", "sqlite", "duckdb", "firebird", "generic")
 def test_each_engine_tells_what_it_can_and_changes_nothing(engine, session):
     database = engine.shop()

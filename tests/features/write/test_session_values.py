@@ -68,7 +68,24 @@ def test_an_insert_answers_with_the_id_that_the_engine_made(engine, family):
     assert "lastInsertId" not in server.ok("run_statement", sql=INSERT, dry_run=True)
 
 
-@pytest.mark.engines("mariadb", "sqlite")
+@pytest.mark.engines("postgresql", "pgbouncer")
+def test_a_plain_insert_on_postgresql_answers_with_its_key(family):
+    database, server = family
+    for sql in (
+        INSERT,
+        "INSERT INTO p DEFAULT VALUES",
+        "INSERT INTO public.P (Name) VALUES ('b'), ('c') RETURNING name",
+    ):
+        assert server.ok("run_statement", sql=sql)["lastInsertId"] == newest(database)
+    given = ["INSERT INTO p VALUES (900, 'b')", "INSERT INTO p (ID) VALUES (901)", "INSERT INTO c VALUES (1)"]
+    for sql in (*given, f"{INSERT} LIMIT 0", "INSERT INTO p (name) SELECT 'a' WHERE false"):
+        assert "lastInsertId" not in server.ok("run_statement", sql=sql)
+    database.run("DELETE FROM p WHERE id >= 900", "DELETE FROM c", "CREATE TABLE q (id serial PRIMARY KEY, n int)")
+    database.run("ALTER TABLE q ALTER id SET DEFAULT 5")
+    assert "lastInsertId" not in server.ok("run_statement", sql="INSERT INTO q (n) VALUES (1)")
+
+
+@pytest.mark.engines("mariadb", "sqlite", "postgresql")
 def test_a_recorded_insert_has_its_id_and_a_masked_id_stays_hidden(family, session, tmp_path):
     database, _ = family
     options = ("--conn", database.conn, "--mode", "readwrite")

@@ -354,6 +354,69 @@ def test_a_procedure_is_found_where_its_name_alone_calls_it():
     assert body_actions(tokenize(body, ORACLE.lexicon), ORACLE).procedures == ["take", "tidy"]
 
 
+@pytest.mark.engines("mysql", "mariadb")
+def test_each_row_that_a_trigger_lists_is_counted(engine, session):
+    database = database_with(
+        engine,
+        *DIGITS,
+        f"CREATE TABLE t ({KEY}, v INTEGER)",
+        "CREATE TABLE audit (n INTEGER)",
+        "INSERT INTO t SELECT n, 0 FROM digit",
+        *after(engine, "UPDATE", "t", "INSERT INTO audit VALUES (1), (2), (3), (4)"),
+    )
+    server = session("--conn", database.conn, *LIMITED)
+    few = "UPDATE t SET v = v + 1 WHERE id IN (SELECT n FROM " + HUNDRED + " GROUP BY n HAVING sum(n) < {})"
+    assert over(server, few.format(3)) == 15
+    server.ok("run_statement", sql=few.format(2), expect_rows=2)
+    assert count(database, "audit") == 8
+
+
+@pytest.mark.engines("postgresql", "mariadb", "mysql", "firebird", "odbc_postgresql")
+@pytest.mark.parametrize("on_update", ["", "ON UPDATE CASCADE"])
+def test_an_update_through_a_view_sets_off_only_its_own_cascades(engine, session, on_update):
+    database = database_with(
+        engine,
+        f"CREATE TABLE customer ({KEY}, v INTEGER)",
+        child("secret", "customer", f"ON DELETE CASCADE {on_update}"),
+        "INSERT INTO customer VALUES (1, 0)",
+        "INSERT INTO secret VALUES (1, 1)",
+        "CREATE VIEW plain AS SELECT id, v FROM customer WHERE v < 9",
+        "CREATE VIEW crossed AS SELECT id AS v, v AS id FROM customer",
+        "CREATE VIEW listed (v, id) AS SELECT id, v FROM customer",
+    )
+    server = session("--conn", database.conn, *READWRITE, "--deny-tables", "secret", env=engine.env)
+    server.ok("run_statement", sql="UPDATE plain SET v = 2 WHERE id = 1", expect_rows=1)
+    refused = ["DELETE FROM plain WHERE id = 1"]
+    if on_update:
+        refused += ["UPDATE plain SET id = 5", "UPDATE crossed SET v = 5", "UPDATE listed SET v = 5"]
+    for sql in refused:
+        assert "not available" in server.fails("refused", "run_statement", sql=sql)["message"]
+    assert database.run("SELECT c.id, c.v FROM customer c JOIN secret s ON s.up = c.id") == [(1, 2)]
+
+
+@pytest.mark.engines("postgresql", "duckdb", "firebird")
+def test_a_type_that_holds_every_value_may_be_set_under_the_limit(engine, session):
+    database = database_with(
+        engine, "CREATE TABLE t (n INTEGER, m INTEGER, price NUMERIC(8, 2))", "INSERT INTO t VALUES (1, 2, 2.25)"
+    )
+    server = session("--conn", database.conn, "--mode", "full", "--allow-multi", "--max-affected", "10")
+    for change in (
+        "price TYPE bigint",
+        "price TYPE numeric(12, 1)",
+        "n TYPE real",
+        "n TYPE bigint USING 0",
+        "n TYPE bigint, ALTER price TYPE integer",
+        "n TYPE bigint, DROP m",
+        "n TYPE numeric(14, 2); ALTER TABLE t ALTER n TYPE bigint",
+    ):
+        refusal = server.fails("refused", "run_statement", sql=f"ALTER TABLE t ALTER {change}")
+        assert "--max-affected" in refusal["message"]
+    using = "" if engine.name == "firebird" else "USING m::bigint"
+    for change in ("COLUMN n TYPE bigint", f"m TYPE bigint {using}", "price TYPE numeric(12, 3)"):
+        server.ok("run_statement", sql=f"ALTER TABLE t ALTER {change}")
+    assert server.rows("SELECT n, m, price FROM t") == [[1, 2, "2.250"]]
+
+
 @pytest.mark.engines("postgresql", "sqlite", "duckdb", "firebird")
 def test_ddl_that_discards_values_is_refused_under_the_limit(engine, session):
     database = database_with(engine, f"CREATE TABLE t ({KEY}, v INTEGER)", "INSERT INTO t VALUES (1, 1)")
