@@ -6,6 +6,7 @@ from contextlib import suppress
 import click
 
 from dbmcp.catalog.catalog import Catalog
+from dbmcp.cli.check_cost import about_cost
 from dbmcp.cli.check_notes import about_notes
 from dbmcp.cli.check_provider import provider_reports
 from dbmcp.cli.check_roles import RoleTrials
@@ -55,6 +56,7 @@ async def _report(source: Source, sources: Sources, roles: RoleTrials) -> tuple[
             lines.extend([*_findings(source, call, roles.working[0]), *tried])
         else:
             lines.extend(roles.lines(call))
+        lines.extend(about_cost(source, call, [LOCAL_CALLER, *roles.working]))
 
     try:
         await call.run(take_each_step)

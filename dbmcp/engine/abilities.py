@@ -18,6 +18,7 @@ from dbmcp.sql.statements import Statement
 
 if TYPE_CHECKING:
     from dbmcp.engine.changes.contract import Changes
+    from dbmcp.engine.costs import Estimate, Fetch
     from dbmcp.engine.definitions import DefinitionsReader, Witness
     from dbmcp.engine.health import Checkup
     from dbmcp.engine.indexing import IndexRules, Planner, Recorded, Statistics
@@ -54,6 +55,7 @@ class LockHolder(NamedTuple):
 class DriverAbilities:
     """What any driver may give."""
 
+    estimates_cost = False  # Costs. Its connections then give `estimate`.
     role_rules: "RoleRules | None" = None  # Roles. Its connections then give `act_for` and `readable`.
 
     def checkup(self, connection: Any) -> "Checkup":
@@ -117,6 +119,7 @@ class SqlAbilities:
     measures_plans = False  # Whether `explain` can run a read, and tell what each step did.
     # A write that begins while this is above 0 gives up on a lock after so long, with LockTimeout. None if it cannot.
     lock_wait_ms: int | None = None
+    longest_planning_ms: int | None = None  # Costs. For an engine whose planner runs some subqueries.
 
     def explain(self, query: Query, *, analyze: bool = False) -> str:
         """A statement's plan. It is run only with `analyze`, which is asked only where it `measures_plans`."""
@@ -127,6 +130,10 @@ class SqlAbilities:
 
         `explain` is the caller's own EXPLAIN with its options, which runs nothing, or is empty.
         """
+        raise NotImplementedError
+
+    def estimate(self, tokens: Sequence[Token], query: Query, fetch: "Fetch") -> "Estimate":
+        """Costs. What the planner expects of a query or a write, from one call of `fetch`. It runs nothing."""
         raise NotImplementedError
 
     def adapt(self, tokens: Sequence[Token], query: Query) -> Query:

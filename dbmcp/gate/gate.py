@@ -39,6 +39,8 @@ from dbmcp.sql.vouched import Vouched
 if TYPE_CHECKING:
     from dbmcp.access.policy.masking import Masks
     from dbmcp.engine.changes.contract import Changes
+    from dbmcp.engine.costs import Fetch
+    from dbmcp.gate.costs import TooCostly
 
 _NOTHING_TO_CONFIRM = nullcontext()
 _ERROR_MESSAGES_BYTES = 4000
@@ -55,6 +57,7 @@ class Admitted:
     redactor: PlanRedactor | None = None  # For an EXPLAIN in the text.
     of: "Admitted | None" = None  # The statement of which it is one run among many.
     execute: Callable[[Query], AbstractContextManager[Rows]] | None = None  # A loader's way to run it.
+    is_costly_whole: bool = False  # Only its first rows are within --max-cost.
 
     @property
     def identity(self) -> int:
@@ -82,6 +85,9 @@ class Gate:
         self.connection = sql_connection(lease)
         self.statements: list[Admitted] = []
         self.current: Admitted | None = None  # The statement that an error belongs to.
+        self.max_cost = request.options.max_cost
+        self.rows_wanted = request.rows_wanted
+        self.too_costly: TooCostly | None = None
         self._lease = lease
 
     @property
@@ -172,6 +178,8 @@ class Gate:
         if may_read_session(admitted.statement):
             with self.reading():
                 check_session_values(self, admitted.statement)
+        if self.max_cost:
+            self.check_cost(admitted, limit or self.rows_wanted, self.read_plan)
         masks = admitted.masks if admitted.masks and admitted.masks.catalog.derived_masks else None
         if for_text and not (admitted.masks and admitted.masks.has_forms):
             reading = self.connection.read_for_text(admitted.query, call.longest_ms())
@@ -180,6 +188,27 @@ class Gate:
         with self._masks_unchanged(admitted, masks) if masks else _NOTHING_TO_CONFIRM, reading as result:
             yield admitted.masked(result)
         call.check_deadline()  # An engine may answer a function that it interrupted with a made-up value.
+
+    def check_cost(self, admitted: Admitted, rows: int | None, fetch: "Fetch") -> None:
+        """Raises if it costs more than --max-cost allows to take so many `rows` of the statement, or all of them."""
+        from dbmcp.gate.costs import TooCostly, estimate_of, total
+
+        assert self.max_cost
+        self.current = admitted
+        estimate = estimate_of(self.connection, admitted.statement, admitted.query, admitted.params, fetch)
+        if not estimate:
+            return
+        steps = estimate(rows if admitted.statement.verdict.is_query else None)
+        if total(steps) > self.max_cost:
+            self.too_costly = TooCostly(admitted.statement, steps, self.max_cost)
+            raise self.too_costly
+        admitted.is_costly_whole = total(estimate(None)) > self.max_cost
+
+    def read_plan(self, explain: Query) -> list[Sequence[Any]]:
+        """A `Fetch` for use outside a transaction."""
+        from dbmcp.gate.costs import read_plan
+
+        return read_plan(self.connection, self.request.call, explain)
 
     def reading(self, timeout_ms: int | None = None) -> AbstractContextManager[None]:
         """A read-only transaction, whose statements may be given less than the call's time."""
@@ -190,6 +219,8 @@ class Gate:
         if not analyze and (rows := self.plan_rows(admitted)):
             return "\n".join(line for (line,) in rows.rows)
         call, self.current = self.request.call, admitted
+        if analyze and self.max_cost:
+            self.check_cost(admitted, None, self.read_plan)
         with self.reading(timeout_ms):
             if analyze:
                 plan = self.connection.explain(admitted.query, analyze=True)
@@ -297,6 +328,8 @@ def open_gate(
                 yield gate
             except Exception as raised:
                 failed = result_ended_by(raised)
+                if gate.too_costly and gate.current:
+                    gate.too_costly.explain(gate.redactor(gate.current))
                 raise
     except DbmcpError as raised:
         if isinstance(raised, Unavailable) and not judged and isinstance(request.source.driver, SqlDriver):

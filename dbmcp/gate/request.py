@@ -38,6 +38,7 @@ class Request:
     results: ResultStore[Any] = field(default_factory=lambda: ResultStore(0))  # The server's kept results.
     approved: Question | None = None
     other: Source | None = None  # The second source of a tool that reads two.
+    rows_wanted: int | None = None  # A read without a limit will be stopped after about so many.
 
     @property
     def options(self) -> Options:

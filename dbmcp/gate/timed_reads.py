@@ -73,6 +73,7 @@ class Glances:
         """During a turn: a query's first rows, and whether they are all. Long texts make them fewer."""
         assert self._own
         gate = Gate(self._own, self.lease)
+        gate.max_cost = None  # Its time limit is the tighter bound.
         (statement,) = admit(sql, self.rules, self._own.mode, allow_multi=False, reads_only=True)
         rows, characters = [], 0
         with gate.read(gate.admit(statement, params), limit) as result:

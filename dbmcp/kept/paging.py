@@ -7,6 +7,7 @@ there. Where no earlier page is known, a later one is read anew, but only if its
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 from typing import NamedTuple
@@ -63,12 +64,14 @@ class FirstPage:
         self._reads_on = differs_each_run or self._has_changed
         self.limit = None if self._reads_on else pager.rows_needed
 
-    def take(self, result: Rows, masked: MaskedPlaces) -> Answer:
+    def take(self, result: Rows, masked: MaskedPlaces, *, is_costly_whole: bool = False) -> Answer:
         """While the query is open."""
         kept = self._kept = KeptResult(self._origin, Spool(result.columns), masked)
         answer, kept.given = self._pager.render(result, kept.spool)
         kept.is_whole = not answer["truncated"]
-        if self._reads_on and not kept.is_whole:
+        if is_costly_whole and not kept.is_whole:
+            kept.too_large = "Reading all of the result would cost more than --max-cost allows."
+        elif self._reads_on and not kept.is_whole:
             self._read_on(kept, result.rows)
         answer["result"] = kept.name
         return answer
@@ -174,7 +177,7 @@ def _read_far_enough(request: Request, kept: KeptResult, pager: Pager) -> bool:
             kept.too_large = error.message
     if not kept.mark:
         with suppress(CannotKeep):
-            read_again(request, kept, least_rows=pager.rows_needed)
+            read_again(replace(request, rows_wanted=pager.rows_needed), kept, least_rows=pager.rows_needed)
             return True
     return False
 

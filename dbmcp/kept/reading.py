@@ -86,8 +86,10 @@ class Reader:
         statement, origin = admitted.statement, self._origin(index)
         pager = self._pager(stand_in_hint(statement), max_bytes - NAME_BYTES)
         first = FirstPage(self.request, origin, pager, differs_each_run=differs_each_run(statement))
+        gate.rows_wanted = pager.rows_needed
         with origin.rows_of(gate, admitted, first.limit) as result:
-            page = first.take(result, masked_places(admitted, result.columns))
+            masked = masked_places(admitted, result.columns)
+            page = first.take(result, masked, is_costly_whole=admitted.is_costly_whole)
             shape = PageShape(self._max_rows, self._is_compact)
             page = with_more_results(self.request, page, result, shape, max_bytes)
         first.keep(result)

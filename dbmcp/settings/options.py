@@ -124,6 +124,9 @@ class Options:
     lock_timeout: int = _row(
         1000, Number("MS", least=0), "The milliseconds that DDL or a dry run waits for a lock, or 0 for no limit.",
         merge=_tighter, page="writing")
+    max_cost: int | None = _row(
+        None, Number("N", least=1), "Refuse a statement whose estimated cost is above N, in the engine's own unit.",
+        merge=min, page="modes")
     keep_results: int = _row(
         1024, Number("MB", least=1), "The megabytes of results that are kept for each caller.", page="results")
     max_connections: int = _row(

@@ -62,6 +62,7 @@ class CatalogCache:
         self._dbt = dbt
         self._source_name = source_name
         self._visibility = visibility
+        self._warns = not of_role and (not matches or matches.warns)
         self._of_role = of_role
         self._snapshot: _Snapshot | None = None
         self._changed_at = 0.0
@@ -232,7 +233,7 @@ class CatalogCache:
             self._dbt.annotate(catalog, rules.dialect if rules else "")
         if self._snapshot:
             hand_on_index(self._snapshot.catalog, catalog)
-        elif not self._of_role:
+        elif self._warns:
             for entry in catalog.unmatched_policy():
                 log.warning("In the source %s, the policy entry %s matches nothing.", self._source_name, entry)
         return catalog

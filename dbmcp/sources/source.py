@@ -82,6 +82,9 @@ class Source:
         self.visibility = policy.with_masks(options.mask)
         self.masker = masker or masker_for(options.mask_key_env)
         self._check_policy_can_hold()
+        if options.max_cost and not driver.estimates_cost:
+            message = f"--max-cost cannot hold on {driver.title}, as dbmcp gets no estimate from it."
+            raise Refused(message, "Use --timeout, or give maxCost only to the sources that have one.")
         self.is_confined = is_confined
         self._prepare_driver()
         self._files_stamp: Hashable = None

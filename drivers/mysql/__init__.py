@@ -26,6 +26,7 @@ class MySQL(SqlDriver):
     title = "MySQL or MariaDB"
     schemes = ("mysql", "mariadb", *_FRAMEWORK_SCHEMES)
     rules = RULES
+    estimates_cost = True
     # MariaDB's 128 characters. A connection checks which role it got.
     role_rules = RoleRules(longest_role=384, conceals_tables=True)
     safe_options = options.SAFE

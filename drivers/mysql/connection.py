@@ -5,12 +5,12 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pymysql
 from pymysql.constants import FIELD_TYPE
 
-from dbmcp.plugin import Mode, Pending, Query, Rows, SqlError, TooManyConnections
+from dbmcp.plugin import Mode, Pending, Query, Rows, SqlError, Token, TooManyConnections
 
 from ..batching import raise_first_error
 from . import cuts, dialect, killing, prepared, wire
@@ -20,6 +20,9 @@ from .prepared import Prepared
 from .results import Results
 from .session import MySQLSession
 from .wire import Field, Reply
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.costs import Estimate, Fetch
 
 _LOGINS_FOR_A_STOP = 3  # About what it costs to stop a statement from a second connection, and to log in again.
 _QUERY = re.compile(r"[\W\d]*(select|with|table|values)\b", re.IGNORECASE)
@@ -136,6 +139,11 @@ class MySQLConnection(MySQLSession):
             warnings = self._end(results)
         if warnings:
             cuts.refuse_cut_result(sql, warnings)
+
+    def estimate(self, tokens: Sequence[Token], query: Query, fetch: "Fetch") -> "Estimate":
+        from .costs import estimate
+
+        return estimate(tokens, query, fetch, is_mariadb=self._is_mariadb)
 
     def is_told_insert_id(self, query: Query) -> bool:
         return not _UNFORESEEN_ROWS.match(" ".join(query.parts))

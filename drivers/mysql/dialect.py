@@ -82,6 +82,7 @@ class MySQLDialect(SqlConnection):
         """Notes which engine and session this is, the login's own time limit, its locks, and how it reads SQL."""
         self._is_mariadb = "mariadb" in version.lower()
         self._ignores_lock = bool(re.search("tidb|vitess", version.lower()))
+        self.longest_planning_ms = None if self._is_mariadb else 1000  # MariaDB's planner runs only cheap subqueries.
         self._time_setting = "max_statement_time" if self._is_mariadb else "max_execution_time"
         self._lock_settings = ["transaction_read_only", "tx_read_only"]
         if self._is_mariadb and re.search(r"\b(10\.\d+|11\.0)\.\d", version):  # It knows the first since 11.1.

@@ -31,6 +31,7 @@ class PostgreSQL(SqlDriver):
     title = "PostgreSQL"
     schemes = ("postgresql", "postgres", "pg", *_FRAMEWORK_SCHEMES)
     rules = RULES
+    estimates_cost = True
     role_rules = ROLE_RULES
     safe_options = options.SAFE
     other_options = options.KNOWN - options.SAFE

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -29,6 +29,9 @@ from . import insert_ids, leftovers, session_state
 from .error_places import add_place
 from .session import PostgreSQLSession
 from .statements import needs_literals
+
+if TYPE_CHECKING:
+    from dbmcp.plugin.costs import Estimate, Fetch
 
 _UNDO = b"ROLLBACK TO SAVEPOINT dbmcp"
 _REJECTED = ("22", "42", "55P02")  # A role or a setting: unknown, not allowed, or not for a session to change.
@@ -197,6 +200,11 @@ class PostgreSQLConnection(PostgreSQLSession):
         from .hypothetical import planner
 
         return planner(self, self._statements, timeout_ms, self._login_timeout_ms)
+
+    def estimate(self, tokens: Sequence[Token], query: Query, fetch: "Fetch") -> "Estimate":
+        from .costs import estimate
+
+        return estimate(query, fetch)
 
     def adapt(self, tokens: Sequence[Token], query: Query) -> Query:
         if session_state.changes_encoding(tokens, query.parts[0]):

@@ -6,6 +6,8 @@ from psycopg.errors import Diagnostic
 
 from dbmcp.plugin import Place, SqlError
 
+FOR_ITS_COST = "EXPLAIN (FORMAT JSON, COSTS) "  # It stands before a statement, and is no part of its text.
+
 _MAX_CONTEXT = 600
 _SYNTAX_ERROR = "42601"
 
@@ -15,7 +17,7 @@ def place_of(position: int, parts: Sequence[str], fillers: Sequence[str]) -> Pla
     offset = position - 1
     for part, filler in zip(parts, [*fillers, " "], strict=True):
         if 0 <= offset < len(part) + len(filler):
-            return Place(part[:offset], part[offset:])
+            return Place(part[:offset].removeprefix(FOR_ITS_COST), part[offset:])
         offset -= len(part) + len(filler)
     return None
 

@@ -75,6 +75,7 @@ class Host(Source):
             max_rows=min(options.max_rows for options in every),
             max_bytes=min(options.max_bytes for options in every),
             timeout=min((options.timeout for options in every if options.timeout), default=None),
+            max_cost=None,
             mode=Mode.READONLY,
             allow_multi=False,
             allow_tables=(),

@@ -3,7 +3,9 @@
 from dbmcp.access.view import CallerView
 from dbmcp.errors import Refused
 from dbmcp.features.write.side_effects import Reach, Tracer
-from dbmcp.sql.discards import uncounted_loss
+from dbmcp.gate.gate import Gate
+from dbmcp.sources.catalog_cache import Fresh
+from dbmcp.sql.discards import TYPE_CHANGE, uncounted_loss
 from dbmcp.sql.statements import Statement
 
 
@@ -22,6 +24,27 @@ def obstacle_in_text(statement: Statement, *, counted: bool) -> str:
     if verdict.writes_at and statement.rules.mixed_storage and any(token.gate for token in statement.tokens):
         return "A versioned comment hides which tables it writes"
     return ""
+
+
+def only_widens_types(gate: Gate) -> bool:
+    """Whether the call is one change of columns' types, which keeps each value or fails."""
+    statement, *others = (admitted.statement for admitted in gate.statements)
+    if others or uncounted_loss(statement) != TYPE_CHANGE:
+        return False
+    from dbmcp.sql.widening import type_changes
+
+    changes = type_changes(statement)
+    if not changes:
+        return False
+    catalog = gate.request.catalog(gate.connection, Fresh.ALL)
+    for change in changes:
+        schema, name = change.table
+        table = catalog.lookup(schema or None, name)
+        columns = table.columns if table else ()
+        types = [column.type for column in columns if column.name.lower() == change.column.lower()]
+        if not types or not all(map(change.keeps_values_of, types)):
+            return False
+    return True
 
 
 def _obstacle_in_tables(reach: Reach, view: CallerView) -> str:

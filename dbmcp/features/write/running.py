@@ -14,7 +14,7 @@ from dbmcp.features.write.catalog_relations import CatalogRelations
 from dbmcp.features.write.change_count import ChangeCount
 from dbmcp.features.write.counting import Meter
 from dbmcp.features.write.hidden_reach import HiddenTables, unseen_code
-from dbmcp.features.write.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text
+from dbmcp.features.write.reversibility import Irreversible, obstacle_in_reach, obstacle_in_text, only_widens_types
 from dbmcp.features.write.side_effects import Reach, Tracer
 from dbmcp.gate.answers import default_shape, page_of, with_messages, with_more_results
 from dbmcp.gate.gate import Admitted, Gate
@@ -79,6 +79,7 @@ class Runner:
             self._bound_name = "the approval of its dry run"
         self._hidden: HiddenTables | None = None
         self._reaches: dict[int, Reach] = {}
+        self._costed: set[int] = set()  # The first run of a statement stands for its others.
         self._has_run_code = False
 
     def check_texts(self) -> None:
@@ -87,7 +88,7 @@ class Runner:
         for admitted in self.gate.statements:
             self.gate.current = admitted
             self._refuse_for(obstacle_in_text(admitted.statement, counted=False))
-            if self._bounds.counts:
+            if self._bounds.counts and not only_widens_types(self.gate):
                 self._refuse_for(obstacle_in_text(admitted.statement, counted=True), self._bounds.counter_name)
 
     def _refuse_for(self, reason: str, bound_name: str = "") -> None:
@@ -181,6 +182,9 @@ class Runner:
 
     def run(self, admitted: Admitted, observer: Observer | None = None) -> Outcome:
         statement = admitted.statement
+        if self.gate.max_cost and admitted.identity not in self._costed:
+            self.gate.check_cost(admitted, None, self.gate.connection.fetch)
+            self._costed.add(admitted.identity)
         reach = self.reach(admitted)
         self._has_run_code |= reach.may_run_code
 
