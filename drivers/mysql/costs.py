@@ -89,6 +89,7 @@ class _Plan:
 
     def _share(self, block: _Block, taken: int | None) -> float:
         """The part of its work that is done before it is stopped."""
+        needed: float | None
         if block.kind in _GIVES_THE_RESULT and not self._merges_results:
             needed = self._end.rows_needed(taken)
         elif block.kind == "DERIVED" and self._end.has_plain_inner_limit:
