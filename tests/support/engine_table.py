@@ -37,6 +37,7 @@ def _features(driver, connection):
         "Writes": writes,
         "Dry runs": writes and rules.transactional_writes,
         "Undo": writes and _keeps_undo(driver),
+        "Loads": gives(driver, SqlDriver.loader),
         "Plans": gives(connection, SqlConnection.explain) or gives(connection, DocumentConnection.plan),
         "Measured plans": is_sql and connection.measures_plans,
         "Objects": gives(connection, SqlConnection.object_reader),
