@@ -33,13 +33,14 @@ def sends_sql(path):
     """Whether it calls a connection's method that takes a statement."""
     return any(
         isinstance(node, ast.Attribute) and node.attr in SENDING and "connection" in ast.unparse(node.value)
-        for node in ast.walk(ast.parse(path.read_text()))
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
     )
 
 
 def test_only_the_gate_sends_sql():
     senders = {path.name for path in (ROOT / "dbmcp").rglob("*.py") if sends_sql(path)}
-    assert senders == {"gate.py", "sample.py"}  # The second fills the file of --demo.
+    # sample.py fills the file of --demo. In loading.py is the default way in which a driver runs what the gate sends.
+    assert senders == {"gate.py", "sample.py", "loading.py"}
 
 
 def test_every_tool_of_a_feature_is_listed():

@@ -77,6 +77,10 @@ def test_an_install_with_every_extra_runs_every_tool(origin, wheel, repository, 
     documents = session(command=command)
     report = "SELECT status, count(*) AS orders FROM orders GROUP BY 1"
     write = sql.ok("run_statement", sql="UPDATE orders SET status = 'open' WHERE id = 1")
+    products = sql.ok("run_query", sql="SELECT name || ' XL' AS name, category, price_cents FROM products")
+    (tmp_path / "two.yaml").write_text(f"kind: source\nname: empty\nconn: {tmp_path / 'empty.db'}\n")
+    (tmp_path / "empty.db").touch()
+    two = session("--demo", "--config", tmp_path / "two.yaml", command=command)
     calls = [
         (sql, "db_info", {}),
         (sql, "list_tables", {}),
@@ -88,6 +92,8 @@ def test_an_install_with_every_extra_runs_every_tool(origin, wheel, repository, 
         (sql, "db_health", {}),
         (sql, "advise_indexes", {"queries": [report]}),
         (sql, "undo", {"id": write["undoId"]}),
+        (sql, "load_rows", {"table": "products", "result": products["result"]}),
+        (two, "compare_schemas", {"source": "default", "other": "empty"}),
         (sql, "export_query", {"sql": report, "file": "orders.xlsx"}),
         (sql, "save_note", {"name": "open", "text": "Not yet shipped."}),
         (documents, "connect", {"connection_string": people(start_engine(MongoDB))}),

@@ -25,10 +25,31 @@ def suspicions(context: Context, query: Query) -> Iterator[Suspicion]:
         leaves = _leaves_of(aggregate.call.this, query.scope, ())
         if leaves is None or not leaves <= set(grain.leaves) or _names_both_sides(aggregate.call, query):
             continue
+        if _is_shared_out(aggregate.call, query.scope):
+            continue
         fan = _Fan(context, grain, aggregate)
         suspicion = (fan.of_merged_rows() or fan.of_leaves(leaves)) if leaves else fan.of_joined_rows()
         if suspicion:
             yield suspicion
+
+
+def _is_shared_out(call: exp.Expr, scope: Scope) -> bool:
+    """Whether each value is divided by a subquery's count, as to spread an order's freight over its lines."""
+    divisors = (column for division in call.find_all(exp.Div) for column in division.expression.find_all(exp.Column))
+    return any(map(_is_a_count, map(scope.column, divisors)))
+
+
+def _is_a_count(column: Output | None) -> bool:
+    if not column:
+        return False
+    return bool(column.node and column.node.find(exp.Count)) or any(map(_is_a_count, column.shows))
+
+
+def _is_no_total(call: exp.Expr) -> bool:
+    """A count, an average, or a sum that is divided by a count."""
+    division = call.find_ancestor(exp.Div, exp.Select)
+    is_averaged = isinstance(division, exp.Div) and isinstance(division.expression.unnest(), exp.Count)
+    return is_averaged or not isinstance(call, exp.Sum)
 
 
 def _names_both_sides(call: exp.Expr, query: Query) -> bool:
@@ -93,7 +114,7 @@ class _Fan:
             return None
         # Where each group is one row, its count is that of its matches, and its average is true.
         is_each_group = own <= Grain(grain.query, self._context.catalog).single((), self._grouped)
-        if is_each_group and not isinstance(self._call, exp.Sum):
+        if is_each_group and _is_no_total(self._call):
             return None
         leaves = [leaf for leaf in grain.leaves if leaf in own]
         many = self._declared_many(single)
@@ -124,7 +145,7 @@ class _Fan:
         def confirm(look: Look) -> str:
             totals, is_whole = self._totals(look, identity, may_sample=not proved)
             is_each_group = totals.groups == totals.own_rows and totals.groups >= _ENOUGH_GROUPS
-            if not totals.repeats or (is_each_group and not isinstance(self._call, exp.Sum)):
+            if not totals.repeats or (is_each_group and _is_no_total(self._call)):
                 return ""
             own = f"{'' if is_whole else 'a sample of '}{rows(totals.own_rows)} of {names}"
             outcome = self._outcome(totals) if is_whole else _TAKES_AGAIN

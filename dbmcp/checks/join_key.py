@@ -124,6 +124,8 @@ class _Equality:
         declared = [link for link in self.links if link.is_declared]
         if not declared or self._one.table is self._other.table:  # A table is joined to itself in many ways.
             return False
+        if _may_refer_to(self._one, self._other) or _may_refer_to(self._other, self._one):
+            return False
         places = {self._one.place, self._other.place}
         is_part_of_key = any(places == set(pair) for link in declared for pair in link.pairs)
         return is_part_of_key or not hold_one_key
@@ -167,6 +169,14 @@ class _Equality:
         assert column
         owner = probe.alias(place.path[0]) if len(place.path) == 1 else self._catalog.sql_name(table)
         return f"{owner}.{self._catalog.spell(column.name)}"
+
+
+def _may_refer_to(side: _Side, key: _Side) -> bool:
+    """Whether it is named as a further reference would be, such as `ship_customer` beside `customer_id`."""
+    if side.is_declared_key or list(key.table.primary_key) != [key.name]:
+        return False
+    name = side.name.lower()
+    return key.table.name.lower().removesuffix("s") in name or name.endswith(("_by", "_to"))
 
 
 def _may_be_copy(table: Table, first: Table, second: Table) -> bool:

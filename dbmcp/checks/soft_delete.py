@@ -83,11 +83,12 @@ def _suspicions(context: Context, query: Query, leaf: Path, table: Table) -> Ite
     may_count = mark.name.lower() == "deleted" and "int" in mark.type
     largest = f"max({reached})" if may_count else "1"
     sql = probe.whole(probe.select(f"count(*) AS dbmcp_rows, {largest} AS dbmcp_largest", deleted.format(reached)))
-    yield Suspicion(partial(_confirm, sql, name_of(leaf), alive.format(name)))
+    which = f"in which {name_of(leaf)} is marked" if len(query.relations) > 1 else f"that {name_of(leaf)} marks"
+    yield Suspicion(partial(_confirm, sql, which, alive.format(name)))
 
 
-def _confirm(sql: str, table: str, better: str, look: Look) -> str:
+def _confirm(sql: str, which: str, better: str, look: Look) -> str:
     count, largest = look.figures(sql)
     if not count or largest != 1:
         return ""
-    return f"This counts {rows(count)} that {table} marks as deleted. To leave them out, add {better}."
+    return f"This counts {rows(count)} {which} as deleted. To leave them out, add {better}."

@@ -81,6 +81,7 @@ class Load(NamedTuple):
     columns: Mapping[str, Capacity]  # In the order of the rows' values.
     on_conflict: OnConflict = "fail"
     key: Sequence[str] = ()  # By which `update` finds a row.
+    lacking: Sequence[str] = ()  # The columns without which no row can be inserted, so that `update` only updates.
 
 
 class Creation(NamedTuple):
@@ -141,6 +142,16 @@ class Loader(ABC):
     def insert(self, rows: int) -> str:
         """The statement for so many rows, with the placeholders that `params` fills."""
         return f"INSERT INTO {self.load.name} ({self.listed(self.load.columns)}) {self.values(rows)}{self.conflict()}"
+
+    def update(self) -> str:
+        """The statement that changes the one row of `params` by its key, and inserts none."""
+        load, quote = self.load, self.connection.rules.quote
+        terms = {name: f"{quote(name)} = {self.single_value(place)}" for place, name in enumerate(load.columns)}
+        assignments = ", ".join(term for name, term in terms.items() if name not in load.key)
+        return f"UPDATE {load.name} SET {assignments} WHERE {' AND '.join(terms[name] for name in load.key)}"
+
+    def single_value(self, place: int) -> str:
+        return f":v{place}"
 
     def values(self, rows: int) -> str:
         width = len(self.load.columns)

@@ -17,7 +17,7 @@ from dbmcp.gate.tool import Tool
 from dbmcp.settings.model import Caller, Settings
 from dbmcp.sources.source import Source
 from dbmcp.sql.statements import MAX_SQL_BYTES
-from dbmcp.system.files import private
+from dbmcp.system.files import await_turn_to_append, private
 from dbmcp.system.logs import timestamp
 
 _SQL_FIELDS = ("sql", "queries")
@@ -147,6 +147,7 @@ def cancel_unfinished() -> None:
 def append(path: Path, line: bytes, *, durable: bool = False) -> None:
     """Opens the file each time, so that it can be rotated, and leaves no half line when the disk is full."""
     with open(path, "ab", buffering=0, opener=private) as file:
+        await_turn_to_append(file)
         written = file.write(line) if line else 0
         if written < len(line):
             with suppress(OSError):

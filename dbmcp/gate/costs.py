@@ -1,6 +1,7 @@
 """Holds a statement to --max-cost, by the planner's estimate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from dbmcp.engine.costs import CostStep, Estimate, Fetch
@@ -50,11 +51,12 @@ def total(steps: Sequence[CostStep]) -> float:
     return sum(step.cost for step in steps)
 
 
-def read_plan(connection: SqlConnection, call: Call, explain: Query) -> list[Sequence[Any]]:
+@contextmanager
+def planning_time(connection: SqlConnection, call: Call) -> Iterator[int]:
+    """Gives the milliseconds that an estimate may take."""
     remaining_ms, longest_ms = call.remaining_ms(), connection.longest_planning_ms
     try:
-        with connection.read(explain, None, min(remaining_ms, longest_ms or remaining_ms)) as result:
-            return list(result.rows)
+        yield min(remaining_ms, longest_ms or remaining_ms)
     except Exception as raised:
         is_timeout = isinstance(connection.translate(raised) or raised, Timeout)
         if not (is_timeout and longest_ms and longest_ms < remaining_ms):
@@ -69,6 +71,12 @@ def estimate_of(
     connection: SqlConnection, statement: Statement, query: Query, params: Mapping[str, Any], fetch: Fetch
 ) -> Estimate | None:
     """None for a statement that has no plan, or reads no table."""
+    if statement.verdict.verb in ("set", "do", "call") and (subqueries := _subqueries(statement.tokens)):
+        query = Query.of("SELECT 1")
+        for subquery in subqueries:
+            own = bind(statement.sql, subquery, params, statement.rules)
+            query = query.then(own.prefixed(", (SELECT count(*) FROM ")).then(Query.of("dbmcp)"))
+        return connection.estimate(statement.tokens, query, fetch)
     tokens = _planned_part(statement)
     if not tokens:
         return None
@@ -87,6 +95,20 @@ def _planned_part(statement: Statement) -> Sequence[Token]:
     if verdict.verb in ("insert", "replace") and keys.isdisjoint(("select", "table")):
         return ()
     return tokens if verdict.is_query or verdict.verb in _ROW_CHANGES | {"select", "with"} else ()
+
+
+def _subqueries(tokens: Sequence[Token]) -> list[Sequence[Token]]:
+    """The outermost ones, with their brackets."""
+    found: list[Sequence[Token]] = []
+    start = depth = 0
+    for place, (token, following) in enumerate(zip(tokens, [*tokens[1:], tokens[0]], strict=True)):
+        if not depth and token.key == "(" and following.key in ("select", "with"):
+            start, depth = place, 1
+        elif depth:
+            depth += (token.key == "(") - (token.key == ")")
+            if not depth:
+                found.append(tokens[start : place + 1])
+    return found
 
 
 def _filling_query(tokens: Sequence[Token]) -> Sequence[Token]:

@@ -204,11 +204,19 @@ class Gate:
             raise self.too_costly
         admitted.is_costly_whole = total(estimate(None)) > self.max_cost
 
+    def check_write_cost(self, admitted: Admitted) -> None:
+        """Inside the transaction, as the statement may rest on an earlier one."""
+        self.check_cost(admitted, None, self.connection.fetch)
+
     def read_plan(self, explain: Query) -> list[Sequence[Any]]:
         """A `Fetch` for use outside a transaction."""
-        from dbmcp.gate.costs import read_plan
+        from dbmcp.gate.costs import planning_time
 
-        return read_plan(self.connection, self.request.call, explain)
+        with (
+            planning_time(self.connection, self.request.call) as timeout_ms,
+            self.connection.read(explain, None, timeout_ms) as result,
+        ):
+            return list(result.rows)
 
     def reading(self, timeout_ms: int | None = None) -> AbstractContextManager[None]:
         """A read-only transaction, whose statements may be given less than the call's time."""
@@ -265,6 +273,11 @@ class Gate:
     def look(self, admitted: Admitted, limit: int) -> AbstractContextManager[Rows]:
         """Runs a query of `admit_own` inside the open transaction."""
         return self.connection.execute(admitted.query, limit)
+
+    def run_own(self, sql: str, timeout_ms: int) -> None:
+        """A statement of a driver's, that clears away what a failed write has left on the session."""
+        with self.connection.transaction(read_only=False, timeout_ms=timeout_ms):
+            self.connection.fetch(sql)
 
     def session_value(self, expression: str) -> object:
         """What a function or a variable that `check_session_values` has found stands for at this moment."""

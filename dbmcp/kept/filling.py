@@ -19,7 +19,7 @@ from dbmcp.results.store import MEGABYTE
 class CannotKeep(TooLarge):
     """A result is past the caller's limit, or the disk is full."""
 
-    default_hint = "Select fewer rows or columns, or group them in SQL. export_query takes a query of any size as sql."
+    default_hint = "Select fewer rows or columns, or group them in SQL. export_query with sql keeps nothing."
 
 
 def fill(request: Request, spool: Spool, rows: Iterator[Row], is_enough: Callable[[], bool]) -> bool:

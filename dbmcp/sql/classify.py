@@ -76,7 +76,9 @@ def _classify(tokens: Sequence[Token], rules: Rules) -> Verdict:
     if verdict.writes_at and not rules.transactional_writes:
         verdict = replace(verdict, undoable=False)
     if verdict.needs is Mode.FULL and begins(rules.standalone, tokens):
-        return replace(verdict, standalone=True, undoable=False)
+        is_concurrent = any(token.key == "concurrently" for token in tokens)
+        reason = f"{verdict.reason} with CONCURRENTLY" if is_concurrent else verdict.reason
+        return replace(verdict, reason=reason, standalone=True, undoable=False)
     return _raised_by_contents(verdict, tokens, rules)
 
 

@@ -53,6 +53,13 @@ def try_lock(file: BinaryIO) -> bool:
     return lock_descriptor(file.fileno(), blocking=False)
 
 
+def await_turn_to_append(file: BinaryIO) -> None:
+    """An append is one step on POSIX and on a local disk of Windows, but not under Wine. The turn ends with `close`."""
+    patience = time.monotonic() + _BUSY_SECONDS
+    while sys.platform == "win32" and not try_lock(file) and time.monotonic() < patience:
+        time.sleep(0.001)
+
+
 def rename(old: Path, new: Path) -> None:
     """Replaces `new`. Windows refuses while another program, such as a virus scanner, has one of the two open."""
     patience = time.monotonic() + _BUSY_SECONDS

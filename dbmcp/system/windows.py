@@ -27,7 +27,7 @@ _ACCESS = {
     os.O_RDONLY: ntsecuritycon.FILE_GENERIC_READ,
     os.O_WRONLY: ntsecuritycon.FILE_GENERIC_WRITE,
     os.O_RDWR: ntsecuritycon.FILE_GENERIC_READ | ntsecuritycon.FILE_GENERIC_WRITE,
-    os.O_WRONLY | os.O_APPEND: _APPEND_ONLY | ntsecuritycon.FILE_READ_ATTRIBUTES,
+    os.O_WRONLY | os.O_APPEND: _APPEND_ONLY | ntsecuritycon.FILE_GENERIC_READ,  # A lock needs the right to read.
 }
 _CREATION = {
     0: win32file.OPEN_EXISTING,

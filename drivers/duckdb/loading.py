@@ -65,6 +65,9 @@ class DuckDBLoader(Loader):
     def values(self, rows: int) -> str:
         return f"SELECT {', '.join(_column(place, each) for place, each in enumerate(self.load.columns.values()))}"
 
+    def single_value(self, place: int) -> str:
+        return f"(SELECT {_column(place, list(self.load.columns.values())[place])})"
+
     def conflict(self) -> str:
         return super().conflict() if self._has_keys else ""
 

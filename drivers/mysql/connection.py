@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dbmcp.plugin.costs import Estimate, Fetch
 
 _LOGINS_FOR_A_STOP = 3  # About what it costs to stop a statement from a second connection, and to log in again.
+_NEGATIVE_IDS = 2**63  # The protocol has no sign, so from here on it is a negative key that the caller gave.
 _QUERY = re.compile(r"[\W\d]*(select|with|table|values)\b", re.IGNORECASE)
 _INSERT = re.compile(r"[\W\d]*(insert|replace)\b", re.IGNORECASE)
 # These may give rows too, but their columns are known only once they run.
@@ -129,7 +130,7 @@ class MySQLConnection(MySQLSession):
     @contextmanager
     def _rows_of(self, sql: str, results: Results, limit: int | None) -> Iterator[Rows]:
         self.last_counts = results.counts
-        if results.insert_id and _INSERT.match(sql):
+        if results.insert_id and results.insert_id < _NEGATIVE_IDS and _INSERT.match(sql):
             results.first.insert_id = results.insert_id
         if limit is None:
             results.first.more = results.more()

@@ -27,6 +27,12 @@ _KEY = re.compile(
 _PARTITION = re.compile(r"(?is)\APARTITION\s+OF\s+(\S+)\s+(FOR\s+VALUES\s(?:(?!PARTITION\s+BY).)*\)|DEFAULT)\Z")
 
 
+def _checks_no_row(action: Action, first: Action) -> bool:
+    """Whether it is the foreign key of a new column that holds only NULL. `first` begins its clause."""
+    is_empty = first.subject.type == "column" and not re.search(r"(?i)\b(default|generated)\b|serial", first.text)
+    return is_empty and action.subject.type == "foreign key"
+
+
 class GentlerForms:
     def __init__(self, foresight: Foresight, version: int, rewrites: Sequence[TableKey] | None) -> None:
         self._foresight = foresight
@@ -118,7 +124,7 @@ class GentlerForms:
         is_gentler = False
         for text, group in groupby(actions, lambda action: action.text):
             clause = list(group)  # A column may come with constraints.
-            forms = [self._clause(action, alter) for action in clause]
+            forms = [[] if _checks_no_row(action, clause[0]) else self._clause(action, alter) for action in clause]
             is_gentler |= any(forms)
             if not any(forms):
                 steps.append(f"{alter} {text}")
@@ -147,8 +153,25 @@ class GentlerForms:
         if action.says("attach partition"):
             self._advice.append(_BOUND)
         if action.says("detach partition") and self._may_detach_concurrently(action):
-            return [f"{alter} {action.text} CONCURRENTLY"]
+            return [f"{alter} {action.text} CONCURRENTLY", *self._without_bound(action)]
         return []
+
+    def _without_bound(self, detaching: Action) -> list[str]:
+        """CONCURRENTLY leaves the partition's bound on it as a check, unless it has one that says as much."""
+        parent = self._foresight.table(detaching.subject.table_key)
+        assert parent
+        name = detaching.text.rpartition(" ")[2].rpartition(".")[2].strip('"').lower()
+        key = (parent.definition or "").rpartition("PARTITION BY")[2]
+        steps = []
+        for partition in self._foresight.children((parent.schema, parent.name)):
+            if partition.name.lower() == name:
+                check = Description("check", partition.schema, "", key, partition.name)
+                columns = [each.name for each in self._foresight.parts(parent.table_key, "column")]
+                named = set(re.findall(r"\w+", key.lower()))
+                check = check._replace(columns=[column for column in columns if column.lower() in named])
+                table = self._table(check.table_key)
+                steps.append(f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {self._name(check)}")
+        return steps
 
     def _is_rewrite(self, action: Action) -> bool:
         is_rewrite = self._foresight.is_rewrite(action)

@@ -1,12 +1,15 @@
 """The key that a plain INSERT took from its table's sequence, asked for in the INSERT's own round trip."""
 
-from dbmcp.plugin import Query, Statement
+from itertools import pairwise, takewhile
+
+from dbmcp.plugin import Query, Statement, Token
 
 from ..dbapi import query_with
 
+_MAY_WRITE = """pg_catalog.pg_proc WHERE provolatile = 'v' AND pronamespace <> 'pg_catalog'::regnamespace"""
 # currval fails unless the session has used the sequence, and would take the write with it. So it is called only where
-# the INSERT must have used it, and no trigger or rule can have since.
-_LAST_ID = """
+# the INSERT must have used it, and no trigger, rule, function or other default can have since.
+_LAST_ID = f"""
     SELECT CASE WHEN has_sequence_privilege(sequence, 'SELECT, USAGE') THEN currval(sequence) END
     FROM (
         SELECT pg_get_serial_sequence(attrelid::regclass::text, attname) AS sequence, attrelid, attnum, attidentity
@@ -22,10 +25,18 @@ _LAST_ID = """
         AND NOT EXISTS (
             SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = attrelid AND tgtype & 4 > 0 AND NOT tgisinternal
         )
+        AND NOT EXISTS (
+            SELECT FROM pg_catalog.pg_attrdef d
+            JOIN pg_catalog.pg_depend ON classid = 'pg_catalog.pg_attrdef'::regclass AND objid = d.oid
+            WHERE adrelid = attrelid AND adnum <> attnum
+                AND (refobjid = to_regclass(sequence) OR EXISTS (SELECT FROM {_MAY_WRITE} AND oid = refobjid))
+        )
+        AND NOT EXISTS (SELECT FROM {_MAY_WRITE} AND proname = ANY (string_to_array(?, '"')::name[]))
         AND (attidentity <> '' OR format('nextval(%L::regclass)', to_regclass(sequence)) = (
             SELECT pg_get_expr(adbin, adrelid) FROM pg_catalog.pg_attrdef WHERE adrelid = attrelid AND adnum = attnum
         ))
 """
+_AFTER_THE_NAME = ("(", "as", "default")
 _LESS_THAN_PLAIN = frozenset(
     {"conflict", "select", "nextval", "setval", "limit", "offset", "fetch", "except", "intersect"}
 )
@@ -41,7 +52,13 @@ def last_id_query(statement: Statement) -> Query | None:
     is_named = bool(names) and not any('"' in name or not name.isascii() for name in names)
     if not (is_named or head[-1].key == "default") or len(statement.writes) != 1:
         return None
-    table = statement.writes[0].table
-    if len(table) > 2:
+    table = [_folded(token) for token in takewhile(lambda token: token.key not in _AFTER_THE_NAME, head[2:])]
+    called = [_folded(token) for token, after in pairwise(statement.tokens[len(head) :]) if after.key == "("]
+    if len(table) > len(("schema", ".", "name")):
         return None
-    return query_with(_LAST_ID, ".".join(map(statement.rules.quote, table)), '"'.join(names))
+    name = ".".join(map(statement.rules.quote, table[::2]))
+    return query_with(_LAST_ID, name, '"'.join(names), '"'.join(called))
+
+
+def _folded(token: Token) -> str:
+    return token.key if token.kind == "word" else token.name

@@ -33,7 +33,10 @@ _REWORDED = [
         (r"\('now'::text\)::date|'now'::text::date", "CURRENT_DATE"),
         (r"\('now'::text\)::timestamp without time zone|'now'::text::timestamp without time zone", "LOCALTIMESTAMP"),
         (r"\bCURRENT_TIMESTAMP\b(?!\()", "now()"),
-        (r'"(current_user|session_user|current_schema)"\(\)', r"\1"),
+        (r'"current_user"\(\)', "CURRENT_USER"),
+        (r'"session_user"\(\)', "SESSION_USER"),
+        (r'"current_schema"\(\)', "CURRENT_SCHEMA"),
+        (r"\b(CURRENT_USER|SESSION_USER|CURRENT_SCHEMA)::text\b", r"\1"),
         # Reading a list of varchar again moves its cast to each item.
         (rf"('|\bNULL){_TEXT_CASTS}", r"\1"),
         (r"\]::text\[\]", "]"),

@@ -147,6 +147,12 @@ class PreviewLog(Log):
             values[place] = f"CASE WHEN {is_past_shown} THEN NULL ELSE {values[place]} END"
         return values
 
+    def _entry(self, event: str, values: Sequence[str]) -> str:
+        """The ODBC driver takes a column's type from the first row, so no entry leaves the new row's places NULL."""
+        if event != "UPDATE" and "UPDATE" in self._events and len(values) == self._width:
+            values = [*values, *(values[place] for place in self._set)]
+        return super()._entry(event, values)
+
     def _condition(self) -> str:
         if not self._is_delete:
             return f"WHEN coalesce((SELECT max(rowid) FROM {self._name}), 0) <= {_MAX_ENTRIES}"

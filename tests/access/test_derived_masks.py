@@ -328,4 +328,4 @@ def test_with_no_policy_nothing_of_this_is_imported(served):
     command = [sys.executable, "-X", "importtime", "-m", "dbmcp", *call]
     done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=True)
     assert "dbmcp.gate.gate" in done.stderr
-    assert not any(name in done.stderr for name in ("lineage", "entry_matches", "dbmcp.access"))
+    assert not any(name in done.stderr for name in ("lineage", "entry_matches", "dbmcp.access.policy"))

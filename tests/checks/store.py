@@ -217,7 +217,7 @@ TRAPS = {
         ("WITH w AS (SELECT fee FROM account) SELECT sum(fee) FROM w", "1 row", ""),
         (
             "SELECT count(*) FROM seat s JOIN account a ON a.id = s.account_id WHERE a.deleted_at IS NULL",
-            "that seat",
+            "in which seat",
             "",
         ),
     ],
@@ -250,6 +250,9 @@ TRAPS = {
 PARAMS = {"least": 5, "nothing": None, "day": "2024-07-31", "countries": ["USA", "Norwya"]}
 
 SOUND = [
+    f"SELECT sum(1.0 * s.freight / k.n) FROM {_LINES}"
+    " JOIN (SELECT sale_id, count(*) AS n FROM line GROUP BY sale_id) k ON k.sale_id = s.id",
+    f"SELECT s.id, sum(1.0 * s.freight) / count(*) FROM {_LINES} GROUP BY s.id",
     f"SELECT s.country, sum(l.quantity), count(*), count(l.product_id), max(s.freight) FROM {_LINES} GROUP BY 1",
     "SELECT sum(l.quantity * p.price) FROM line l JOIN product p ON p.id = l.product_id",
     f"SELECT sum(s.freight) FROM {_LINES} WHERE l.product_id = 1",

@@ -30,9 +30,9 @@ LOCKS = {
         (PostgreSQLDialect, "opening_statements"),
     ),
     "odbc_mariadb": (
-        "SELECT @@tx_read_only, @@max_statement_time",
-        [1, 54],
-        [0, 54],
+        "SELECT @@max_statement_time",
+        [54, "locked"],
+        [54],
         (MySQLDialect, "opening_statements"),
     ),
     "odbc_sqlite": ("PRAGMA query_only", [1], [0], (sqlite, "read_only_lock")),
@@ -87,6 +87,17 @@ def test_neither_the_driver_packages_nor_their_modules_import_each_other_in_a_cy
         TopologicalSorter(imports).prepare()  # Raises CycleError, which names the cycle.
 
 
+def _may_write(connection):
+    """MariaDB has a variable for the session's lock, and none for the transaction's."""
+    try:
+        connection.fetch("DELETE FROM note WHERE id < 0")
+    except Exception as error:
+        if "READ ONLY" not in str(error):
+            raise
+        return False
+    return True
+
+
 @THROUGH_ODBC
 def test_native_and_odbc_connections_take_the_same_lock(shop, both, monkeypatch):
     sql, locked, unlocked, (owner, name) = LOCKS[shop.engine.name]
@@ -94,7 +105,10 @@ def test_native_and_odbc_connections_take_the_same_lock(shop, both, monkeypatch)
 
     def state(connection, read_only):
         with connection.transaction(read_only=read_only, timeout_ms=TIMEOUT_MS):
-            return list(connection.fetch(sql)[0])
+            settings = list(connection.fetch(sql)[0])
+            if shop.engine.name == "odbc_mariadb" and not _may_write(connection):
+                return [*settings, "locked"]
+            return settings
 
     for connection in connections:
         assert [state(connection, read_only) for read_only in (True, False, True)] == [locked, unlocked, locked]

@@ -168,6 +168,18 @@ def test_a_costly_write_changes_nothing(data, sql, dry_run):
     assert data.run(state) == before
 
 
+def test_each_object_of_a_list_is_judged(data):
+    arguments = {"sql": "UPDATE big SET note = 'changed' WHERE id > :id", "params": [{"id": 39_998}, {"id": 0}]}
+    assert data.server.fails("too_large", "run_statement", **arguments)["row"] == 2
+    assert data.run("SELECT min(note) FROM big") == [("x",)]
+
+
+@pytest.mark.engines("mariadb", "mysql")
+def test_a_subquery_of_an_assignment_is_judged(data):
+    data.server.fails("too_large", "run_statement", sql="SET @n = (SELECT count(*) FROM big, small)")
+    data.server.ok("run_statement", sql="SET @n = (SELECT v FROM big WHERE id = 1), @m = 2")
+
+
 def test_cheap_writes_and_ddl_run(data):
     server = data.server
     assert server.ok("run_statement", sql="UPDATE big SET v = 5 WHERE id = :id", params={"id": 5})["success"]

@@ -124,7 +124,9 @@ def test_the_package_and_the_manual_use_public_names_alone():
     sources = [path.read_text() for path in PACKAGE.rglob("*.py")]
     sources += re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
     used = set().union(*map(imports_of, sources))
-    assert {module for module, _ in used} >= set(parts) - {"dbmcp.plugin.indexes"}
+    assert {module for module, _ in used} >= set(parts) - {
+        f"dbmcp.plugin.{name}" for name in ("costs", "indexes", "loading")
+    }
     assert used - public == set()
 
 

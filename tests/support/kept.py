@@ -33,9 +33,17 @@ def _is_same(column, value, other):
         return all(_is_same(column, value[key], other[key]) for key in value)
     if re.match(r"text|(var)?char", column["type"]) or not {type(value), type(other)} <= {str, Decimal}:
         return False
+    if column["type"] == "money":  # It becomes an amount.
+        value = re.sub("[$,]", "", str(value))
+    if column["type"] == "interval":  # DuckDB words it.
+        return _spans(value) == _spans(other)
     with suppress(ArithmeticError):
         return Decimal(value) == Decimal(other)
     return _moment(value) is not None and _moment(value) == _moment(other)
+
+
+def _spans(text):
+    return re.sub(r"(?<=year|.day)s|(?<=mon)(th)?s?|\+", "", text)
 
 
 def _moment(text):

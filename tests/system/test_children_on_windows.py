@@ -72,7 +72,8 @@ def test_a_tunnel_serves_dbmcp_alone_and_ends_with_it(shop, tmp_path):
     command = [*DBMCP, "--conn", shop.conn, "--ssh", "gate", "--format", "compact", "--timeout", 60_000]
     with BareClient(command, variables) as server:
         text = "\r\n\x1a" * 200_000
-        assert server.call("run_query", sql="SELECT length(:text)", params={"text": text})["rows"] == [[len(text)]]
+        answer = server.call("run_query", sql="SELECT length(:text)", params={"text": text})
+        assert answer.get("rows") == [[len(text)]], answer
         started = psutil.Process(server.process.pid).children(recursive=True)
         listening = [each for process in started for each in process.net_connections() if each.status == "LISTEN"]
         (entrance,) = [each.laddr for each in listening]

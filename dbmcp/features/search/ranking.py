@@ -165,8 +165,9 @@ class _Ranking:
     def _favour_used(self) -> None:
         uses = [math.log1p(self._habits.statements(place)) for place in self._candidates]
         most = max(uses, default=0)
-        if uses and len(self._by_term) == 1:  # A lone word names a table, which use must not push from the top.
-            uses[self._standing.index(max(self._standing))] = most
+        best = max(self._standing, default=0)
+        if len(self._by_term) == 1 and self._standing.count(best) == 1:
+            uses[self._standing.index(best)] = most  # A lone word names this table, which must stay at the top.
         for position, use in enumerate(uses):
             if use and self._standing[position] > 0:
                 self._standing[position] *= 1 + _USED * use / most

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from dbmcp.errors import InvalidArgument, SqlError
+from dbmcp.errors import InvalidArgument, SqlError, TooLarge
 from dbmcp.features.write.bounds import Bounds
 from dbmcp.features.write.series import ParamsList
 from dbmcp.features.write.writing import write
@@ -23,7 +23,7 @@ def run_statement(request: Request) -> Answer:
     series = ParamsList(request, params)
     try:
         return write(request, sql, params[0], bounds, without_undo=without_undo, series=series)
-    except (InvalidArgument, SqlError) as error:
+    except (InvalidArgument, SqlError, TooLarge) as error:
         series.place(error)
         raise
 

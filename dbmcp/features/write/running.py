@@ -79,7 +79,6 @@ class Runner:
             self._bound_name = "the approval of its dry run"
         self._hidden: HiddenTables | None = None
         self._reaches: dict[int, Reach] = {}
-        self._costed: set[int] = set()  # The first run of a statement stands for its others.
         self._has_run_code = False
 
     def check_texts(self) -> None:
@@ -182,9 +181,8 @@ class Runner:
 
     def run(self, admitted: Admitted, observer: Observer | None = None) -> Outcome:
         statement = admitted.statement
-        if self.gate.max_cost and admitted.identity not in self._costed:
-            self.gate.check_cost(admitted, None, self.gate.connection.fetch)
-            self._costed.add(admitted.identity)
+        if self.gate.max_cost:
+            self.gate.check_write_cost(admitted)
         reach = self.reach(admitted)
         self._has_run_code |= reach.may_run_code
 

@@ -6,7 +6,7 @@ A field that is not known is left out, so that an empty list always means none.
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from dbmcp.catalog.description import RELATIONS, Description
+from dbmcp.catalog.description import RELATIONS, VIEWS, Description
 from dbmcp.engine.schemas import Impact, Lock, Trial
 from dbmcp.errors import DbmcpError, NotAvailable, SqlError, Timeout
 from dbmcp.gate.gate import Gate
@@ -111,11 +111,17 @@ class SchemaReport:
         answer: Answer = {"schemaChanges": list(map(as_answer, entries(differences, before, after)))}
         if not (lost := lost_names(gone, after.objects)):
             return answer | {"breaks": []}
-        if not is_whole:
-            names = {name.lower() for each in lost for name in (each.name, each.table) if name}
-            before = before.having(self._reader.describe(names))
-        breaks, names_of = Breaks(before, after.objects, gone, self.actions), Names(before)
-        broken = [{"type": each.type, "name": names_of.of(each)} for each in breaks.of(lost)]
+        while True:  # A view that breaks is lost to those that are built on it.
+            if not is_whole:
+                names = {name.lower() for each in lost for name in (each.name, each.table) if name}
+                before = before.having(self._reader.describe(names))
+            breaks = Breaks(before, after.objects, gone, self.actions)
+            users = breaks.of(lost)
+            if not (views := [each for each in users if each.type in VIEWS and each not in lost]):
+                break
+            lost += views
+        names_of = Names(before)
+        broken = [{"type": each.type, "name": names_of.of(each)} for each in users]
         if doubt := breaks.uses.doubt(before.blind_spot):
             self._warnings.append(f"More may break. {doubt}")
         return answer | ({"breaks": broken} if broken or not doubt else {})

@@ -67,7 +67,7 @@ OLD_POSTGRESQL = Schema(
     _POSTGRESQL_OBJECTS
     | {
         "function": _POSTGRESQL_OBJECTS["function"] | {"product": "SFUNC = numeric_mul"},
-        "type": {"mood": "ENUM", "percent": "<= (100)", "pair": "moods mood[]", "span": "double precision"},
+        "type": {"mood": "ENUM", "percent": "VALUE <= 100", "pair": "moods mood[]", "span": "double precision"},
     },
 )
 POSTGRESQL = Schema(

@@ -1,6 +1,7 @@
 """Kept results: their pages, their owners, their limits, and SQL over them."""
 
 import json
+import os
 import sqlite3
 import time
 from contextlib import closing
@@ -305,7 +306,8 @@ def test_a_killed_process_leaves_no_file_after_the_next_start(shop, tmp_path):
     with Session("--conn", shop.conn, "--max-rows", "987", env=variables, command=DBMCP) as server:
         name = result_of(server, NUMBERS.format(30_000, PADDED))
         assert over_results(server, f"SELECT count(*) FROM {name}") == [[30_000]]
-        assert list(tmp_path.iterdir()) == []
+        # On Windows a file has its name until it is closed.
+        assert [path for path in tmp_path.iterdir() if path.is_dir() or os.name != "nt"] == []
         endless = {"sql": f"SELECT sum(a.n * b.n * c.n) FROM {name} a, {name} b, {name} c"}
         server.portal.start_task_soon(server.client.call_tool, "query_results", endless)
         eventually(lambda: list(tmp_path.glob("*/files")))

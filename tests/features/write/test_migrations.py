@@ -24,10 +24,10 @@ TABLES = """
     INSERT INTO event SELECT n, n FROM generate_series(1, 2000, 10) n
 """
 NAMES = ("team", "account", "keyless", "event", "event_1", "event_2", "loose")
-TASKS = ("UPDATE account SET visits = visits + 1 WHERE id = {n}", "SELECT n FROM event WHERE id = 1")
+TASKS = ("UPDATE account SET visits = visits + 1 WHERE id = {n}", "SELECT id FROM event WHERE id = 1")
 HINTED = [
     "ALTER TABLE account ADD luck float NOT NULL DEFAULT random()",
-    "ALTER TABLE account ADD coach int REFERENCES team",
+    "ALTER TABLE account ADD coach int DEFAULT 1 REFERENCES team",
     "ALTER TABLE account ADD code int UNIQUE",
     "ALTER TABLE account ALTER score TYPE bigint",
     "ALTER TABLE account ALTER label SET NOT NULL",
@@ -43,6 +43,7 @@ HINTED = [
 ]
 PLAIN = [
     "ALTER TABLE account ADD note text",
+    "ALTER TABLE account ADD coach int REFERENCES team",
     "ALTER TABLE account ADD since timestamptz NOT NULL DEFAULT now()",
     "ALTER TABLE account ADD number serial",
     "ALTER TABLE account DROP old",

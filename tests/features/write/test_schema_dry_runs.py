@@ -56,11 +56,19 @@ def test_a_drop_names_what_goes_with_it_and_the_code_that_it_breaks(engine, sess
     assert (fresh["locks"], fresh["rewrites"], fresh["breaks"], fresh.get("hint")) == ([], [], [], None)
 
 
+@pytest.mark.engines("mariadb", "sqlite")
+def test_a_view_breaks_with_the_view_under_it(engine, session):
+    database = engine.empty_database()
+    database.run("CREATE TABLE t (id int)", "CREATE VIEW v1 AS SELECT id FROM t", "CREATE VIEW v2 AS SELECT id FROM v1")
+    answer = dry(session("--conn", database.conn, *FULL), "DROP TABLE t")
+    assert [each["name"] for each in answer["breaks"]] == ["v1", "v2"]
+
+
 @pytest.mark.engines("postgresql")
 def test_what_cannot_be_tried_is_named_and_foreseen(engine, session):
     server = session("--conn", engine.shop().conn, *FULL)
     answer = dry(server, "CREATE INDEX CONCURRENTLY by_body ON note (body)")
-    assert answer["warning"].startswith("CREATE INDEX CONCURRENTLY cannot be undone")
+    assert answer["warning"].startswith("CREATE with CONCURRENTLY cannot be undone")
     lock = {"table": "note", "mode": "AccessExclusiveLock", "blocks": "reads and writes"}
     for sql in ("VACUUM FULL note", "VACUUM FULL ANALYZE note (body)", "VACUUM (ANALYZE, FULL) note", "CLUSTER note"):
         answer = dry(server, sql)

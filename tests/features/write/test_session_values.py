@@ -83,6 +83,13 @@ def test_a_plain_insert_on_postgresql_answers_with_its_key(family):
     database.run("DELETE FROM p WHERE id >= 900", "DELETE FROM c", "CREATE TABLE q (id serial PRIMARY KEY, n int)")
     database.run("ALTER TABLE q ALTER id SET DEFAULT 5")
     assert "lastInsertId" not in server.ok("run_statement", sql="INSERT INTO q (n) VALUES (1)")
+    database.run(
+        "CREATE TABLE twice (id serial PRIMARY KEY, n int, m int DEFAULT nextval('twice_id_seq'))",
+        "CREATE FUNCTION next_p() RETURNS text LANGUAGE sql"
+        " AS $$SELECT nextval(pg_get_serial_sequence('p', 'id'))::text$$",
+    )
+    for sql in ("INSERT INTO twice (n) VALUES (1)", "INSERT INTO p (name) VALUES (next_p())"):
+        assert "lastInsertId" not in server.ok("run_statement", sql=sql)
 
 
 @pytest.mark.engines("mariadb", "sqlite", "postgresql")

@@ -2,10 +2,12 @@
 
 import re
 import time
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -45,7 +47,10 @@ class LoadSeries(Series):
 
     def first_statement(self) -> tuple[str, dict[str, Any]]:
         """The one that the guard and the policy judge."""
-        return self._loader.insert(1), self._loader.params([[None] for _ in self._load.columns])
+        return self._sql(1), self._loader.params([[None] for _ in self._load.columns])
+
+    def _sql(self, rows: int) -> str:
+        return self._loader.update() if self._load.lacking else self._loader.insert(rows)
 
     @property
     def description(self) -> str:
@@ -71,16 +76,15 @@ class LoadSeries(Series):
             raise
 
     def _after_failure(self, raised: Exception) -> None:
-        creation, connection = self._plan.creation, self._gate.connection
+        creation = self._plan.creation
         if creation and creation.cleanup and self._request.call.wrote:
-            with connection.transaction(read_only=False, timeout_ms=_CLEANUP_MS):
-                connection.fetch(creation.cleanup)
+            self._gate.run_own(creation.cleanup, _CLEANUP_MS)
         elif self._failed_batch and not creation and isinstance(error := self._meaning(raised), SqlError):
             self._find_row(self._failed_batch, error)
 
     def run(self, run: Run, *, is_recorded: bool) -> Answer:
         self._failed = self._failed_batch = None
-        if self._loader.can_stream and not is_recorded:
+        if self._loader.can_stream and not (is_recorded or self._load.lacking):
             self.answer = self._streamed(run)
             return self.answer
         total = Total(self._request)
@@ -88,10 +92,18 @@ class LoadSeries(Series):
         for start, batch in self._in_statements():
             with self._noting_fault(start, batch):
                 answer = run(self._admitted(batch))
-                self._loader.check_written(batch)
+                self._check_written(batch, answer)
             total.add(answer | {"rowsAffected": self._loader.written(answer["rowsAffected"], len(batch[0]))})
         self.answer = total.answer()
         return self.answer
+
+    def _check_written(self, batch: Batch, answer: Answer) -> None:
+        if not self._load.lacking:
+            self._loader.check_written(batch)
+        elif not answer["rowsAffected"]:
+            message = f"No row has its key, and a new one would need {', '.join(self._load.lacking)}."
+            hint = "Nothing was loaded. Add that to the result, or leave the row out."
+            raise SqlError(message, hint, without_values=message)
 
     def _streamed(self, run: Run) -> Answer:
         def execute(query: object) -> Any:
@@ -106,12 +118,12 @@ class LoadSeries(Series):
         if count not in self._statements:
             if len(self._statements) > 2:
                 self._statements.popitem()
-            self._statements[count] = self._gate.admit_own(loader.insert(count), params).statement
+            self._statements[count] = self._gate.admit_own(self._sql(count), params).statement
         statement = self._statements[count]
         return Admitted(statement, statement.bind(params), None, params, of=self.statement, execute=loader.execute)
 
     def _in_statements(self) -> Iterator[tuple[int, Batch]]:
-        most = self._loader.rows_per_statement
+        most = 1 if self._load.lacking else self._loader.rows_per_statement
         for start, batch in self._fitted():
             for offset in range(0, len(batch[0]), most):
                 self._request.call.note_progress()
@@ -178,21 +190,28 @@ class LoadSeries(Series):
         return raised if isinstance(raised, DbmcpError) else self._gate.connection.translate(raised)
 
     def _find_row(self, batch: Batch, error: SqlError) -> None:
-        """After the rollback: tries the rows of the statement that failed one by one, and rolls them back too."""
+        """After the rollback: finds by halving how many rows of the statement that failed it takes to fail."""
         assert self._failed
-        gate, numbers = self._gate, self._failed
-        with gate.connection.transaction(read_only=False, timeout_ms=self._request.call.remaining_ms()):
-            for number, row in zip(numbers, zip(*batch, strict=True), strict=True):
-                alone = [[value] for value in row]
-                try:
-                    with gate.write(self._admitted(alone)) as result:
-                        deque(result.rows, maxlen=0)
-                    self._loader.check_written(alone)
-                except Exception as raised:
-                    meaning = self._meaning(raised)
-                    if meaning and meaning.message == error.message:  # Or it fails only for want of earlier rows.
-                        self._failed = range(number, number + 1)
-                    return
+        failure_of = cache(lambda count: self._failure([values[:count] for values in batch]))
+        counts = range(1, len(self._failed) + 1)
+        place = bisect_left(counts, True, key=lambda count: failure_of(count) is not None)
+        # With another message, it fails only for want of the rows of earlier statements.
+        if place < len(counts) and failure_of(counts[place]) == error.message:
+            self._failed = self._failed[place : place + 1]
+
+    def _failure(self, batch: Batch) -> str | None:
+        """The message of the error that these rows meet. They are rolled back."""
+        gate, call = self._gate, self._request.call
+        call.note_progress()
+        with gate.connection.transaction(read_only=False, timeout_ms=call.remaining_ms()):
+            try:
+                with gate.write(self._admitted(batch)) as result:
+                    deque(result.rows, maxlen=0)
+                self._loader.check_written(batch)
+            except Exception as raised:
+                meaning = self._meaning(raised)
+                return meaning.message if meaning else ""
+        return None
 
     def place(self, error: SqlError) -> None:
         if self._failed:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dbmcp.catalog.catalog import Catalog, name_parts
-from dbmcp.catalog.model import Table
+from dbmcp.catalog.model import Details, Table
 from dbmcp.engine.driver import SqlConnection
 from dbmcp.engine.loading import Capacity, Creation, Load, Loader
 from dbmcp.errors import InvalidArgument, Refused, did_you_mean
@@ -95,14 +95,23 @@ def _with_conflicts(load: Load, on_conflict: str, table: Table, connection: SqlC
         return load
     if on_conflict == "skip":
         return load._replace(on_conflict="skip")
-    keys = [table.primary_key]
+    keys, details = [table.primary_key], connection.details(table)
     if not table.primary_key or not set(table.primary_key) <= load.columns.keys():
-        indexes = connection.details(table).indexes
-        keys = [index.columns for index in indexes if index.unique and index.valid and not index.where]
+        keys = [index.columns for index in details.indexes if index.unique and index.valid and not index.where]
     keys = list({frozenset(key): key for key in keys if set(key) <= load.columns.keys()}.values())
     key = _the_key(keys, table)
     # With no other column, a row that is there already is as the result has it.
-    return load._replace(on_conflict="update" if len(key) < len(load.columns) else "skip", key=key)
+    if len(key) == len(load.columns):
+        return load._replace(on_conflict="skip", key=key)
+    return load._replace(on_conflict="update", key=key, lacking=_lacking(load, table, details))
+
+
+def _lacking(load: Load, table: Table, details: Details) -> list[str]:
+    """An engine checks these before it looks for a conflict. A key's column may be numbered by the engine."""
+    if any("INSERT" in trigger.events for trigger in details.triggers):  # It may fill them in.
+        return []
+    filled = {*load.columns, *details.defaults, *table.primary_key}
+    return [each.name for each in table.columns if not (each.nullable or each.read_only or each.name in filled)]
 
 
 def _the_key(keys: Sequence[Sequence[str]], table: Table) -> Sequence[str]:

@@ -57,6 +57,21 @@ def test_conflicts(shop, server):
     assert notes(shop) == before | dict.fromkeys(range(4, 9), "new")
 
 
+def test_update_with_some_of_the_columns(shop, server):
+    """A customer's name cannot be NULL, so no row could be inserted."""
+    shop.run("DELETE FROM orders")  # DuckDB cannot change an indexed column of a row that is referred to.
+    names = shop.run("SELECT id, name FROM customer ORDER BY id")
+    for _ in range(2):  # The second time changes no value.
+        result = result_of(server, "SELECT 1 AS id, 'a@new.example' AS email UNION ALL SELECT 2, NULL")
+        assert server.ok("load_rows", table="customer", result=result, on_conflict="update")["rowsAffected"] == 2
+    assert shop.run("SELECT email FROM customer WHERE id < 3 ORDER BY id") == [("a@new.example",), (None,)]
+    assert shop.run("SELECT id, name FROM customer ORDER BY id") == names
+    before = shop.snapshot()
+    result = result_of(server, "SELECT 1 AS id, 'b@new.example' AS email UNION ALL SELECT 99, 'c' ORDER BY 1")
+    error = server.fails("sql_error", "load_rows", table="customer", result=result, on_conflict="update")
+    assert (error["row"], "would need name" in error["message"], shop.snapshot()) == (2, True, before)
+
+
 def test_update_never_lets_one_row_overwrite_another(shop, server):
     before = shop.snapshot()
     twice = result_of(server, "SELECT 1 AS id, body FROM note")
