@@ -11,6 +11,7 @@ from dbmcp.system.children import Child
 
 _CHUNK_BYTES = 65_536
 _LAST_BYTES_SECONDS = 2
+_LOOKS = 3  # A table of connections can leave one out while others come and go.
 
 Address = tuple[str, int]
 
@@ -20,8 +21,8 @@ def is_from_this_process(peer: Address, listening: Address) -> bool:
     if sys.platform == "win32":
         import psutil
 
-        return any((each.laddr, each.raddr) == (peer, listening) for each in psutil.Process().net_connections("tcp4"))
-    # Linux's table of connections, which psutil reads, can leave one out while others come and go.
+        own = (each for _ in range(_LOOKS) for each in psutil.Process().net_connections("tcp4"))
+        return any((each.laddr, each.raddr) == (peer, listening) for each in own)
     return any(_ends(int(name)) == (peer, listening) for name in reversed(os.listdir("/dev/fd")))
 
 

@@ -169,7 +169,8 @@ def test_a_costly_write_changes_nothing(data, sql, dry_run):
 
 
 def test_each_object_of_a_list_is_judged(data):
-    arguments = {"sql": "UPDATE big SET note = 'changed' WHERE id > :id", "params": [{"id": 39_998}, {"id": 0}]}
+    sql = "UPDATE big SET note = 'changed' WHERE id > :id AND 0 < (SELECT max(id) FROM small WHERE small.v <> big.v)"
+    arguments = {"sql": sql, "params": [{"id": 39_990}, {"id": 0}]}
     assert data.server.fails("too_large", "run_statement", **arguments)["row"] == 2
     assert data.run("SELECT min(note) FROM big") == [("x",)]
 

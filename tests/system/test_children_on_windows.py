@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -66,6 +67,13 @@ def test_a_batch_files_child_ends_with_the_call_and_with_dbmcp(shop, tmp_path):
         assert server.call("db_info")["driverId"] == "PG"
 
 
+def entrances(processes, far_port):
+    """The listening ports that they have dialled, but for the database's. Wine does not say whose such a port is."""
+    listening = {each.laddr for each in psutil.net_connections() if each.status == "LISTEN"}
+    dialled = {each.raddr for process in processes for each in process.net_connections()}
+    return [address for address in dialled & listening if address.port != far_port]
+
+
 def test_a_tunnel_serves_dbmcp_alone_and_ends_with_it(shop, tmp_path):
     batch_file(tmp_path / "ssh.cmd", Path(__file__).parents[1] / "support/ssh_stand_in.py")
     variables = environment(PATH=f"{tmp_path};{os.environ['PATH']}")
@@ -75,8 +83,7 @@ def test_a_tunnel_serves_dbmcp_alone_and_ends_with_it(shop, tmp_path):
         answer = server.call("run_query", sql="SELECT length(:text)", params={"text": text})
         assert answer.get("rows") == [[len(text)]], answer
         started = psutil.Process(server.process.pid).children(recursive=True)
-        listening = [each for process in started for each in process.net_connections() if each.status == "LISTEN"]
-        (entrance,) = [each.laddr for each in listening]
+        (entrance,) = eventually(lambda: entrances(started, urlsplit(shop.conn).port))
         with socket.create_connection(entrance, 20) as stranger:
             assert stranger.recv(1) == b""
         server.start("run_query", sql="SELECT pg_sleep(60) AS napping")

@@ -58,18 +58,22 @@ def test_conflicts(shop, server):
 
 
 def test_update_with_some_of_the_columns(shop, server):
-    """A customer's name cannot be NULL, so no row could be inserted."""
-    shop.run("DELETE FROM orders")  # DuckDB cannot change an indexed column of a row that is referred to.
-    names = shop.run("SELECT id, name FROM customer ORDER BY id")
+    """The name cannot be NULL, so no row could be inserted."""
+    shop.run(
+        "CREATE TABLE member (id INTEGER PRIMARY KEY, name VARCHAR(40) NOT NULL, email VARCHAR(40))",
+        "INSERT INTO member SELECT id, name, 'old' FROM customer",
+    )
+    names = shop.run("SELECT id, name FROM member ORDER BY id")
     for _ in range(2):  # The second time changes no value.
         result = result_of(server, "SELECT 1 AS id, 'a@new.example' AS email UNION ALL SELECT 2, NULL")
-        assert server.ok("load_rows", table="customer", result=result, on_conflict="update")["rowsAffected"] == 2
-    assert shop.run("SELECT email FROM customer WHERE id < 3 ORDER BY id") == [("a@new.example",), (None,)]
-    assert shop.run("SELECT id, name FROM customer ORDER BY id") == names
-    before = shop.snapshot()
+        assert server.ok("load_rows", table="member", result=result, on_conflict="update")["rowsAffected"] == 2
+    assert shop.run("SELECT email FROM member WHERE id < 3 ORDER BY id") == [("a@new.example",), (None,)]
+    assert shop.run("SELECT id, name FROM member ORDER BY id") == names
+    every = "SELECT * FROM member ORDER BY id"
+    before = shop.run(every)
     result = result_of(server, "SELECT 1 AS id, 'b@new.example' AS email UNION ALL SELECT 99, 'c' ORDER BY 1")
-    error = server.fails("sql_error", "load_rows", table="customer", result=result, on_conflict="update")
-    assert (error["row"], "would need name" in error["message"], shop.snapshot()) == (2, True, before)
+    error = server.fails("sql_error", "load_rows", table="member", result=result, on_conflict="update")
+    assert (error["row"], "would need name" in error["message"], shop.run(every)) == (2, True, before)
 
 
 def test_update_never_lets_one_row_overwrite_another(shop, server):
