@@ -113,6 +113,8 @@ class Forecast:
     def _change(self, action: Action, old: Description) -> None:
         new = action.subject
         if action.verb == "drop":
+            if old.type == "table" and not action.says("cascade"):
+                self._check_nothing_refers_to(old, action.statement)
             self._drop(old, cascades=action.says("cascade"))
         elif action.verb == "rename":
             self._rename(old, action.new_name)
@@ -120,6 +122,13 @@ class Forecast:
             self._put(old, old._replace(name=action.new_name or old.name, definition=new.definition))
         elif action.verb == "alter":
             self._put(old, old._replace(definition=_altered(old, action)))
+
+    def _check_nothing_refers_to(self, table: Description, statement: str) -> None:
+        """But for the tables that the same statement drops."""
+        for each in self.objects:
+            refers = each.refers_to and each.refers_to.target == table.table_key
+            if refers and not re.search(rf"(?i)(?<!\w){re.escape(each.table)}(?!\w)", statement):
+                raise _would_fail(f"a foreign key from {each.table} to {table.name}")
 
     def _put(self, old: Description, new: Description) -> None:
         self.objects[self.objects.index(old)] = new

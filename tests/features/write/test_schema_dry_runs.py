@@ -56,6 +56,15 @@ def test_a_drop_names_what_goes_with_it_and_the_code_that_it_breaks(engine, sess
     assert (fresh["locks"], fresh["rewrites"], fresh["breaks"], fresh.get("hint")) == ([], [], [], None)
 
 
+@pytest.mark.engines("mariadb")
+def test_a_table_that_is_referred_to_cannot_go_alone(engine, session):
+    database = engine.empty_database()
+    database.run("CREATE TABLE p (id int PRIMARY KEY)", "CREATE TABLE c (up int, FOREIGN KEY (up) REFERENCES p (id))")
+    server = session("--conn", database.conn, *FULL)
+    assert "a foreign key from c to p" in dry(server, "DROP TABLE p")["warning"]
+    assert {"c", "p"} <= {change["name"] for change in dry(server, "DROP TABLE c, p")["schemaChanges"]}
+
+
 @pytest.mark.engines("mariadb", "sqlite")
 def test_a_view_breaks_with_the_view_under_it(engine, session):
     database = engine.empty_database()
