@@ -10,7 +10,8 @@ from dbmcp.plugin import InvalidArgument, Mode, Refused, ServesFiles, SqlConnect
 
 from ..duckdb import sharing
 from ..duckdb.rules import RULES
-from ..files import FileDriver, header
+from ..files import FileDriver
+from ..files import header as first_bytes  # Here, `header` is a module.
 from .choices import OPTION_NAMES, choices_in
 from .formats import OTHER_SUFFIXES, SUFFIXES, refuse_other_format, suffix_of
 
@@ -82,5 +83,5 @@ def _is_database(path: str) -> bool:
     # Reading the header of a file that this process has open would release its lock.
     if sharing.is_open(path):
         return True
-    start = header(path)
+    start = first_bytes(path)
     return start.startswith(b"SQLite format") or start[8:12] == b"DUCK"

@@ -1,6 +1,7 @@
 """Statements on Firebird."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -35,15 +36,18 @@ if TYPE_CHECKING:
 
 _CHANGES = (ReqInfoCode.INSERT_COUNT, ReqInfoCode.UPDATE_COUNT, ReqInfoCode.DELETE_COUNT)
 
+_LOADING = threading.Lock()  # The library hands its API to other threads before that is ready.
+
 
 def attach(address: str, library: str | None, *, charset: str, **login: Any) -> Connection:
     """Connects to a database. Raises ImportError if Firebird's client library cannot be loaded."""
     if charset not in CHARSET_MAP:
         raise InvalidArgument("Firebird has no such character set.", "Use its own name for it, such as WIN1252.")
-    if library:
-        driver_config.fb_client_library.value = library
     try:
-        get_api()
+        with _LOADING:
+            if library:
+                driver_config.fb_client_library.value = library
+            get_api()
     except Exception as error:
         raise ImportError(str(error)) from None
     return internals.attach(address, charset, **login)

@@ -8,6 +8,7 @@ import re
 import sqlite3
 import zipfile
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import duckdb
@@ -15,8 +16,10 @@ import pytest
 import xlsxwriter
 from openpyxl.worksheet.table import Table
 
+from dbmcp.drivers.datafiles import Files
 from dbmcp.drivers.datafiles.formats import SUFFIXES
 from dbmcp.engine.file_abilities import DATA_SUFFIXES
+from dbmcp.sources.registry import target_for
 from tests.drivers.data_folder import large, names, workbook
 from tests.support.client import run
 
@@ -459,6 +462,12 @@ def test_another_format_is_named(tmp_path, name, cause):
     (tmp_path / name).write_text(THREE)
     result = run("check", "--conn", tmp_path / name)
     assert cause in result.stdout + result.stderr
+
+
+def test_a_format_is_told_after_a_data_file_was_read(tmp_path):
+    import_module("dbmcp.drivers.datafiles.header")
+    (tmp_path / "a.txt").write_text(THREE)
+    assert Files.claims(target_for(str(tmp_path / "a.txt")))
 
 
 def test_a_database_with_such_a_name_still_opens(tmp_path, session):

@@ -81,7 +81,8 @@ def test_a_tunnel_opens_on_first_use_and_again_after_it_broke(shop, bastion, via
         assert server.request("tools/list", {})["result"]["tools"]
         assert not children(server)
         calls = [server.start("run_query", sql=COUNT) for _ in range(4)]
-        assert [server.answer(each)["rows"] for each in calls] == [[[3]]] * 4
+        answers = [server.answer(each) for each in calls]
+        assert [answer.get("rows") for answer in answers] == [[[3]]] * 4, answers
         assert bastion.logins() == before + 1
         for break_it in (lambda: masters(server)[0].kill(), bastion.drop_sessions):
             break_it()

@@ -57,12 +57,14 @@ def test_conflicts(shop, server):
     assert notes(shop) == before | dict.fromkeys(range(4, 9), "new")
 
 
-def test_update_with_some_of_the_columns(shop, server):
+def test_update_with_some_of_the_columns(engine, session):
     """The name cannot be NULL, so no row could be inserted."""
+    shop = engine.shop()
     shop.run(
         "CREATE TABLE member (id INTEGER PRIMARY KEY, name VARCHAR(40) NOT NULL, email VARCHAR(40))",
         "INSERT INTO member SELECT id, name, 'old' FROM customer",
     )
+    server = session("--conn", shop.conn, "--mode", "readwrite")
     names = shop.run("SELECT id, name FROM member ORDER BY id")
     for _ in range(2):  # The second time changes no value.
         result = result_of(server, "SELECT 1 AS id, 'a@new.example' AS email UNION ALL SELECT 2, NULL")
