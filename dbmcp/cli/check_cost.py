@@ -39,7 +39,8 @@ def _costs(request: Request) -> dict[str, float]:
         sql = f"SELECT * FROM {catalog.quoted(table)}"
         with suppress(NotAvailable, Refused, SqlError), open_gate(request, sql, None, reads_only=True) as gate:
             (admitted,) = gate.statements
-            if estimate := estimate_of(gate.connection, admitted.statement, admitted.query, {}, gate.read_plan):
+            estimate = estimate_of(gate.connection, admitted.statement, admitted.query, admitted.span, gate.read_plan)
+            if estimate:
                 costs[table.name] = total(estimate(None))
     return costs
 

@@ -1,18 +1,19 @@
 """Holds a statement to --max-cost, by the planner's estimate."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from dbmcp.engine.costs import CostStep, Estimate, Fetch
 from dbmcp.engine.driver import SqlConnection
 from dbmcp.errors import Timeout, TooLarge
 from dbmcp.gate.redaction.plan_text import PlanRedactor
 from dbmcp.sources.call import Call
-from dbmcp.sql.parameters import Query, bind
+from dbmcp.sql.parameters import Query
 from dbmcp.sql.plans import is_plain_explain
 from dbmcp.sql.rules import Token
 from dbmcp.sql.statements import Statement
+
+Span = Callable[[Sequence[Token]], Query]  # Gives that part of the statement, with its parameters.
 
 _ROW_CHANGES = frozenset({"insert", "replace", "update", "delete", "merge"})
 _BEGINS_A_QUERY = frozenset({"select", "with", "table", "values", "("})
@@ -68,20 +69,19 @@ def planning_time(connection: SqlConnection, call: Call) -> Iterator[int]:
 
 
 def estimate_of(
-    connection: SqlConnection, statement: Statement, query: Query, params: Mapping[str, Any], fetch: Fetch
+    connection: SqlConnection, statement: Statement, query: Query, span: Span, fetch: Fetch
 ) -> Estimate | None:
     """None for a statement that has no plan, or reads no table."""
     if statement.verdict.verb in ("set", "do", "call") and (subqueries := _subqueries(statement.tokens)):
         query = Query.of("SELECT 1")
         for subquery in subqueries:
-            own = bind(statement.sql, subquery, params, statement.rules)
-            query = query.then(own.prefixed(", (SELECT count(*) FROM ")).then(Query.of("dbmcp)"))
+            query = query.then(span(subquery).prefixed(", (SELECT count(*) FROM ")).then(Query.of("dbmcp)"))
         return connection.estimate(statement.tokens, query, fetch)
     tokens = _planned_part(statement)
     if not tokens:
         return None
     if tokens is not statement.tokens:
-        query = bind(statement.sql, tokens, params, statement.rules)
+        query = span(tokens)
     return connection.estimate(tokens, query, fetch)
 
 

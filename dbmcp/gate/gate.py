@@ -40,7 +40,6 @@ if TYPE_CHECKING:
     from dbmcp.access.policy.masking import Masks
     from dbmcp.engine.changes.contract import Changes
     from dbmcp.engine.costs import Fetch
-    from dbmcp.gate.costs import TooCostly
 
 _NOTHING_TO_CONFIRM = nullcontext()
 _ERROR_MESSAGES_BYTES = 4000
@@ -87,7 +86,6 @@ class Gate:
         self.current: Admitted | None = None  # The statement that an error belongs to.
         self.max_cost = request.options.max_cost
         self.rows_wanted = request.rows_wanted
-        self.too_costly: TooCostly | None = None
         self._lease = lease
 
     @property
@@ -195,13 +193,12 @@ class Gate:
 
         assert self.max_cost
         self.current = admitted
-        estimate = estimate_of(self.connection, admitted.statement, admitted.query, admitted.params, fetch)
+        estimate = estimate_of(self.connection, admitted.statement, admitted.query, admitted.span, fetch)
         if not estimate:
             return
         steps = estimate(rows if admitted.statement.verdict.is_query else None)
         if total(steps) > self.max_cost:
-            self.too_costly = TooCostly(admitted.statement, steps, self.max_cost)
-            raise self.too_costly
+            raise TooCostly(admitted.statement, steps, self.max_cost)
         admitted.is_costly_whole = total(estimate(None)) > self.max_cost
 
     def check_write_cost(self, admitted: Admitted) -> None:
@@ -341,8 +338,8 @@ def open_gate(
                 yield gate
             except Exception as raised:
                 failed = result_ended_by(raised)
-                if gate.too_costly and gate.current:
-                    gate.too_costly.explain(gate.redactor(gate.current))
+                if gate.max_cost:
+                    _explain_cost(gate, raised)
                 raise
     except DbmcpError as raised:
         if isinstance(raised, Unavailable) and not judged and isinstance(request.source.driver, SqlDriver):
@@ -351,6 +348,14 @@ def open_gate(
         if failed:
             error.fields |= with_messages(request, {}, failed, _ERROR_MESSAGES_BYTES)
         raise error from None
+
+
+def _explain_cost(gate: Gate, raised: Exception) -> None:
+    """Comes once the transaction has ended, as the redactor must."""
+    from dbmcp.gate.costs import TooCostly
+
+    if isinstance(raised, TooCostly) and gate.current:
+        raised.explain(gate.redactor(gate.current))
 
 
 def _judge(

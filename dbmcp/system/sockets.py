@@ -23,6 +23,7 @@ def is_from_this_process(peer: Address, listening: Address) -> bool:
 
         own = (each for _ in range(_LOOKS) for each in psutil.Process().net_connections("tcp4"))
         return any((each.laddr, each.raddr) == (peer, listening) for each in own)
+    # Its own descriptors give a sure answer at one look, which psutil's table does not.
     return any(_ends(int(name)) == (peer, listening) for name in reversed(os.listdir("/dev/fd")))
 
 

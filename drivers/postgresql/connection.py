@@ -131,14 +131,20 @@ class PostgreSQLConnection(PostgreSQLSession):
 
     @contextmanager
     def watched(self, statement: Statement, query: Query, running: AbstractContextManager[Rows]) -> Iterator[Rows]:
-        asking = insert_ids.last_id_query(statement) if statement.verdict.verb == "insert" else None
-        # Other engines that speak the protocol lack some of what it asks, or mean something else by it.
-        is_postgresql = asking and self.catalog_reader.has("attidentity") and not self.catalog_reader.has("attishidden")
-        last_id = self.queue(asking, behind=True) if asking and is_postgresql else None
+        last_id = self._ask_for_last_id(statement) if statement.verdict.verb == "insert" else None
         with super().watched(statement, query, running) as result:
             yield result
         if last_id and (rows := last_id.rows()):
             result.insert_id = rows[0][0]
+
+    def _ask_for_last_id(self, statement: Statement) -> Pending | None:
+        asking = insert_ids.last_id_query(statement)
+        if not asking:
+            return None
+        # Other engines that speak the protocol lack some of what it asks, or mean something else by it.
+        if not self.catalog_reader.has("attidentity") or self.catalog_reader.has("attishidden"):
+            return None
+        return self.queue(asking, behind=True)
 
     def copy_in(self, statement: str, blocks: Iterator[str]) -> Rows:
         self._run()  # What waits to go ahead, as a COPY goes by itself.

@@ -162,13 +162,11 @@ class GentlerForms:
         assert parent
         name = detaching.text.rpartition(" ")[2].rpartition(".")[2].strip('"').lower()
         key = (parent.definition or "").rpartition("PARTITION BY")[2]
+        columns = self._columns_in(key, parent.table_key)
         steps = []
         for partition in self._foresight.children((parent.schema, parent.name)):
             if partition.name.lower() == name:
-                check = Description("check", partition.schema, "", key, partition.name)
-                columns = [each.name for each in self._foresight.parts(parent.table_key, "column")]
-                named = set(re.findall(r"\w+", key.lower()))
-                check = check._replace(columns=[column for column in columns if column.lower() in named])
+                check = Description("check", partition.schema, "", key, partition.name, columns=columns)
                 table = self._table(check.table_key)
                 steps.append(f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {self._name(check)}")
         return steps
@@ -189,9 +187,7 @@ class GentlerForms:
             return self._spell(constraint.name)
         columns = [] if constraint.type == "primary key" else list(constraint.columns)
         if constraint.type == "check":
-            named = set(re.findall(r"\w+", re.sub(r"'[^']*'", "", constraint.definition or "").lower()))
-            every = self._foresight.parts(constraint.table_key, "column")
-            columns = [each.name for each in every if each.name.lower() in named] or columns
+            columns = self._columns_in(constraint.definition or "", constraint.table_key) or columns
             columns = columns if len(columns) == 1 else []
         suffix = _SUFFIXES[constraint.type]
         stem = "_".join([constraint.table, *columns])[: _LONGEST_NAME - len(suffix) - 1]
@@ -199,6 +195,10 @@ class GentlerForms:
         name = next(name for name in names if name not in self._names)
         self._names.add(name)
         return self._spell(name)
+
+    def _columns_in(self, expression: str, table: TableKey | None) -> list[str]:
+        named = set(re.findall(r"\w+", re.sub(r"'[^']*'", "", expression).lower()))
+        return [each.name for each in self._foresight.parts(table, "column") if each.name.lower() in named]
 
     def _validated_later(self, action: Action, alter: str) -> list[str]:
         subject = action.subject

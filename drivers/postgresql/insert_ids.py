@@ -1,5 +1,6 @@
 """The key that a plain INSERT took from its table's sequence, asked for in the INSERT's own round trip."""
 
+from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from dbmcp.plugin import Query, Statement, Token
@@ -45,19 +46,34 @@ _LESS_THAN_PLAIN = frozenset(
 def last_id_query(statement: Statement) -> Query | None:
     """None unless it is an INSERT of VALUES that names its columns, or of DEFAULT VALUES."""
     keys = [token.key for token in statement.tokens]
-    if keys[:2] != ["insert", "into"] or "values" not in keys or not _LESS_THAN_PLAIN.isdisjoint(keys):
+    if not _is_plain(keys) or len(statement.writes) != 1:
         return None
-    head = statement.tokens[: keys.index("values")]
-    names = [token.name.lower() for token in head[keys.index("(") :] if token.name] if head[-1].key == ")" else []
-    is_named = bool(names) and not any('"' in name or not name.isascii() for name in names)
-    if not (is_named or head[-1].key == "default") or len(statement.writes) != 1:
+    values_at = keys.index("values")
+    head, rest = statement.tokens[2:values_at], statement.tokens[values_at:]
+    columns = _given_columns(head)
+    table = list(takewhile(lambda token: token.key not in _AFTER_THE_NAME, head))
+    if columns is None or len(table) > len(("schema", ".", "name")):
         return None
-    table = [_folded(token) for token in takewhile(lambda token: token.key not in _AFTER_THE_NAME, head[2:])]
-    called = [_folded(token) for token, after in pairwise(statement.tokens[len(head) :]) if after.key == "("]
-    if len(table) > len(("schema", ".", "name")):
+    name = ".".join(statement.rules.quote(_folded(part)) for part in table[::2])
+    called = [_folded(token) for token, after in pairwise(rest) if after.key == "("]
+    return query_with(_LAST_ID, name, '"'.join(columns), '"'.join(called))
+
+
+def _is_plain(keys: Sequence[str]) -> bool:
+    return list(keys[:2]) == ["insert", "into"] and "values" in keys and _LESS_THAN_PLAIN.isdisjoint(keys)
+
+
+def _given_columns(head: Sequence[Token]) -> list[str] | None:
+    """From what stands between INTO and VALUES. None if they are not named, or not in a way that the query can take."""
+    keys = [token.key for token in head]
+    if keys[-1:] == ["default"]:
+        return []
+    if keys[-1:] != [")"]:
         return None
-    name = ".".join(map(statement.rules.quote, table[::2]))
-    return query_with(_LAST_ID, name, '"'.join(names), '"'.join(called))
+    names = [token.name.lower() for token in head[keys.index("(") :] if token.name]
+    if not names or any('"' in name or not name.isascii() for name in names):
+        return None
+    return names
 
 
 def _folded(token: Token) -> str:

@@ -87,8 +87,9 @@ class Runner:
         for admitted in self.gate.statements:
             self.gate.current = admitted
             self._refuse_for(obstacle_in_text(admitted.statement, counted=False))
-            if self._bounds.counts and not only_widens_types(self.gate):
-                self._refuse_for(obstacle_in_text(admitted.statement, counted=True), self._bounds.counter_name)
+            reason = obstacle_in_text(admitted.statement, counted=True) if self._bounds.counts else ""
+            if reason and not only_widens_types(self.gate):
+                self._refuse_for(reason, self._bounds.counter_name)
 
     def _refuse_for(self, reason: str, bound_name: str = "") -> None:
         if reason:

@@ -111,15 +111,16 @@ class SchemaReport:
         answer: Answer = {"schemaChanges": list(map(as_answer, entries(differences, before, after)))}
         if not (lost := lost_names(gone, after.objects)):
             return answer | {"breaks": []}
-        while True:  # A view that breaks is lost to those that are built on it.
+        newly_lost = list(lost)
+        while newly_lost:
             if not is_whole:
                 names = {name.lower() for each in lost for name in (each.name, each.table) if name}
                 before = before.having(self._reader.describe(names))
             breaks = Breaks(before, after.objects, gone, self.actions)
             users = breaks.of(lost)
-            if not (views := [each for each in users if each.type in VIEWS and each not in lost]):
-                break
-            lost += views
+            # A view that breaks is lost to those that are built on it.
+            newly_lost = [each for each in users if each.type in VIEWS and each not in lost]
+            lost += newly_lost
         names_of = Names(before)
         broken = [{"type": each.type, "name": names_of.of(each)} for each in users]
         if doubt := breaks.uses.doubt(before.blind_spot):
