@@ -8,11 +8,11 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import combinations
+from itertools import combinations, compress
 
 from dbmcp.errors import Refused
 from dbmcp.settings.modes import Mode
-from dbmcp.sql.rules import Rules, Token
+from dbmcp.sql.rules import Rules, Token, key_of
 from dbmcp.sql.split import begins, outline
 
 _TRANSACTION_CONTROL = (
@@ -45,12 +45,9 @@ class TransactionControl(Refused):
 
 def classify(tokens: Sequence[Token], rules: Rules) -> Verdict:
     """The verdict on the most demanding reading, as a server may run or skip each versioned comment."""
-    if not rules.lexicon.executable_comments:
-        return _classify(tokens, rules)
-    code = [token for token in tokens if token.key != "/*!"]
-    if len(code) == len(tokens):
-        return _classify(tokens, rules)
-    return _classify_versioned(code, rules)
+    if rules.lexicon.executable_comments and "/*!" in map(key_of, tokens):
+        return _classify_versioned([token for token in tokens if token.key != "/*!"], rules)
+    return _classify(tokens, rules)
 
 
 def _classify_versioned(code: Sequence[Token], rules: Rules) -> Verdict:
@@ -108,9 +105,7 @@ def _block(tokens: Sequence[Token], rules: Rules) -> Verdict:
 def _raised_by_contents(verdict: Verdict, tokens: Sequence[Token], rules: Rules) -> Verdict:
     """A function, a name or a phrase anywhere in a statement can need more than its verb does."""
     text = " " + outline(tokens)
-    # In `INSERT INTO http (...)` nothing is called.
-    inserted = {at + 2 for at in verdict.writes_at if [token.key for token in tokens[at + 1 : at + 2]] == ["into"]}
-    called = called_names(tokens, rules, skip=inserted) if "(" in text or "." in text else ()
+    called = called_names(tokens, rules, skip=_inserted_into(verdict, tokens)) if "(" in text or "." in text else ()
     privileged = (
         first_match(rules.privileged_functions, called)
         or (rules.privileged_names and first_match(rules.privileged_names, [each.name for each in tokens if each.name]))
@@ -125,6 +120,11 @@ def _raised_by_contents(verdict: Verdict, tokens: Sequence[Token], rules: Rules)
     return verdict
 
 
+def _inserted_into(verdict: Verdict, tokens: Sequence[Token]) -> set[int]:
+    """The places of those tables. In `INSERT INTO http (...)` nothing is called."""
+    return {at + 2 for at in verdict.writes_at if [token.key for token in tokens[at + 1 : at + 2]] == ["into"]}
+
+
 def called_names(tokens: Sequence[Token], rules: Rules, skip: Container[int] = ()) -> list[str]:
     """Every name that stands where a function's could, but for those at the places in `skip`."""
     places = [index - 1 for index, token in enumerate(tokens) if token.key == "(" and index]
@@ -135,12 +135,10 @@ def called_names(tokens: Sequence[Token], rules: Rules, skip: Container[int] = (
 
 def first_match(pattern: str, names: Sequence[str]) -> str | None:
     """The first of the names that one of a dialect's patterns matches."""
-    if pattern and names:
-        matches = _compiled(pattern).fullmatch
-        for name in names:
-            if matches(name.lower()):
-                return name
-    return None
+    if not pattern or not names:
+        return None
+    matches = map(_compiled(pattern).fullmatch, map(str.lower, names))
+    return next(compress(names, matches), None)
 
 
 def first_phrase(pattern: str, text: str) -> str | None:
@@ -167,7 +165,7 @@ class _Shape:
     def __init__(self, tokens: Sequence[Token], rules: Rules) -> None:
         self.tokens = tokens
         self.rules = rules
-        self.keys = [token.key for token in tokens] + ["", "", ""]  # Looking ahead needs no bounds check.
+        self.keys = [*map(key_of, tokens), "", "", ""]  # Looking ahead needs no bounds check.
 
     @cached_property
     def closing(self) -> dict[int, int]:
@@ -267,7 +265,7 @@ class _Shape:
     def _nested_writes(self, main: int) -> list[int]:
         """The row changes in brackets: the body of a WITH item, or a table that a statement returns."""
         found: list[int] = []
-        if self.rules.write_verbs.isdisjoint(self.keys):
+        if "(" not in self.keys or self.rules.write_verbs.isdisjoint(self.keys):
             return found
         for index, key in enumerate(self.keys):
             if key == "(" and self.keys[index - 1] in ("as", "materialized", "table", "from", "join"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 
@@ -17,6 +18,9 @@ class Token(NamedTuple):
     start: int
     end: int
     gate: str = ""  # The version test of the executable comment that holds it: "50000" in `/*!50000 code */`.
+
+
+key_of: Callable[[Token], str] = attrgetter("key")
 
 
 @dataclass(frozen=True)

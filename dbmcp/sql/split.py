@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from dbmcp.errors import TooLarge
-from dbmcp.sql.rules import Rules, Token
+from dbmcp.sql.rules import Rules, Token, key_of
 
 MAX_DEPTH = 100
 
@@ -23,17 +24,22 @@ def begins(pattern: str, tokens: Sequence[Token]) -> bool:
     """Whether a statement's outline begins with the pattern."""
     if not pattern or tokens[0].key == "select":  # No pattern is about a SELECT, and most statements are one.
         return False
-    return re.match(f"(?:{pattern}) ", outline(tokens[:_HEAD_TOKENS])) is not None
+    return _beginning(pattern).match(outline(tokens[:_HEAD_TOKENS])) is not None
+
+
+@cache
+def _beginning(pattern: str) -> re.Pattern[str]:
+    return re.compile(f"(?:{pattern}) ")
 
 
 def split(tokens: Sequence[Token], rules: Rules) -> list[Sequence[Token]]:
     """The tokens of each statement. A block, such as a procedure with its body, is one statement."""
-    # Most texts are a short SELECT with no semicolon, in which there is nothing to find.
-    is_short_select = 0 < len(tokens) <= MAX_DEPTH and tokens[0].key == "select"
-    if is_short_select and not rules.split_unterminated and ";" not in [token.key for token in tokens]:
+    # Most texts are short and have no semicolon, so there is nothing to find in them.
+    join = rules.join_reading_script
+    is_short = 0 < len(tokens) <= MAX_DEPTH and not rules.split_unterminated
+    if is_short and (not join or tokens[0].key == "select") and ";" not in map(key_of, tokens):
         return [tokens]
     spans = _spans(tokens)
-    join = rules.join_reading_script
     if join and spans and (script := join([tokens[start:end] for start, end in spans])):
         return [script]
     return _statements(tokens, spans, rules)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from dbmcp.errors import InvalidArgument, Refused, SqlError, TooLarge
@@ -15,7 +15,7 @@ from dbmcp.sql.markers import check_beside_placeholders, check_unused_params
 from dbmcp.sql.parameters import Query, bind, mark_placeholders
 from dbmcp.sql.pasted import check_beginning, pasted_line
 from dbmcp.sql.refusals import needs_more, several_statements, transaction_control
-from dbmcp.sql.rules import Rules, Token
+from dbmcp.sql.rules import Rules, Token, key_of
 from dbmcp.sql.split import begins, outline, split
 from dbmcp.sql.vouched import Vouched, procedure_call, without_privilege
 from dbmcp.sql.writes import Write, writes_of
@@ -28,7 +28,12 @@ MAX_SQL_BYTES = 1_000_000
 MAX_PARSED_CHARACTERS = 10_000
 
 _HEAD_TOKENS = 20
-_KEY = attrgetter("key")
+# A tree counts only what the text spells out. So these alone can raise a verdict from each mode.
+_SIGNS_OF_FULL = r";|(?<![a-z_])(into|create|alter|drop|truncate|comment|grant|revoke)\b"
+_SIGNS_ABOVE = {
+    Mode.READONLY: re.compile(rf"{_SIGNS_OF_FULL}|(?<![a-z_])(insert|update|delete|merge)\b", re.IGNORECASE | re.ASCII),
+    Mode.READWRITE: re.compile(_SIGNS_OF_FULL, re.IGNORECASE | re.ASCII),
+}
 _MORE_THAN_A_SCAN = frozenset({"where", "group", "order", "distinct", "limit", "fetch", "union", "("})
 
 
@@ -41,7 +46,7 @@ class Statement(Judged):
     keys: frozenset[str] = field(init=False, repr=False, compare=False)  # Those of its tokens, for a quick look.
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "keys", frozenset(map(_KEY, self.tokens)))
+        object.__setattr__(self, "keys", frozenset(map(key_of, self.tokens)))
 
     arguments: "Statement | None" = None  # For a call of a vouched procedure: a query of what it is given.
 
@@ -163,7 +168,7 @@ def _judged_by_lexer(sql: str, tokens: Sequence[Token], rules: Rules) -> Stateme
     if ":" in sql and (not begins(rules.blocks, tokens) or begins(rules.blocks_with_placeholders, tokens)):
         tokens = mark_placeholders(tokens)
     statement = Statement(sql, tokens, rules, classify(tokens, rules))
-    if statement.verdict.writes_at and rules.privileged_tables:
+    if statement.verdict.writes_at and _names_a_privileged_table(statement):
         return _raised_by_tables(statement)
     return statement
 
@@ -183,6 +188,17 @@ def _if_vouched(statement: Statement, vouched: Vouched) -> Statement:
     return replace(statement, verdict=verdict, arguments=arguments)
 
 
+def _names_a_privileged_table(statement: Statement) -> bool:
+    """Anywhere in it. This is quicker than to find the tables that it writes."""
+    if not statement.rules.privileged_tables:
+        return False
+    names = [token.name for token in statement.tokens if token.name]
+    candidates = [f".{name}" for name in names]
+    if "." in statement.keys:
+        candidates += map(".".join, pairwise(names))
+    return first_match(statement.rules.privileged_tables, candidates) is not None
+
+
 def _raised_by_tables(statement: Statement) -> Statement:
     """A row change in the engine's own tables changes its settings or its privileges."""
     names = [".".join(["", *write.table][-2:]) for write in writes_of(statement) if not write.doubtful]
@@ -193,13 +209,22 @@ def _raised_by_tables(statement: Statement) -> Statement:
 
 
 def _is_for_the_parser(statements: Sequence[Statement]) -> bool:
-    """All is parsed but a lone plain SELECT, a very long text, and what needs full and so cannot be raised."""
+    """All is parsed but a lone plain SELECT, a very long text, and what no tree could raise."""
     first = statements[0]
     if len(statements) == 1 and first.tokens[0].key == "select" and first.verdict.needs is Mode.READONLY:
         return False
     if len(statements) == 1 and first.rules.join_reading_script and first.verdict.verb in first.rules.report_verbs:
         return False  # The parser would take a script for the several statements that it is.
-    return len(first.sql) <= MAX_PARSED_CHARACTERS and any(each.verdict.needs < Mode.FULL for each in statements)
+    return len(first.sql) <= MAX_PARSED_CHARACTERS and any(map(_may_be_raised, statements))
+
+
+def _may_be_raised(statement: Statement) -> bool:
+    signs, tokens = _SIGNS_ABOVE.get(statement.verdict.needs), statement.tokens
+    if not signs:
+        return False
+    has_own_into = len(tokens) > 1 and tokens[1].key == "into" and 0 in statement.verdict.writes_at
+    start = tokens[1].end if has_own_into else tokens[0].start
+    return signs.search(statement.sql, start, tokens[-1].end) is not None
 
 
 def _judged_by_parser(statements: Sequence[Statement]) -> list[Statement]:

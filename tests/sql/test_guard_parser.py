@@ -23,7 +23,7 @@ from dbmcp.drivers.sqlite.rules import RULES as SQLITE
 from dbmcp.plugin import Column, Lexicon, Mode, Refused, Rules, ServerInfo, Table
 from dbmcp.sql import parsing
 from dbmcp.sql.statements import MAX_PARSED_CHARACTERS, admit, read_statements
-from dbmcp.sql.tree_verdict import parse_within_bounds, shown_by
+from dbmcp.sql.tree_verdict import _SHOWN_BY_NODE, parse_within_bounds, shown_by
 from tests.drivers import test_mssql_guard, test_oracle_guard
 from tests.sql.test_guard import NEEDS
 from tests.support.datasets import shared_file
@@ -138,10 +138,10 @@ def test_the_tree_raises_a_verdict_where_the_rules_are_blind(rules, sql, reason,
 @pytest.mark.parametrize(
     "sql",
     [
-        pytest.param("VALUES " + ", ".join(["(1)"] * MAX_PARSED_CHARACTERS), id="long"),
+        pytest.param("VALUES " + ", ".join(["(';')"] * MAX_PARSED_CHARACTERS), id="long"),
         # Without its bounds, sqlglot would take years over each of these.
-        pytest.param("(SELECT 1 FROM t" + " JOIN t" * 60 + ")", id="joins"),
-        pytest.param("(SELECT " + "struct(" * 60 + "1" + ")" * 61, id="deep"),
+        pytest.param("(SELECT ';' FROM t" + " JOIN t" * 60 + ")", id="joins"),
+        pytest.param("(SELECT " + "struct(" * 60 + "';'" + ")" * 61, id="deep"),
     ],
 )
 def test_what_sqlglot_is_slow_on_is_left_to_the_lexer(sql):
@@ -155,7 +155,11 @@ def test_a_statement_is_parsed_once_under_a_policy(monkeypatch):
     monkeypatch.setattr(parsing, "_roots", lambda text, *more: texts.append(text) or roots(text, *more))
     tables = [Table("", "note", columns=[Column("body", "text")])]
     catalog = Catalog(ServerInfo("3", "main"), tables, Visibility(mask=["note.body"]), str, SQLITE.quote)
-    cases = ["SELECT * FROM note", "WITH a AS (SELECT * FROM note) SELECT * FROM a", "DELETE FROM note RETURNING *"]
+    cases = [
+        "SELECT * FROM note",
+        "WITH a AS (SELECT *, ';' FROM note) SELECT * FROM a",
+        "DELETE FROM note RETURNING *",
+    ]
     for sql in cases:
         (statement,) = admit(sql, SQLITE, Mode.READWRITE, allow_multi=False, reads_only=False)
         assert check_policy(statement, catalog).reads_masked
@@ -168,12 +172,29 @@ from dbmcp.drivers.postgresql.rules import RULES
 from dbmcp.sql.statements import admit
 from dbmcp.settings.modes import Mode
 
-for sql in ("SELECT (SELECT 1) UNION SELECT :a", "DROP TABLE note", "WITH a AS (SELECT 1) SELECT * FROM a"):
+for sql in sys.argv[1:]:
     admit(sql, RULES, Mode.FULL, allow_multi=False, reads_only=False)
     print("sqlglot" in sys.modules)
 """
 
 
 def test_sqlglot_is_imported_only_for_a_statement_that_it_judges():
-    done = subprocess.run([sys.executable, "-c", _IMPORTS], capture_output=True, text=True)
-    assert done.stdout.split() == ["False", "False", "True"], done.stderr
+    unparsed = [
+        "SELECT (SELECT 1) UNION SELECT :a",
+        "DROP TABLE note",
+        "WITH a AS (SELECT last_update FROM note) SELECT * FROM a;",
+        "INSERT INTO note (created_at) VALUES (now())",
+        "UPDATE note SET body = 'x'",
+    ]
+    command = [sys.executable, "-c", _IMPORTS, *unparsed, "UPDATE note SET comment = 'x'"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout.split() == ["False"] * len(unparsed) + ["True"], done.stderr
+
+
+@pytest.mark.parametrize("shown", _SHOWN_BY_NODE.values(), ids=lambda shown: shown.reason)
+def test_whatever_a_tree_can_show_gets_a_statement_parsed(shown):
+    keyword = shown.reason.split()[-1]
+    (read,) = read_statements(f"VALUES ('{keyword}')", POSTGRESQL)
+    (write,) = read_statements(f"INSERT INTO note VALUES ('{keyword}')", POSTGRESQL)
+    assert read.parsed
+    assert bool(write.parsed) == (shown.needs is Mode.FULL)
