@@ -79,6 +79,12 @@ class AccessSource(SQLiteConnection):
         self._copied, self._losses, self._is_cancelled = {}, {}, False
         super().begin(read_only=True, timeout_ms=timeout_ms)
 
+    @contextmanager
+    def read(self, query: Query, limit: int | None, timeout_ms: int) -> Iterator[Rows]:
+        """Even a lone statement needs a transaction, which takes the copy away."""
+        with self.reading(timeout_ms), self.execute(query, limit) as rows:
+            yield rows
+
     def execute_alone(self, query: Query, timeout_ms: int) -> AbstractContextManager[Rows]:
         raise _cannot_write()
 

@@ -25,7 +25,7 @@ from dbmcp.plugin import (
 from dbmcp.plugin.indexes import Planner
 
 from ..dbapi import first_rows
-from . import dialect, odd_names
+from . import dialect, inserts, odd_names
 from .collations import MissingCollations
 from .opening import OpenFile
 from .rules import REPORT_PRAGMAS, SETTING_PRAGMAS
@@ -38,6 +38,7 @@ _CHANGING_ROWS = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_D
 _STORAGE_CLASSES = {int: "integer", float: "real", str: "text", bytes: "blob"}
 _CHANGED = "Another program changed the file during the read."
 _MAY_QUOTE_A_ROW = sqlite3.SQLITE_CONSTRAINT
+_WAIT_STEP_MS = 10  # Most calls then have the same limit.
 
 _Started = tuple[sqlite3.Cursor, list[str], list[Sequence[Any]]]  # With the columns' names and the first rows.
 
@@ -56,6 +57,8 @@ class SQLiteConnection(dialect.SQLiteDialect):
         self._mode = mode
         self._allowed = Mode.FULL
         self._reading = False
+        self._settings: Sequence[str] = ()  # The pragmas that were last set.
+        self._is_as_new = True  # No write's rows were watched, which takes temporary tables and settings.
         self._opened = OpenFile(file, mode, immutable=immutable, seconds=timeout_ms / 1000)
         self.raw = self._opened.raw
         self._collations = MissingCollations(self.raw)
@@ -98,24 +101,43 @@ class SQLiteConnection(dialect.SQLiteDialect):
             self.raw.set_authorizer(self._authorize)
 
     def begin(self, *, read_only: bool, timeout_ms: int) -> None:
+        # A write takes its lock at once, as one that asked for it later would not wait.
+        self._open("BEGIN" if read_only else "BEGIN IMMEDIATE", read_only=read_only, timeout_ms=timeout_ms)
+
+    @contextmanager
+    def read(self, query: Query, limit: int | None, timeout_ms: int) -> Iterator[Rows]:
+        """A lone statement is a transaction of its own."""
+        self._open(read_only=True, timeout_ms=timeout_ms)
+        try:
+            with self.execute(query, limit) as rows:
+                yield rows
+        finally:
+            self.rollback()
+
+    def _open(self, *statements: str, read_only: bool, timeout_ms: int) -> None:
         if self._opened.is_stale():
             raise ConnectionLost(_CHANGED)
         self._reading = read_only
         self._collations.forget()
-        self._control(
-            self._lock_wait_limit(timeout_ms),
-            dialect.read_only_lock(read_only),
-            # A write takes its lock at once, as one that asked for it later would not wait.
-            "BEGIN" if read_only else "BEGIN IMMEDIATE",
-        )
+        self._set_limits(read_only, timeout_ms)
+        self._control(*statements)
         self._allowed = Mode.READONLY if read_only else self._mode
 
-    def _lock_wait_limit(self, timeout_ms: int) -> str:
-        """The statement that bounds a wait for another program's lock. SQLite has no limit on a statement's time."""
-        return f"PRAGMA busy_timeout = {min(timeout_ms, self.lock_wait_ms or timeout_ms)}"
+    def _set_limits(self, read_only: bool, timeout_ms: int) -> None:
+        """The lock, and how long to wait for another program's. SQLite has no limit on a statement's time."""
+        wait_ms = min(timeout_ms, self.lock_wait_ms or timeout_ms)
+        wait_ms += -wait_ms % _WAIT_STEP_MS
+        settings = f"PRAGMA busy_timeout = {wait_ms}", dialect.read_only_lock(read_only)
+        if settings != self._settings or self._mode is Mode.FULL:  # There the user can set them too.
+            self._settings = ()
+            self._control(*settings)
+            self._settings = settings
 
     def commit(self) -> None:
+        is_current = not self._opened.is_outdated()
         self._control("COMMIT")
+        if is_current:
+            self._opened.note_own_write()
 
     def rollback(self) -> None:
         self._reading = False
@@ -124,7 +146,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
             self._control("ROLLBACK")
 
     def execute_alone(self, query: Query, timeout_ms: int) -> AbstractContextManager[Rows]:
-        self._control(self._lock_wait_limit(timeout_ms), dialect.read_only_lock(False))
+        self._set_limits(False, timeout_ms)
         self._allowed = self._mode
         return self.execute(query)
 
@@ -157,7 +179,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
         while True:
             try:
                 cursor = self.raw.execute(sql, values)
-                return cursor, [column[0] for column in cursor.description or ()], first_rows(cursor, limit)
+                return cursor, [column[0] for column in cursor.description or ()], _typed_rows(cursor, limit)
             except sqlite3.OperationalError as error:
                 if not (self._reading and self._collations.stand_in(error)):
                     raise
@@ -168,7 +190,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
                     if not (names := odd_names.result_names(self.raw, query)):
                         raise
                     cursor = self.raw.execute(odd_names.with_plain_names(sql, len(names)), values)
-                    return cursor, names, first_rows(cursor, limit)
+                    return cursor, names, _typed_rows(cursor, limit)
 
     def tables(self) -> list[Table]:
         with self._without_authorizer():
@@ -181,6 +203,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
     def changes(self) -> "Changes":
         from .changes import RecordedChanges
 
+        self._is_as_new = False
         return RecordedChanges(self, self.run_own, self.raw, self._file)
 
     def planner(self, timeout_ms: int) -> AbstractContextManager[Planner]:
@@ -217,13 +240,29 @@ class SQLiteConnection(dialect.SQLiteDialect):
     def reset(self, wrote: bool) -> bool:
         """To open the file and read its schema takes longer than a short query."""
         self._allowed = Mode.FULL
-        return not wrote and self._mode is not Mode.FULL and self._opened.may_stay_open()
+        if self._mode is Mode.FULL or not self._opened.may_stay_open():
+            return False
+        return not wrote or self._forget_write()
+
+    def _forget_write(self) -> bool:
+        """Whether the next call finds the connection as a new one. Nothing clears the last inserted id."""
+        raw, earlier = self.raw, self.raw.total_changes
+        raw.create_function("total_changes", 0, lambda: raw.total_changes - earlier)
+        return self._is_as_new and not raw.execute(inserts.LAST_ID).fetchone()[0]
 
     def is_outdated(self) -> bool:
         return self._opened.is_outdated()
 
     def close(self) -> None:
         self._opened.close()
+
+
+def _typed_rows(cursor: sqlite3.Cursor, limit: int | None) -> list[Sequence[Any]]:
+    """The first rows, which are enough once each column has had a value."""
+    first = cursor.fetchmany(1)
+    if first and None in first[0] and limit != 1:
+        first += first_rows(cursor, limit and limit - 1)
+    return first
 
 
 def _storage_class(rows: Sequence[Sequence[Any]], index: int) -> str:

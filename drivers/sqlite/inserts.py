@@ -11,8 +11,9 @@ from ..dbapi import query_with
 
 _SAFE_DIGITS = 15
 _LONGEST_NUMBER = 400
+_INSERTING = frozenset({"insert", "replace"})
 _LITERALS = ("number", "string")
-_LAST_ID = "SELECT last_insert_rowid()"
+LAST_ID = "SELECT last_insert_rowid()"
 # A primary key that is not the rowid has an index.
 _ROWID_COLUMN = """
     SELECT name FROM pragma_table_info(?) WHERE pk
@@ -42,22 +43,22 @@ def digits_would_be_lost(number: Decimal, subject: str) -> InvalidArgument:
 def watched(
     connection: SqlConnection, statement: Statement, query: Query, running: AbstractContextManager[Rows]
 ) -> Iterator[Rows]:
-    writes = statement.writes
+    numbers = _long_numbers(statement, query)
+    writes = statement.writes if numbers or not _INSERTING.isdisjoint(statement.keys) else []
     if not writes:
         with running as result:
             yield result
         return
     table = writes[0].table
     makes_id = "INSERT" in writes[0].events and _leaves_id_to_engine(connection, statement, query, table[-1])
-    last_id = connection.fetch(_LAST_ID)[0][0] if makes_id else None
-    numbers = _long_numbers(statement, query)
+    last_id = connection.fetch(LAST_ID)[0][0] if makes_id else None
     stored = _stored_roundings(connection, table, numbers)
     with running as result:
         yield result
     for rounded in _stored_roundings(connection, table, numbers) - stored:
         raise digits_would_be_lost(min(numbers, key=lambda number: abs(abs(float(number)) - rounded)), "A number")
     if makes_id and result.affected:
-        made = connection.fetch(_LAST_ID)[0][0]
+        made = connection.fetch(LAST_ID)[0][0]
         is_upsert = any(token.key == "conflict" for token in statement.tokens)  # It may only have updated.
         result.insert_id = None if is_upsert and made == last_id else int(made)
 

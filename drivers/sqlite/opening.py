@@ -24,7 +24,7 @@ class OpenFile:
         self._stamp: tuple[int, ...] | None = None  # Set while the file is read without locks, and may change.
         self._must_tidy = False
         self._path = file
-        self._stamp_at_opening = file and _stamp(file)
+        self._known_stamp = file and _stamp(file)
         if self._file is None:
             self.raw = _connect("file::memory:", seconds)
         elif immutable:
@@ -60,14 +60,17 @@ class OpenFile:
 
     def may_stay_open(self) -> bool:
         """Between calls. In WAL mode an open file is locked, and on Windows nobody could replace it."""
-        if os.name != "posix" or self._stamp or self._file is None or self.is_outdated():
+        if os.name != "posix" or self._stamp or self._file is None:
             return False
         journal_mode: str = self.raw.execute("PRAGMA journal_mode").fetchone()[0]
         return journal_mode != "wal"
 
     def is_outdated(self) -> bool:
-        """Whether the file has been written to or replaced since it was opened."""
-        return self._path is None or self._stamp_at_opening != _stamp(self._path)
+        """Whether another connection has written to the file, or it was replaced."""
+        return self._path is None or self._known_stamp != _stamp(self._path)
+
+    def note_own_write(self) -> None:
+        self._known_stamp = self._path and _stamp(self._path)
 
     def close(self) -> None:
         """The last connection that may write removes the WAL's files. Of an empty WAL, it writes nothing."""
@@ -144,7 +147,7 @@ def _size(file: Path) -> int | None:
 
 def _stamp(file: Path) -> tuple[int, ...]:
     try:
-        status = file.stat()
+        status = os.stat(file)
     except OSError:
         return (0,)
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

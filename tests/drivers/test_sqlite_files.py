@@ -107,3 +107,44 @@ def test_a_file_that_is_replaced_between_calls_is_read_anew(tmp_path, session):
     assert [server.rows("SELECT word FROM t") for _ in range(2)] == [[["first"]]] * 2
     (tmp_path / "second.db").replace(tmp_path / "first.db")
     assert server.rows("SELECT word FROM t") == [["second"]]
+
+
+@pytest.fixture
+def plain_file(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "plain.db")) as owner:
+        owner.executescript("CREATE TABLE t (n); INSERT INTO t VALUES (1), (2)")
+    return tmp_path / "plain.db"
+
+
+def test_a_write_leaves_the_next_call_none_of_its_counts(plain_file, session):
+    server = session("--conn", str(plain_file), "--mode", "readwrite", "--allow-multi")
+    for _ in range(2):
+        answer = server.call("run_statement", sql="UPDATE t SET n = n + 1; SELECT total_changes() AS n")
+        assert answer["results"][1]["rows"] == [{"n": 2}]
+    server.call("run_statement", sql="INSERT INTO t VALUES (3)")
+    assert server.call("run_query", sql="SELECT last_insert_rowid()")["error"] == "refused"
+
+
+def test_after_its_own_write_it_sees_a_file_that_was_copied_over(plain_file, session):
+    other = shutil.copy(plain_file, plain_file.with_name("other.db"))
+    write(other, 7)
+    server = session("--conn", str(plain_file), "--mode", "readwrite")
+    server.call("run_statement", sql="UPDATE t SET n = 5")  # Both files now have the same count of changes.
+    assert server.rows("SELECT DISTINCT n FROM t") == [[5]]
+    shutil.copyfile(other, plain_file)
+    assert server.rows("SELECT DISTINCT n FROM t") == [[7]]
+
+
+def test_a_read_after_a_write_is_locked_again(plain_file, session):
+    server = session("--conn", str(plain_file), "--mode", "readwrite")
+    for number in range(2):
+        assert server.call("run_statement", sql=f"UPDATE t SET n = {number}")["rowsAffected"] == 2
+        assert server.rows("SELECT * FROM pragma_query_only") == [[1]]
+
+
+def test_a_read_that_is_cut_short_keeps_no_lock(plain_file, session):
+    server = session("--conn", str(plain_file))
+    endless = "WITH RECURSIVE r (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r) SELECT i FROM r CROSS JOIN t"
+    assert server.call("run_query", sql=endless, max_rows=1)["truncated"]
+    with closing(sqlite3.connect(plain_file, timeout=0)) as owner, owner:
+        assert owner.execute("DELETE FROM t").rowcount == 2
