@@ -40,6 +40,7 @@ from .views import create_view
 
 # A larger file is surveyed only when it must be, as that might outlast the call.
 _SURVEYED_UP_TO_BYTES = 500_000_000
+_MOST_SURVEYS_STOPPED = 5
 _READS_CATALOG = re.compile(
     rb'(?i)"?(show(_tables\w*)?|information_schema|pg_catalog|pg_class|duckdb_\w+|sqlite_(master|schema))\b'
     rb"|describe\s*(tables)?\W*\Z"
@@ -64,6 +65,7 @@ class FilesConnection(DuckDBStatements):
         self._is_cancelled = False
         self._has_every_view = False  # Even of tables that a policy hides, so it lasts for one call.
         self._survey: BackgroundSurvey | None = None
+        self._surveys_stopped = 0  # For the sake of a query.
         self.raw = self._open()
 
     def _open(self) -> duckdb.DuckDBPyConnection:
@@ -119,6 +121,7 @@ class FilesConnection(DuckDBStatements):
             for table in self._tables.listed():
                 with suppress(SqlError):  # A file that cannot be read has no view.
                     self._show(table)
+        self._make_way()
         with ExitStack() as stack:
             self._renew_views(sql.lower())
             result = self._started(stack, query, sql.lower(), takes_all=limit is None)
@@ -184,6 +187,12 @@ class FilesConnection(DuckDBStatements):
         if not is_surveying and any(file.may_survey_ahead for file in files):
             self._survey = BackgroundSurvey(self.raw, files)
         return super().reset(wrote)
+
+    def _make_way(self) -> None:
+        """A survey has all of DuckDB's threads. It begins anew after the call, and in the end is left to finish."""
+        if self._survey and self._survey.is_running and self._surveys_stopped < _MOST_SURVEYS_STOPPED:
+            self._surveys_stopped += 1
+            self._survey.stop()
 
     def _stop_survey(self) -> None:
         if self._survey:
