@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from dbmcp.server.setups import Follower
 
 _SIGNALLED = 128  # Added to a signal's number, for the exit status.
+_OBJECTS_PER_COLLECTION = 5000  # At Python's 700, a page's rows would be searched for cycles several times.
 
 log = logging.getLogger(__name__)
 
@@ -101,6 +102,7 @@ async def _serve(dispatcher: "Dispatcher", follower: "Follower | None", stop: "S
 
             serving = serve_stdio(setups, stop.requested)
         gc.freeze()  # The garbage collector need never look at what the imports made.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
     following = asyncio.create_task(setups.keep_current())
     try:
         await serving

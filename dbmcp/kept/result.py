@@ -1,6 +1,6 @@
 """A read's result, of which the first rows or all are kept."""
 
-import os
+import random
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +34,8 @@ class KeptResult:
     """Its spool begins with the rows that the caller has been given, in the order in which they were."""
 
     def __init__(self, origin: Origin, spool: Spool, masked: MaskedPlaces) -> None:
-        self.name = "r_" + os.urandom(6).translate(_CHARACTERS).decode()
+        # It need not be hard to guess, as a caller finds only their own results.
+        self.name = "r_" + random.randbytes(6).translate(_CHARACTERS).decode()
         self.origin = origin
         self.key = origin.key
         self.spool = spool

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dbmcp.server.access import caller_in, setup_in
 from dbmcp.server.calls import Calls
-from dbmcp.server.messages import MESSAGE, Invalid, is_request
-from dbmcp.server.peers import CALL, PEER, Peer, ToolCall, legacy_call, modern_call
+from dbmcp.server.messages import CALL, MESSAGE, Invalid, is_request
+from dbmcp.server.peers import PEER, Peer, ToolCall, legacy_call, modern_call
 
 _WATCH_AFTER_SECONDS = 0.05  # Watching for a disconnect takes a task, which a quick call is spared.
 _PING_SECONDS = 15  # A proxy closes a connection that is silent for long.

@@ -1,6 +1,7 @@
 """JSON-RPC on any transport: which messages are valid, what the others are answered, and what a batch may hold."""
 
 import json
+import re
 from typing import Any
 
 from mcp import types
@@ -11,6 +12,11 @@ from dbmcp.system import exact_json
 BATCH_VERSION = "2025-03-26"  # The one version of MCP that has batches.
 MAX_BATCH = 1000
 MESSAGE = "dbmcp.message"  # The key of the decoded message in the ASGI scope of an HTTP request.
+CALL = "tools/call"
+
+_KEYS_OF_A_CALL = {"jsonrpc", "id", "method", "params"}
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SAFE_DEPTH = 100
 
 
 class Invalid(Exception):
@@ -32,13 +38,8 @@ def decode(text: str | bytes) -> Any:
 def validate(message: Any, text: str | bytes) -> types.JSONRPCMessage | None:
     """The SDK's form of a decoded message. None for a faulty response or notification, which gets no answer."""
     check_envelope(message)
-    is_plain_request = is_request(message) and "result" not in message and "error" not in message
-    # Trying each kind of message takes three times as long.
-    parse = (
-        types.JSONRPCRequest.model_validate_json if is_plain_request else types.jsonrpc_message_adapter.validate_json
-    )
     try:
-        valid = parse(text, by_name=False)
+        valid = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
     except ValidationError as error:
         if not is_request(message):
             return None
@@ -51,6 +52,21 @@ def validate(message: Any, text: str | bytes) -> types.JSONRPCMessage | None:
     if isinstance(valid, types.JSONRPCRequest):
         valid.params = message.get("params")  # The SDK's parser rounds numbers.
     return valid
+
+
+def is_call(message: Any, text: str) -> bool:
+    """Whether it is a request for tools/call. Raises if it is an invalid one.
+
+    A call needs no SDK's form, so the SDK's parser gets only what it might turn down.
+    """
+    check_envelope(message)
+    if message.get("method") != CALL or "id" not in message:
+        return False
+    has_plain_outline = message.keys() == _KEYS_OF_A_CALL and isinstance(message["params"], dict)
+    has_plain_text = text.count("{") + text.count("[") < _SAFE_DEPTH and not _SURROGATE.search(text)
+    if not (has_plain_outline and has_plain_text and _id_of(message) is not None):
+        validate(message, text)
+    return True
 
 
 def check_envelope(message: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Counter, Histogram, Metric, generate_latest
@@ -27,6 +28,7 @@ class Metrics:
         self._seconds = Histogram(
             "dbmcp_call_duration_seconds", "How long they took.", _LABELS, registry=self._registry, buckets=_BUCKETS
         )
+        self._series = cache(lambda labels: (self._calls.labels(*labels), self._seconds.labels(*labels)))
         # Everyone sees the calls that reached no source, so these must not name a source's saved query.
         tools = dispatcher.tools.offered(LOCAL_CALLER)
         self._public_tools = {name for name, tool in tools.items() if not tool.source} | {"resources/read"}
@@ -34,8 +36,9 @@ class Metrics:
     def count(self, tool: str, source: str | None, outcome: str, seconds: float) -> None:
         """A call has a source only once its tool was found."""
         labels = tool if source or tool in self._public_tools else "other", source or "", outcome
-        self._calls.labels(*labels).inc()
-        self._seconds.labels(*labels).observe(seconds)
+        calls, durations = self._series(labels)
+        calls.inc()
+        durations.observe(seconds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         response = await self._security.validate_request(Request(scope)) if self._security else None

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from dbmcp.server.running import RunningCall
 
-CALL = "tools/call"
 PEER = "dbmcp.peer"  # The key of a session's client in the ASGI scope of an HTTP request.
 
 

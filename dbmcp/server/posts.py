@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dbmcp.server.messages import BATCH_VERSION, MESSAGE, Batch, Invalid, check_envelope, decode, validate
-from dbmcp.server.peers import CALL, PEER
+from dbmcp.server.messages import BATCH_VERSION, MESSAGE, Batch, Invalid, decode, is_call
+from dbmcp.server.peers import PEER
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 _JSON = "application/json"
@@ -55,9 +55,7 @@ class Posts:
         message = scope[MESSAGE] = decode(body)
         if isinstance(message, list):
             return _BatchExchange(self._app, Batch(message, _version_of(scope)))
-        check_envelope(message)
-        if message.get("method") == CALL:
-            validate(message, body)
+        is_call(message, body.decode())  # It raises for an invalid one, and for any faulty envelope.
         return lambda scope, receive, send: self._app(scope, _replaying(body, receive), send)
 
 

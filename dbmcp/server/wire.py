@@ -12,9 +12,9 @@ from mcp import types
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 
 from dbmcp.server.calls import Calls
-from dbmcp.server.messages import Batch, Invalid, decode, validate
+from dbmcp.server.messages import CALL, Batch, Invalid, decode, is_call, validate
 from dbmcp.server.outlet import Outlet
-from dbmcp.server.peers import CALL, Peer, ToolCall, legacy_call, modern_call, names_its_version
+from dbmcp.server.peers import Peer, ToolCall, legacy_call, modern_call, names_its_version
 from dbmcp.server.setups import Setups
 from dbmcp.settings.model import LOCAL_CALLER
 
@@ -41,37 +41,38 @@ class Wire(ObjectSendStream[SessionMessage]):
             message = decode(text)
             if isinstance(message, list):
                 self._loop.call_soon_threadsafe(self._receive_batch, Batch(message, self._peer.version))
+            elif is_call(message, text) and (call := self._call_in(message)):
+                return self._receive_call(call, is_alone=is_alone)
             elif valid := validate(message, text):
-                return self._receive_one(message, valid, is_alone=is_alone)
+                self._receive_other(message, valid)
         except Invalid as invalid:
             self._write(invalid.answer.encode())
         return None
 
-    def _receive_one(self, message: dict[str, Any], valid: types.JSONRPCMessage, *, is_alone: bool) -> ToolCall | None:
-        call = self._call_in(message, valid)
-        if call and is_alone and not self._peer.calls:
+    def _receive_call(self, call: ToolCall, *, is_alone: bool) -> ToolCall | None:
+        if is_alone and not self._peer.calls:
             return call
-        if call:  # Calls that come together must not wait for each other.
-            self._calls.start(self._setups.current(), call, self._peer, LOCAL_CALLER, self._write, self._write)
-        elif isinstance(valid, types.JSONRPCRequest) and valid.method == "initialize":
+        # Calls that come together must not wait for each other.
+        self._calls.start(self._setups.current(), call, self._peer, LOCAL_CALLER, self._write, self._write)
+        return None
+
+    def _receive_other(self, message: dict[str, Any], valid: types.JSONRPCMessage) -> None:
+        if isinstance(valid, types.JSONRPCRequest) and valid.method == "initialize":
             self._shake_hands(message, valid)
         else:
             self._loop.call_soon_threadsafe(self._pass_on, message, valid)
-        return None
 
-    def _call_in(self, message: dict[str, Any], valid: types.JSONRPCMessage) -> ToolCall | None:
-        if message.get("method") != CALL or not isinstance(valid, types.JSONRPCRequest):
-            return None
+    def _call_in(self, message: dict[str, Any]) -> ToolCall | None:
         if self._peer.version:
             return None if names_its_version(message) else legacy_call(message, self._peer)
         return modern_call(message)
 
     def run_here(self, call: ToolCall) -> None:
         """The answer is written once the call has ended, as a client that does not read would keep it in flight."""
-        thread, held = threading.current_thread(), list[bytes]()
+        thread, held = threading.get_ident(), list[bytes]()
 
         def answer(message: bytes | None) -> None:
-            if message and threading.current_thread() is thread:
+            if message and threading.get_ident() == thread:
                 held.append(message)
             else:
                 self._write(message)
@@ -116,7 +117,7 @@ class Wire(ObjectSendStream[SessionMessage]):
         async def on_cancelled() -> None:
             self._settle(valid.id, None)
 
-        if call := self._call_in(message, valid):
+        if valid.method == CALL and (call := self._call_in(message)):
             self._calls.start(self._setups.current(), call, self._peer, LOCAL_CALLER, self._write, answer)
         else:
             self._pass_on(message, valid, ServerMessageMetadata(on_request_unanswered=on_cancelled))

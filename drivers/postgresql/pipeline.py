@@ -93,7 +93,7 @@ class Pipeline:
             if result is None:
                 raise psycopg.OperationalError("the connection is closed")
             results.append(self.checked(result) if result.status in _FAILURES else result)
-            self._next()  # The end of that command's results.
+            self._pgconn.get_result()  # The end of that command's results, which needs no waiting.
         return results
 
     def chunks(self) -> Iterator[PGresult]:
