@@ -7,6 +7,7 @@ import base64
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from types import NoneType
 from typing import Any, BinaryIO
 
@@ -35,6 +36,9 @@ class CsvLines:
         return "\r\n".join(map(",".join, zip(*map(self._cells, batch), strict=True))) + "\r\n"
 
     def _cells(self, values: Sequence[Any]) -> Iterable[str]:
+        if type(values[0]) is str:
+            with suppress(TypeError):  # To join them is the quickest test that all are text.
+                return self._text_cells(values, has_nulls=False)
         kinds = set(map(type, values))
         has_nulls = NoneType in kinds
         kinds.discard(NoneType)
