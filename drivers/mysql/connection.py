@@ -43,7 +43,7 @@ class MySQLConnection(MySQLSession):
         return self._target.host
 
     @contextmanager
-    def packets(self, sql: str) -> Iterator[tuple[Iterator[bytes], Rows]]:
+    def packets(self, sql: str) -> Iterator[tuple[Iterator[list[bytes]], Rows]]:
         results = self._start(sql, None, self._leading(None))
         try:
             yield results.packets(), results.first

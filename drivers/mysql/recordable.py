@@ -31,5 +31,5 @@ class RecordableConnection(MySQLDialect):
         """The statement with its values quoted."""
 
     @abstractmethod
-    def packets(self, sql: str) -> AbstractContextManager[tuple[Iterator[bytes], Rows]]:
+    def packets(self, sql: str) -> AbstractContextManager[tuple[Iterator[list[bytes]], Rows]]:
         """The rows of a driver's own query, undecoded and so much sooner, and the result that takes its warnings."""

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import chain
 from operator import ne
 from typing import Any
 
@@ -33,7 +34,7 @@ from dbmcp.plugin.changes import (
 
 from .blind_spots import check_referrers, may_cascade, watching_code
 from .comparing import Changes, compare_snapshots, is_upsert_proved
-from .row_texts import Unwritable, array_in, as_array, is_long, parsed
+from .row_texts import Unwritable, arrays_in, as_array, is_long, parsed
 from .rows import TERMS_PER_STATEMENT, MySQLRows
 from .splicing import Splicer, Unproved, is_by_chance, may_vary, new_keys
 
@@ -126,12 +127,14 @@ class MySQLRecorder(MySQLRows):
         except RowLost:
             raise Unproved from None
 
-    def _limited(self, sql: str) -> Generator[bytes, None, None]:
+    def _limited(self, sql: str) -> Generator[list[bytes], None, None]:
+        count = 0
         with closing(self.packets(sql)) as packets:
-            for count, packet in enumerate(packets):
-                if count == MAX_ROWS:
+            for some in packets:
+                count += len(some)
+                if count > MAX_ROWS:
                     raise TooManyRows
-                yield packet
+                yield some
 
     def _is_in_place(self, job: Job) -> bool:
         """Whether one query can read its rows whole, and their keys stay. The engine cannot sort long rows."""
@@ -149,11 +152,11 @@ class MySQLRecorder(MySQLRows):
         splicer, is_update = Splicer(self, job), job.parts.verb == "update"
         reader = self.reader(layout, f"{splicer.text(target.handle)}.")
         with splicer.trying(), closing(self._limited(splicer.selection(reader.select_list, target))) as packets:
-            selected = self.shelf.spooled(batches(packets, len, most_items=TERMS_PER_STATEMENT))
+            selected = self.shelf.spooled(batches(chain.from_iterable(packets), len, most_items=TERMS_PER_STATEMENT))
         affected = job.send()
         counts, seen = self.connection.last_counts, 0
         for some in selected:
-            rows = self.held(layout, map(reader.row, some))
+            rows = self.held(layout, reader.rows(some))
             keys = list(map(layout.key_of, rows))
             found = self.find(layout, keys)
             now = list(map(dict(zip(map(layout.key_of, found), found, strict=True)).get, keys))
@@ -190,7 +193,7 @@ class MySQLRecorder(MySQLRows):
         splicer, width = Splicer(self, job), len(layout.key)
         sql = splicer.selection(as_array(splicer.old_and_new_keys(layout, target)), target)
         with splicer.trying():
-            rows = list(map(array_in, self._limited(sql)))
+            rows = list(chain.from_iterable(map(arrays_in, self._limited(sql))))
         return {tuple(row[:width]): tuple(row[width:]) for row in rows}
 
     def _pinned(self, job: Job, selected: Mapping[Layout, Iterable[Values]]) -> Query:
@@ -267,8 +270,8 @@ class MySQLRecorder(MySQLRows):
         keys: dict[Values, None] = {}
         source = f"SELECT {as_array(self.key_texts(layout))} FROM {self.name(layout)}"
         for condition in conditions:
-            packets = self.packets(f"{source} WHERE {condition} LIMIT {2 * MAX_ROWS + 1}")
-            keys.update((tuple(array_in(packet)), None) for packet in list(packets))
+            packets = list(chain.from_iterable(self.packets(f"{source} WHERE {condition} LIMIT {2 * MAX_ROWS + 1}")))
+            keys |= dict.fromkeys(map(tuple, arrays_in(packets)))
         return keys
 
 

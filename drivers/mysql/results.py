@@ -56,9 +56,9 @@ class Results:
         result.batches = (list(zip(*read_rows(some), strict=True)) for some in self._batches if some)
         return result
 
-    def packets(self) -> Iterator[bytes]:
-        """In place of the first result's rows."""
-        return self._reply.packets()
+    def packets(self) -> Iterator[list[bytes]]:
+        """In place of the first result's rows, as many at a time as have arrived."""
+        return self._reply.batches()
 
     def more(self) -> Iterator[Rows]:
         """The result sets after the present one. Raises if a procedure fails after them."""

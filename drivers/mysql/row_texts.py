@@ -5,12 +5,14 @@ column of its own, because every function that builds a string gives NULL once t
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import orjson
 
 from dbmcp.plugin.changes import Field, NotCaptured, Row
+
+from .wire import LENGTH_SIZES
 
 IN_BYTES = " in bytes of "  # In a field's type, before the character set of a text that is kept as its bytes.
 INTEGER = re.compile(r"(tiny|small|medium|big)?int\b")
@@ -21,7 +23,6 @@ _BOUNDED = re.compile(r"var(?:char|binary)\((\d+)\)")
 _SHORT_LENGTH = 255
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
 _NULL = 0xFB
-_LENGTH_BYTES = {0xFC: 2, 0xFD: 3, 0xFE: 8}  # By the byte in front of it, the size of a long value's length.
 _UNREADABLE = "A row is over max_allowed_packet, or has text that its character set lacks."
 
 
@@ -77,9 +78,12 @@ def parsed(array: bytes | str | None) -> list[Any]:
     return values
 
 
-def array_in(packet: bytes) -> list[Any]:
+def arrays_in(packets: Sequence[bytes]) -> list[Any]:
     """For a query whose one column is `as_array`."""
-    return parsed(packet[1 + _LENGTH_BYTES.get(packet[0], 0) :])
+    texts = [packet[1:] if packet[0] < _NULL else packet[1 + LENGTH_SIZES.get(packet[0], 0) :] for packet in packets]
+    if not all(texts):
+        raise NotCaptured(_UNREADABLE)
+    return parsed(b"[%b]" % b",".join(texts))
 
 
 class RowReader:
@@ -100,7 +104,9 @@ class RowReader:
                 texts.append(_loses_types(name) if column.type == "json" else "NULL")
                 long_values.append(f"CONVERT({name} USING binary)" if IN_BYTES in column.type else name)
         self.select_list = ", ".join([as_array(texts), *long_values])
-        self.row: Callable[[bytes], Row] = self._with_long_values if self._long else array_in
+
+    def rows(self, packets: Sequence[bytes]) -> Iterable[Row]:
+        return map(self._with_long_values, packets) if self._long else arrays_in(packets)
 
     def _with_long_values(self, packet: bytes) -> Row:
         array, *values = _columns(packet)
@@ -134,7 +140,7 @@ def _columns(packet: bytes) -> Iterator[bytes | None]:
         if length == _NULL:
             yield None
             continue
-        if size := _LENGTH_BYTES.get(length):
+        if size := LENGTH_SIZES.get(length):
             length = int.from_bytes(packet[start : start + size], "little")
             start += size
         yield packet[start : start + length]

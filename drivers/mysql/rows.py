@@ -44,6 +44,7 @@ _TABLE_DENIED = 1142
 TERMS_PER_STATEMENT = 900  # From 1000 on, MariaDB turns a list into a subquery.
 _UPDATES_PER_STATEMENT = 100
 _CHARACTERS_PER_STATEMENT = 500_000
+_LONGEST_INTEGER = len(str(2**64))
 _SQL_PER_VALUE = 30  # About the characters that stand around it.
 _DEFAULT_PACKET_BYTES = 2**24
 _MARIADB_PREFIX = "5.5.5-"  # Before its version, for old clients.
@@ -189,8 +190,8 @@ class MySQLRows(RowStore):
     def held(self, layout: Layout, rows: Iterable[Row]) -> list[Row]:
         return super().held(layout, rows) if any(map(row_texts.is_long, layout.fields)) else list(rows)
 
-    def packets(self, sql: str) -> Generator[bytes, None, None]:
-        """A query's rows as the server sends them. It only warns of a value that it has cut."""
+    def packets(self, sql: str) -> Generator[list[bytes], None, None]:
+        """A query's rows as the server sends them, some at a time. It only warns of a value that it has cut."""
         with self.connection.packets(sql) as (packets, result):
             yield from packets
         if any("max_allowed_packet" in message for message in result.warnings):
@@ -201,7 +202,8 @@ class MySQLRows(RowStore):
         for condition in conditions:
             sql = f"SELECT {reader.select_list} FROM {self.name(layout)} {hint} WHERE {condition} {ending}"
             with closing(self.packets(sql)) as packets:
-                rows += self.held(layout, map(reader.row, packets))
+                for some in packets:
+                    rows += self.held(layout, reader.rows(some))
         return rows
 
     def lock(self, layout: Layout, places: Sequence[int], condition: str, limit: str = "") -> list[Row]:
@@ -243,7 +245,8 @@ class MySQLRows(RowStore):
         if in_order:
             numbers.sort(key=int)
         (name,) = self.columns(layout, layout.key)
-        return (f"{name} IN ({', '.join(some)})" for some in self._batches(numbers))
+        count = max(min(self.statement_characters // _LONGEST_INTEGER, TERMS_PER_STATEMENT), 1)
+        return (f"{name} IN ({', '.join(numbers[at : at + count])})" for at in range(0, len(numbers), count))
 
     def all_rows(self, layout: Layout, limit: int) -> list[Row]:
         return self.select(layout, ["1"], f"LIMIT {limit}")

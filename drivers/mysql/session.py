@@ -341,6 +341,9 @@ class MySQLSession(RecordableConnection, BatchingConnection):
 
     def _read_outcome(self, pending: Pending) -> None:
         try:
+            if self._wire.take_plain_ok():
+                pending.outcome = []
+                return
             reply = Reply(self._wire, self._wire.first_packet())
             if not reply.fields and not reply.has_next:
                 pending.outcome = []

@@ -22,6 +22,8 @@ LENGTH_SIZES = {0xFC: 2, 0xFD: 3, 0xFE: 8}  # By a length's first byte. A lower 
 _MORE_RESULTS = 8
 _TWO_NUMBERS = struct.Struct("<HH")
 _END_OF_FIELD = struct.Struct("<xHIBHB")
+# A whole frame that answers a short command with OK: no rows, id, warnings or message. It has the server's status.
+_PLAIN_OK = re.compile(rb"\x07\0\0\x01\0\0\0(..)\0\0", re.DOTALL)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -69,6 +71,8 @@ class Wire:
         self._data, self._place = b"", 0
         self._most_frames = 1  # Of any command that was last sent.
         self._sequence = 0  # The last frame's number.
+        self._selector = _Selector()
+        self._selector.register(self.socket, selectors.EVENT_READ)
 
     def send(self, commands: Sequence[bytes]) -> None:
         if not self.raw.open:
@@ -91,9 +95,7 @@ class Wire:
         return is_whole or self._is_readable(seconds)
 
     def _is_readable(self, seconds: float) -> bool:
-        with _Selector() as selector:
-            selector.register(self.socket, selectors.EVENT_READ)
-            return bool(selector.select(seconds))
+        return bool(self._selector.select(seconds))
 
     def lose(self, message: str) -> NoReturn:
         self.drop()
@@ -102,6 +104,16 @@ class Wire:
     def drop(self) -> None:
         self._data, self._place = b"", 0
         internals.abandon(self.raw)
+
+    def take_plain_ok(self) -> bool:
+        """Takes the next command's reply, if it says no more than that all went well."""
+        if self._place == len(self._data):
+            self._receive(1)
+        found = _PLAIN_OK.match(self._data, self._place)
+        if not found or (status := int.from_bytes(found[1], "little")) & _MORE_RESULTS:
+            return False
+        self._place, self.raw.server_status = found.end(), status
+        return True
 
     def first_packet(self) -> bytes:
         """Of the next command's reply. A proxy that answers out of turn must not have one taken for another."""

@@ -113,13 +113,12 @@ class Shelf:
 
     def spooled(self, items: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
         """Takes all the batches at once, and gives them back one at a time."""
-        file, count = self._new_file(), 0
+        file, lengths = self._new_file(), []
         for item in items:
-            marshal.dump(item, file)
-            count += 1
+            lengths.append(file.write(marshal.dumps(item)))
             self._check(file)
         file.seek(0)
-        return (marshal.load(file) for _ in range(count))
+        return (marshal.loads(file.read(length)) for length in lengths)  # `load` would read each value by itself.
 
     def _check(self, file: IO[bytes]) -> None:
         if file.tell() > MAX_BYTES:
