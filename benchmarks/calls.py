@@ -1,6 +1,7 @@
 """Each case of `cases.py`, on each engine, through each interface and network, beside the peers."""
 
 import json
+import os
 import selectors
 import statistics
 import tempfile
@@ -184,8 +185,10 @@ def callers(_: Engine) -> None:
     for engine in CHOICE.engines:
         with ExitStack() as stack:
             conn, folder = chinook_on(engine).conn, Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            replicas = [stack.enter_context(serving(dbmcp_program(conn, folder), "http")) for _ in range(2)]
-            teams = {"dbmcp": replicas[:1], "dbmcp, two replicas": replicas}
+            program = dbmcp_program(conn, folder)
+            pinned = program._replace(command=["taskset", "-c", max(os.sched_getaffinity(0)), *program.command])
+            servers = [stack.enter_context(serving(each, "http")) for each in (program, program, pinned)]
+            teams = {"dbmcp": servers[:1], "dbmcp, on one core": servers[2:], "dbmcp, two replicas": servers[:2]}
             for name in CHOICE.peers:
                 teams[name] = [stack.enter_context(serving(peer_program(name, engine, conn), "http"))]
             _compare(engine, teams)

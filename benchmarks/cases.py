@@ -26,6 +26,12 @@ _REPORT = (
 )
 _TRACKS = "SELECT * FROM track WHERE trackid > {n} % 2500 ORDER BY trackid"
 _UPDATE = "UPDATE track SET bytes = {n} WHERE trackid = {n} % 3500 + 1"
+# Its alias makes each a query that the checks have not seen, as most of a model's are.
+_NEW_JOIN = (
+    "SELECT a.title AS title{n}, r.name FROM album a JOIN artist r ON r.artistid = a.artistid"
+    " WHERE a.albumid = {n} % 300 + 1"
+)
+_INSERT = "INSERT INTO playlist (playlistid, name) VALUES ({n} + 100, 'List {n}')"
 _UPDATE_ALL = "UPDATE track SET bytes = {n} WHERE trackid > 0"
 _UNDO = ("--undo-dir", "{folder}/undo")
 
@@ -37,10 +43,12 @@ _UNDOABLE_WRITE = Case("undoable-write", "run_statement", {"sql": _UPDATE}, opti
 
 CASES = [
     ONE_ROW,
+    _read("new-join", _NEW_JOIN, 1.2),
     REPORT,
     HUNDRED_ROWS,
     _THOUSAND_ROWS,
     Case("write", "run_statement", {"sql": _UPDATE}, 1.5),
+    Case("insert", "run_statement", {"sql": _INSERT}, 1.5),
     Case("cut-read", "run_query", {"sql": "SELECT * FROM track WHERE trackid > -{n}", "max_rows": 100}),
     _read("masked-read", "SELECT * FROM customer WHERE customerid = {n} % 59", options=("--mask", "customer.email")),
     Case("plan", "run_query", {"sql": _REPORT, "explain": True}),
