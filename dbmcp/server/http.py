@@ -104,7 +104,6 @@ class _Server(uvicorn.Server):
             interface="asgi3",
             log_config=None,
             access_log=False,
-            proxy_headers=False,  # Nothing depends on a caller's address.
             server_header=False,
             timeout_keep_alive=75,
         )

@@ -25,7 +25,7 @@ from dbmcp.plugin import (
 from dbmcp.plugin.indexes import Planner
 
 from ..dbapi import first_rows
-from . import dialect, inserts, odd_names
+from . import dialect, odd_names
 from .collations import MissingCollations
 from .opening import OpenFile
 from .rules import REPORT_PRAGMAS, SETTING_PRAGMAS
@@ -58,7 +58,6 @@ class SQLiteConnection(dialect.SQLiteDialect):
         self._allowed = Mode.FULL
         self._reading = False
         self._settings: Sequence[str] = ()  # The pragmas that were last set.
-        self._is_as_new = True  # No write's rows were watched, which takes temporary tables and settings.
         self._opened = OpenFile(file, mode, immutable=immutable, seconds=timeout_ms / 1000)
         self.raw = self._opened.raw
         self._collations = MissingCollations(self.raw)
@@ -134,10 +133,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
             self._settings = settings
 
     def commit(self) -> None:
-        is_current = not self._opened.is_outdated()
         self._control("COMMIT")
-        if is_current:
-            self._opened.note_own_write()
 
     def rollback(self) -> None:
         self._reading = False
@@ -203,7 +199,6 @@ class SQLiteConnection(dialect.SQLiteDialect):
     def changes(self) -> "Changes":
         from .changes import RecordedChanges
 
-        self._is_as_new = False
         return RecordedChanges(self, self.run_own, self.raw, self._file)
 
     def planner(self, timeout_ms: int) -> AbstractContextManager[Planner]:
@@ -240,15 +235,7 @@ class SQLiteConnection(dialect.SQLiteDialect):
     def reset(self, wrote: bool) -> bool:
         """To open the file and read its schema takes longer than a short query."""
         self._allowed = Mode.FULL
-        if self._mode is Mode.FULL or not self._opened.may_stay_open():
-            return False
-        return not wrote or self._forget_write()
-
-    def _forget_write(self) -> bool:
-        """Whether the next call finds the connection as a new one. Nothing clears the last inserted id."""
-        raw, earlier = self.raw, self.raw.total_changes
-        raw.create_function("total_changes", 0, lambda: raw.total_changes - earlier)
-        return self._is_as_new and not raw.execute(inserts.LAST_ID).fetchone()[0]
+        return not wrote and self._mode is not Mode.FULL and self._opened.may_stay_open()
 
     def is_outdated(self) -> bool:
         return self._opened.is_outdated()

@@ -13,7 +13,7 @@ _SAFE_DIGITS = 15
 _LONGEST_NUMBER = 400
 _INSERTING = frozenset({"insert", "replace"})
 _LITERALS = ("number", "string")
-LAST_ID = "SELECT last_insert_rowid()"
+_LAST_ID = "SELECT last_insert_rowid()"
 # A primary key that is not the rowid has an index.
 _ROWID_COLUMN = """
     SELECT name FROM pragma_table_info(?) WHERE pk
@@ -51,14 +51,14 @@ def watched(
         return
     table = writes[0].table
     makes_id = "INSERT" in writes[0].events and _leaves_id_to_engine(connection, statement, query, table[-1])
-    last_id = connection.fetch(LAST_ID)[0][0] if makes_id else None
+    last_id = connection.fetch(_LAST_ID)[0][0] if makes_id else None
     stored = _stored_roundings(connection, table, numbers)
     with running as result:
         yield result
     for rounded in _stored_roundings(connection, table, numbers) - stored:
         raise digits_would_be_lost(min(numbers, key=lambda number: abs(abs(float(number)) - rounded)), "A number")
     if makes_id and result.affected:
-        made = connection.fetch(LAST_ID)[0][0]
+        made = connection.fetch(_LAST_ID)[0][0]
         is_upsert = any(token.key == "conflict" for token in statement.tokens)  # It may only have updated.
         result.insert_id = None if is_upsert and made == last_id else int(made)
 

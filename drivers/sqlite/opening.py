@@ -24,7 +24,7 @@ class OpenFile:
         self._stamp: tuple[int, ...] | None = None  # Set while the file is read without locks, and may change.
         self._must_tidy = False
         self._path = file
-        self._known_stamp = file and _stamp(file)
+        self._stamp_at_opening = file and _stamp(file)
         if self._file is None:
             self.raw = _connect("file::memory:", seconds)
         elif immutable:
@@ -62,15 +62,11 @@ class OpenFile:
         """Between calls. In WAL mode an open file is locked, and on Windows nobody could replace it."""
         if os.name != "posix" or self._stamp or self._file is None:
             return False
-        journal_mode: str = self.raw.execute("PRAGMA journal_mode").fetchone()[0]
-        return journal_mode != "wal"
+        return not os.access(f"{self._file}-wal", os.F_OK)  # To ask SQLite for the mode could wait for a lock.
 
     def is_outdated(self) -> bool:
-        """Whether another connection has written to the file, or it was replaced."""
-        return self._path is None or self._known_stamp != _stamp(self._path)
-
-    def note_own_write(self) -> None:
-        self._known_stamp = self._path and _stamp(self._path)
+        """Whether the file has been written to or replaced since it was opened."""
+        return self._path is None or self._stamp_at_opening != _stamp(self._path)
 
     def close(self) -> None:
         """The last connection that may write removes the WAL's files. Of an empty WAL, it writes nothing."""
@@ -147,7 +143,7 @@ def _size(file: Path) -> int | None:
 
 def _stamp(file: Path) -> tuple[int, ...]:
     try:
-        status = os.stat(file)
+        status = file.stat()
     except OSError:
         return (0,)
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -121,6 +121,7 @@ def test_a_write_leaves_the_next_call_none_of_its_counts(plain_file, session):
     for _ in range(2):
         answer = server.call("run_statement", sql="UPDATE t SET n = n + 1; SELECT total_changes() AS n")
         assert answer["results"][1]["rows"] == [{"n": 2}]
+    assert server.rows('SELECT "changes"()') == [[0]]
     server.call("run_statement", sql="INSERT INTO t VALUES (3)")
     assert server.call("run_query", sql="SELECT last_insert_rowid()")["error"] == "refused"
 
@@ -148,3 +149,11 @@ def test_a_read_that_is_cut_short_keeps_no_lock(plain_file, session):
     assert server.call("run_query", sql=endless, max_rows=1)["truncated"]
     with closing(sqlite3.connect(plain_file, timeout=0)) as owner, owner:
         assert owner.execute("DELETE FROM t").rowcount == 2
+
+
+def test_a_locked_file_is_waited_for_once(plain_file):
+    """When a call ends, a second wait would outlast its time limit."""
+    connection = SQLiteConnection(plain_file, Mode.READONLY, True, 600_000)
+    with closing(sqlite3.connect(plain_file)) as owner, closing(connection):
+        owner.execute("BEGIN EXCLUSIVE")
+        assert connection.reset(False) == (os.name == "posix")

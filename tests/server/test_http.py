@@ -232,3 +232,8 @@ def test_one_caller_cannot_evict_or_spend_the_approval_of_another(shop, site, tm
         assert [answer_in(forget(flood, state))["error"] for state in (states[0], waiting)] == ["refused"] * 2
         assert answer_in(forget(other, waiting))["rowsAffected"] == 1
         assert answer_in(forget(flood, states[1]))["error"] == "rolled_back"  # It holds, but the row has gone.
+
+
+def test_behind_a_proxy_with_tls_a_redirect_keeps_to_it(site):
+    redirect = site("--demo").get("/mcp/", **{"X-Forwarded-Proto": "https"})
+    assert redirect.headers["location"].startswith("https://")
