@@ -69,10 +69,10 @@ class Wire(ObjectSendStream[SessionMessage]):
 
     def run_here(self, call: ToolCall) -> None:
         """The answer is written once the call has ended, as a client that does not read would keep it in flight."""
-        thread, held = threading.get_ident(), list[bytes]()
+        thread, held = threading.current_thread(), list[bytes]()  # Not its id, which a later thread may get.
 
         def answer(message: bytes | None) -> None:
-            if message and threading.get_ident() == thread:
+            if message and threading.current_thread() is thread:
                 held.append(message)
             else:
                 self._write(message)
