@@ -29,7 +29,7 @@ def _compared_with_null(context: Context, query: Query, test: Test) -> Suspicion
         others = [side for side in (node.this, node.expression) if context.constants(side) != [None]]
     else:
         return None
-    if len(others) != 1 or not others[0].find(exp.Column):
+    if len(others) != 1 or not others[0].find(exp.Column) or _is_optional_filter(node):
         return None
     probe = Probe(context, query)
     words = "IS NOT NULL" if test.is_negated else "IS NULL"
@@ -38,6 +38,15 @@ def _compared_with_null(context: Context, query: Query, test: Test) -> Suspicion
         missed_rows(probe, test, f"({probe.sql(others[0])}) {words}"),
         lambda rows: f"No comparison with NULL is true, so {written} misses {rows}. Test with {better}.",
     )
+
+
+def _is_optional_filter(comparison: exp.Expr) -> bool:
+    """As in `:city IS NULL OR city = :city`."""
+    either = comparison.parent
+    if not isinstance(either, exp.Or):
+        return False
+    tested = [side.this for side in either.flatten() if isinstance(side, exp.Is) and not side.args.get("negate")]
+    return any(isinstance(side, exp.Placeholder) and side in tested for side in comparison.iter_expressions())
 
 
 def _null_in_list(context: Context, query: Query, test: Test) -> Suspicion | None:
