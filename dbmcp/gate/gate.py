@@ -264,7 +264,7 @@ class Gate:
         connection = self.connection
         if not gives(connection, SqlConnection.filtered_tables):
             return ()
-        with self.reading():
+        with connection.reading_catalog(self.request.call.remaining_ms()):
             return connection.filtered_tables()
 
     def look(self, admitted: Admitted, limit: int) -> AbstractContextManager[Rows]:

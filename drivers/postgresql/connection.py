@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from dbmcp.plugin.costs import Estimate, Fetch
 
 _UNDO = b"ROLLBACK TO SAVEPOINT dbmcp"
+_MOST_UNBINDABLE = 50
 _REJECTED = ("22", "42", "55P02")  # A role or a setting: unknown, not allowed, or not for a session to change.
 _IS_QUERY = re.compile(r"(?i)[\s(]*(select|with|values|table)\b")
 _GIVES_NO_ROWS = re.compile(r"(?is)(insert|update|delete|merge|create|alter|drop|set)\b(?!.*returning)")
@@ -43,6 +44,7 @@ class PostgreSQLConnection(PostgreSQLSession):
     """A connection through psycopg, to a backend that is ours alone."""
 
     _last_bound: object = None  # The text and the types of a statement whose parameters the server has just taken.
+    _unbindable: Sequence[object] = ()  # Those of the last reads that it took only with literals.
 
     @contextmanager
     def read(self, query: Query, limit: int | None, timeout_ms: int) -> Iterator[Rows]:
@@ -100,6 +102,8 @@ class PostgreSQLConnection(PostgreSQLSession):
         """None if types must be asked for first: those that a list is bound as, or a table's row type."""
         if any(isinstance(value, list) for value in query.values):
             return None
+        if query.values and _shape(query) in self._unbindable:
+            query = self._statements.with_literals(query)
         # A cursor stops a scan at once, where a cancel takes milliseconds; but it denies a plan parallel workers.
         needs_cursor = query.plain_scan or (self._statements.cancels.get_lost and _IS_QUERY.match(query.parts[0]))
         fetch = limit if limit and needs_cursor else 0
@@ -113,7 +117,9 @@ class PostgreSQLConnection(PostgreSQLSession):
             if not needs_literals(query, error):
                 raise
             self.rollback()
-            return self._read_at_once(self._statements.with_literals(query), limit, timeout_ms)
+            rows_with_literals = self._read_at_once(self._statements.with_literals(query), limit, timeout_ms)
+            self._unbindable = (_shape(query), *self._unbindable[:_MOST_UNBINDABLE])
+            return rows_with_literals
         if not self._statements.columns_unknown:
             return rows
         self._statements.stop(may_close=True)
@@ -127,7 +133,7 @@ class PostgreSQLConnection(PostgreSQLSession):
         has_lists = any(isinstance(value, list) for value in query.values)
         has_known_types = query.has_plain_columns or _GIVES_NO_ROWS.match(" ".join(query.parts))
         describe = has_lists or not has_known_types
-        return self._execute(query, limit, self._take_behind() if limit is None else [], describe=describe)
+        return self._execute(query, limit, describe=describe, takes_behind=limit is None)
 
     @contextmanager
     def watched(self, statement: Statement, query: Query, running: AbstractContextManager[Rows]) -> Iterator[Rows]:
@@ -154,13 +160,16 @@ class PostgreSQLConnection(PostgreSQLSession):
         if self._gathered is not None or self._catalog_timeout_ms:
             return super().fetch(query)
         query = Query.of(query) if isinstance(query, str) else query
-        with self._execute(query, None, [], describe=any(isinstance(each, list) for each in query.values)) as result:
+        with self._execute(query, None, describe=any(isinstance(each, list) for each in query.values)) as result:
             return self._statements.readable(list(result.rows))
 
     @contextmanager
-    def _execute(self, query: Query, limit: int | None, behind: Sequence[Pending], *, describe: bool) -> Iterator[Rows]:
+    def _execute(
+        self, query: Query, limit: int | None, *, describe: bool, takes_behind: bool = False
+    ) -> Iterator[Rows]:
         """In a transaction, a savepoint keeps a statement that is stopped or tried again from ending it."""
-        shape = query.parts, list(map(type, query.values))
+        behind = self._take_behind() if takes_behind else []  # Only now, as `watched` may have added to it.
+        shape = _shape(query)
         may_be_unbindable = bool(query.values) and shape != self._last_bound
         guarded = bool(limit or may_be_unbindable) and self._in_transaction
         after = [self._statements.as_command(each.query) for each in behind]
@@ -254,3 +263,7 @@ class PostgreSQLConnection(PostgreSQLSession):
 
     def abort(self) -> None:
         shut_down(self._socket)
+
+
+def _shape(query: Query) -> object:
+    return query.parts, list(map(type, query.values))

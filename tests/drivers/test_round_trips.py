@@ -38,6 +38,7 @@ def servers():
             f"CREATE TABLE many AS SELECT {number} AS n FROM {digits(5)}",
             "CREATE TABLE gauge (id int PRIMARY KEY, level FLOAT(24))",
             "INSERT INTO gauge VALUES (1, 1234567.9), (2, 0.1)",
+            "CREATE TABLE tag (id SERIAL PRIMARY KEY, word varchar(10))",
             "CREATE VIEW contact AS SELECT name, email FROM customer",
         )
         return shop
@@ -67,6 +68,19 @@ def test_the_first_read_and_the_first_search(engine, servers):
 def test_a_read(far):
     assert far().trips("run_query", sql="SELECT body FROM note WHERE id = :id", params={"id": 2}) == 1
     assert far().answer["rows"] == [{"body": "note 2"}]
+
+
+def test_a_read_with_an_optional_filter(far):
+    """PostgreSQL finds no type for a NULL in the first `:id`, which the first call learns."""
+    sql = "SELECT count(*) AS n FROM note WHERE :id IS NULL OR id = :id"
+    far().server.ok("run_query", sql=sql, params={"id": None})
+    for given, count in ((None, 5), (2, 1)):
+        assert far().trips("run_query", sql=sql, params={"id": given}) == 1
+        assert far().answer["rows"] == [{"n": count}]
+
+
+def test_a_plan(far):
+    assert far().trips("run_query", sql="EXPLAIN SELECT * FROM note") <= 2
 
 
 @pytest.mark.parametrize("sql", ["SELECT * FROM many", "SELECT n FROM many WHERE n > 5 ORDER BY n LIMIT 1100"])
@@ -108,6 +122,13 @@ def test_a_write_and_its_dry_run(far, sql):
     assert len(writer.answer.get("changes", ())) == (not sql.startswith("INSERT"))
     assert writer.trips("run_statement", **call) <= 2
     assert writer.answer["rowsAffected"] == 1
+
+
+@pytest.mark.parametrize("values", ["('a'), ('b')", "(:text)"])
+def test_an_insert_that_is_told_its_id(far, values):
+    writer = far("--mode", "readwrite")
+    assert writer.trips("run_statement", sql=f"INSERT INTO tag (word) VALUES {values}", params={"text": "a"}) <= 2
+    assert writer.answer["lastInsertId"] > 0
 
 
 def test_a_bounded_write_and_a_recorded_one(far, tmp_path):
