@@ -8,7 +8,7 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import combinations, compress
+from itertools import combinations
 
 from dbmcp.errors import Refused
 from dbmcp.settings.modes import Mode
@@ -135,10 +135,12 @@ def called_names(tokens: Sequence[Token], rules: Rules, skip: Container[int] = (
 
 def first_match(pattern: str, names: Sequence[str]) -> str | None:
     """The first of the names that one of a dialect's patterns matches."""
-    if not pattern or not names:
-        return None
-    matches = map(_compiled(pattern).fullmatch, map(str.lower, names))
-    return next(compress(names, matches), None)
+    if pattern and names:
+        matches = _compiled(pattern).fullmatch
+        for name in names:
+            if matches(name.lower()):
+                return name
+    return None
 
 
 def first_phrase(pattern: str, text: str) -> str | None:

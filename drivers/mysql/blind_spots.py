@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dbmcp.plugin import Table
-from dbmcp.plugin.changes import Job, Layout, LiveRelation, NotCaptured, Pair, Rewrite, Sender
+from dbmcp.plugin.changes import Job, Layout, LiveRelation, NotCaptured, Pair, Rewrite, Sender, picker
 
 from .writes import MySQLChanges
 
@@ -34,7 +34,5 @@ def check_referrers(changes: MySQLChanges, layout: Layout) -> None:
 
 def may_cascade(layout: Layout, pairs: Sequence[Pair]) -> bool:
     """Whether a row was deleted, or would be by the undo, or one of its unique keys changed."""
-    if not all(map(all, pairs)):
-        return True
-    places = {place for key in layout.unique for place in key}
-    return any(before[place] != after[place] for place in places for before, after in pairs if before and after)
+    unique_of = picker([place for key in layout.unique for place in key])
+    return any(not before or not after or unique_of(before) != unique_of(after) for before, after in pairs)

@@ -80,7 +80,7 @@ def parsed(array: bytes | str | None) -> list[Any]:
 
 def arrays_in(packets: Sequence[bytes]) -> list[Any]:
     """For a query whose one column is `as_array`."""
-    texts = [packet[1:] if packet[0] < _NULL else packet[1 + LENGTH_SIZES.get(packet[0], 0) :] for packet in packets]
+    texts = [packet[1 + LENGTH_SIZES.get(packet[0], 0) :] for packet in packets]
     if not all(texts):
         raise NotCaptured(_UNREADABLE)
     return parsed(b"[%b]" % b",".join(texts))

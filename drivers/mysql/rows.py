@@ -44,7 +44,6 @@ _TABLE_DENIED = 1142
 TERMS_PER_STATEMENT = 900  # From 1000 on, MariaDB turns a list into a subquery.
 _UPDATES_PER_STATEMENT = 100
 _CHARACTERS_PER_STATEMENT = 500_000
-_LONGEST_INTEGER = len(str(2**64))
 _SQL_PER_VALUE = 30  # About the characters that stand around it.
 _DEFAULT_PACKET_BYTES = 2**24
 _MARIADB_PREFIX = "5.5.5-"  # Before its version, for old clients.
@@ -245,8 +244,7 @@ class MySQLRows(RowStore):
         if in_order:
             numbers.sort(key=int)
         (name,) = self.columns(layout, layout.key)
-        count = max(min(self.statement_characters // _LONGEST_INTEGER, TERMS_PER_STATEMENT), 1)
-        return (f"{name} IN ({', '.join(numbers[at : at + count])})" for at in range(0, len(numbers), count))
+        return (f"{name} IN ({', '.join(some)})" for some in self._batches(numbers))
 
     def all_rows(self, layout: Layout, limit: int) -> list[Row]:
         return self.select(layout, ["1"], f"LIMIT {limit}")

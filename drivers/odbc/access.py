@@ -12,7 +12,7 @@ from typing import Any
 
 import pyodbc
 
-from dbmcp.plugin import DbmcpError, Mode, Query, Refused, Rows, ServerInfo, Timeout, Unavailable
+from dbmcp.plugin import DbmcpError, Mode, Query, Refused, Rows, ServerInfo, SqlConnection, Timeout, Unavailable
 
 from ..odbc_connection import diagnosis, use_narrow_text
 from ..odbc_handles import Fetcher
@@ -37,6 +37,8 @@ _quote = dialect.RULES.quote
 
 class AccessSource(SQLiteConnection):
     """An ODBC source that reports itself as mdbtools. A copy lasts for one transaction."""
+
+    read = SqlConnection.read  # So even a lone statement needs one.
 
     def __init__(self, source: pyodbc.Connection, timeout_ms: int) -> None:
         super().__init__(None, Mode.READONLY, False, timeout_ms)
@@ -78,12 +80,6 @@ class AccessSource(SQLiteConnection):
             raise _cannot_write()
         self._copied, self._losses, self._is_cancelled = {}, {}, False
         super().begin(read_only=True, timeout_ms=timeout_ms)
-
-    @contextmanager
-    def read(self, query: Query, limit: int | None, timeout_ms: int) -> Iterator[Rows]:
-        """Even a lone statement needs a transaction, which takes the copy away."""
-        with self.reading(timeout_ms), self.execute(query, limit) as rows:
-            yield rows
 
     def execute_alone(self, query: Query, timeout_ms: int) -> AbstractContextManager[Rows]:
         raise _cannot_write()

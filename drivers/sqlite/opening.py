@@ -62,7 +62,8 @@ class OpenFile:
         """Between calls. In WAL mode an open file is locked, and on Windows nobody could replace it."""
         if os.name != "posix" or self._stamp or self._file is None:
             return False
-        return not os.access(f"{self._file}-wal", os.F_OK)  # To ask SQLite for the mode could wait for a lock.
+        wal, _ = _wal_files(self._file)
+        return not os.access(wal, os.F_OK)  # To ask SQLite for the mode could wait for a lock.
 
     def is_outdated(self) -> bool:
         """Whether the file has been written to or replaced since it was opened."""
